@@ -1,0 +1,42 @@
+/* One curl multi loop on one thread, with deadlines and retries. */
+#pragma once
+
+#include "lakemount/base/properties.h"
+
+struct lm_http;
+
+/* Starts the loop's thread, so call it after daemonising. properties may set a proxy and a CA
+ * bundle. A request gives up after timeout_ms without progress, retries included. */
+enum lm_code lm_http_new(GHashTable *properties, int64_t timeout_ms, struct lm_http **http,
+                         struct lm_error *err);
+/* Fails every request under way and every later one with LM_CANCELLED (LM_UNKNOWN for a write
+ * that was sent), so that blocked threads return. */
+void lm_http_stop(struct lm_http *http);
+void lm_http_free(struct lm_http *http);
+
+struct lm_signer;
+
+struct lm_http_request {
+    const char *method;
+    const char *url;            /* already percent-encoded; sent exactly so */
+    const char *const *headers; /* "Name: value", ending with NULL; may be NULL */
+    const void *body;
+    size_t body_length;
+    size_t response_limit;
+    const struct lm_signer *signer; /* SigV4, on each attempt; may be NULL */
+    bool idempotent;                /* may be sent again after a lost reply or a 5xx */
+};
+
+struct lm_http_response {
+    long status;
+    GHashTable *headers; /* properties, with lower-case names */
+    GString *body;
+};
+
+void lm_http_response_clear(struct lm_http_response *response);
+#define LM_SCOPED_RESPONSE __attribute__((cleanup(lm_http_response_clear)))
+
+/* Blocks, and honours lm_cancelled. LM_OK means a final response of any status. Without one the
+ * code is LM_UNKNOWN if the request is not idempotent and may have arrived, else LM_IO. */
+enum lm_code lm_http_send(struct lm_http *http, const struct lm_http_request *request,
+                          struct lm_http_response *response, struct lm_error *err);

@@ -1,0 +1,59 @@
+/* The datasets of one mount, and the freshness of what is known about each. */
+#pragma once
+
+#include "lakemount/catalog/catalog.h"
+#include "lakemount/iceberg/scan.h"
+
+struct lm_lake;
+struct lm_dataset; /* lives as long as its lake */
+
+struct lm_lake_options {
+    struct lm_catalog *catalog;
+    struct lm_loader loader;
+    struct lm_budget *budget;
+    const char *const *dataset_globs; /* ends with NULL; empty means all */
+    int64_t refresh_ms;
+    bool raw_deletes;
+    bool object_sizes;
+};
+
+/* Whoever made a request. process is a thread id, or 0 if the kernel could not tell us. */
+struct lm_caller {
+    uid_t uid;
+    gid_t gid;
+    pid_t process;
+};
+
+/* Borrows what options points to. */
+struct lm_lake *lm_lake_new(const struct lm_lake_options *options);
+void lm_lake_free(struct lm_lake *lake);
+const struct lm_lake_options *lm_lake_options(const struct lm_lake *lake);
+
+/* Every dataset, by name, in an array that borrows them. Loads no table. */
+enum lm_code lm_lake_list(struct lm_lake *lake, GPtrArray **datasets, struct lm_error *err);
+/* Loads no table. */
+enum lm_code lm_lake_find(struct lm_lake *lake, const char *name, struct lm_dataset **dataset,
+                          struct lm_error *err);
+/* Shows a dataset whether or not the catalog has it, until lm_lake_undeclare. Makes no request.
+ * NULL if datasets= leaves the name out. */
+struct lm_dataset *lm_lake_declare(struct lm_lake *lake, const char *name);
+void lm_lake_undeclare(struct lm_dataset *dataset);
+
+const char *lm_dataset_name(const struct lm_dataset *dataset);
+struct lm_lake *lm_dataset_lake(const struct lm_dataset *dataset);
+
+enum lm_freshness {
+    LM_RECENT, /* as of at most refresh= ago */
+    LM_FRESH,  /* as of a load that began after this call did */
+    LM_KNOWN,  /* whatever was seen last; loads only if nothing was */
+};
+
+/* Gives a reference, or NULL for a declared dataset that the catalog does not have yet. A table
+ * that was dropped gives LM_NOT_FOUND. */
+enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness freshness,
+                              struct lm_table **table, struct lm_error *err);
+/* Shows the state that a commit returned, from now on, unless a later one is known. */
+void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table);
+/* Makes no request. A reference to the last state seen, or NULL; failure gets the error of the last
+ * load, with LM_OK if there was none. */
+struct lm_table *lm_dataset_peek(struct lm_dataset *dataset, struct lm_error *failure);

@@ -1,0 +1,25 @@
+/* The views of commands under "lakemount run": a ref keeps its first answer for a run. With no run
+ * active, each call here is one atomic load. */
+#pragma once
+
+#include "lakemount/lake/lake.h"
+
+struct lm_pins;
+
+struct lm_pins *lm_pins_new(void);
+void lm_pins_free(struct lm_pins *pins);
+
+/* What a ref of dataset means to caller. snapshot_id comes in as the ref's head in table (NULL, and
+ * LM_NO_SNAPSHOT, if there is none), and is replaced by the pinned answer. "current" is main. An
+ * error means that a replay can't be honoured. */
+enum lm_code lm_pins_resolve(struct lm_pins *pins, const struct lm_caller *caller,
+                             struct lm_dataset *dataset, const struct lm_table *table,
+                             const char *ref, int64_t *snapshot_id, struct lm_error *err);
+/* Whether caller's run has read this ref, and what it saw. */
+bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
+                  const struct lm_dataset *dataset, const char *ref, int64_t *snapshot_id);
+/* Adds "DATASET@ID", owned by inputs, for each snapshot that caller's run has read. */
+void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrArray *inputs);
+/* Moves the view of caller's run after its own commit. */
+void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct lm_dataset *dataset,
+                  const char *ref, int64_t snapshot_id);

@@ -1,0 +1,18 @@
+/* What our snapshots record in their summaries, and our tables in their properties. */
+#pragma once
+
+#define LM_SUMMARY_FORMAT "lakemount.format"     /* "1": the version of these keys */
+#define LM_SUMMARY_STAGE_ID "lakemount.stage-id" /* settles an unknown outcome */
+#define LM_SUMMARY_STAGE "lakemount.stage"
+#define LM_SUMMARY_MODE "lakemount.mode" /* replace, append or partitions */
+#define LM_SUMMARY_USER "lakemount.user"
+#define LM_SUMMARY_HOST "lakemount.host"
+#define LM_SUMMARY_MESSAGE "lakemount.message"
+#define LM_SUMMARY_CODE "lakemount.code"
+#define LM_SUMMARY_INPUTS "lakemount.inputs"     /* a JSON array of "DATASET@ID" and URIs */
+#define LM_SUMMARY_CONTRACT "lakemount.contract" /* see contract_history.h */
+/* A file set's totals; Iceberg's own describe the list. */
+#define LM_SUMMARY_FILES "lakemount.total-files"
+#define LM_SUMMARY_BYTES "lakemount.total-bytes"
+
+#define LM_PROPERTY_FILESET "lakemount.fileset" /* "1": the version of the list's format */

@@ -1,0 +1,60 @@
+/* A snapshot as directories and files. Immutable, built on first use, and evictable. */
+#pragma once
+
+#include "lakemount/lake/lake.h"
+
+struct lm_file {
+    const char *name;
+    const struct lm_entry *entry; /* in a file set, the start of an lm_fileset_row */
+    uint32_t owner;               /* in the tree's owners: what keeps entry alive */
+    uint32_t directory;
+};
+
+/* Its subdirectories and its files are each consecutive, and sorted bytewise. */
+struct lm_directory {
+    const char *name;
+    uint32_t parent;
+    uint32_t first_directory;
+    uint32_t directory_count;
+    uint32_t first_file;
+    uint32_t file_count;
+};
+
+struct lm_tree {
+    struct lm_sequence sequence; /* makes this an lm_shared; indexes are those of files */
+    struct lm_table *table;      /* a state that has the snapshot; not always the latest */
+    int64_t snapshot_id;
+    bool is_fileset;
+    struct lm_directory *directories; /* the first is the root */
+    size_t directory_count;
+    struct lm_file *files; /* delete files too */
+    size_t file_count;
+
+    GPtrArray *owners;
+    GStringChunk *names;
+    uint64_t *deletes; /* per file, or NULL: see lm_tree_deletes */
+    int64_t *sizes;    /* per file, or NULL: see lm_tree_size */
+    bool raw_deletes;
+};
+
+/* Gives a reference. Blocks on a miss. */
+enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
+                         const struct lm_snapshot *snapshot, struct lm_tree **tree,
+                         struct lm_error *err);
+
+/* The child of directory with that name, or NULL. */
+const struct lm_file *lm_tree_find_file(const struct lm_tree *tree,
+                                        const struct lm_directory *directory, const char *name);
+const struct lm_directory *lm_tree_find_directory(const struct lm_tree *tree,
+                                                  const struct lm_directory *directory,
+                                                  const char *name);
+
+char *lm_tree_path(const struct lm_tree *tree, const struct lm_file *file); /* g_free it */
+char *lm_tree_location(const struct lm_tree *tree,
+                       const struct lm_file *file); /* resolved; g_free it */
+/* The manifest's figure, or the store's under size=object. */
+int64_t lm_tree_size(const struct lm_tree *tree, const struct lm_file *file);
+/* lm_delete_index_match's answer, whatever deletes= says. */
+uint64_t lm_tree_deletes(const struct lm_tree *tree, const struct lm_file *file);
+/* When the entry's object was added, in milliseconds. */
+int64_t lm_entry_mtime_ms(const struct lm_table *table, const struct lm_entry *entry);

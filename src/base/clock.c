@@ -1,0 +1,172 @@
+#include "lakemount/base/clock.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+static const int64_t minute_ms = 60000;
+static const int64_t hour_ms = 3600000;
+static const int64_t day_ms = 86400000;
+
+/* The Gregorian calendar repeats every 400 years, which brings any date into GDate's range. */
+enum {
+    CYCLE_YEARS = 400,
+    CYCLE_DAYS = 146097,
+    JULIAN_EPOCH = 719163
+};
+
+int64_t lm_time_now_ms(void)
+{
+    return g_get_real_time() / 1000;
+}
+
+int64_t lm_monotonic_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+int64_t lm_floor_div(int64_t value, int64_t divisor)
+{
+    return value / divisor - (value % divisor < 0);
+}
+
+struct lm_date lm_date_from_days(int64_t days_since_epoch)
+{
+    int64_t cycles = lm_floor_div(days_since_epoch, CYCLE_DAYS);
+    GDate date;
+    g_date_clear(&date, 1);
+    g_date_set_julian(&date, (guint32)(days_since_epoch - cycles * CYCLE_DAYS + JULIAN_EPOCH));
+    return (struct lm_date){g_date_get_year(&date) + cycles * CYCLE_YEARS, g_date_get_month(&date),
+                            g_date_get_day(&date)};
+}
+
+int64_t lm_date_to_days(struct lm_date date)
+{
+    int64_t cycles = lm_floor_div(date.year - 1, CYCLE_YEARS);
+    GDate first;
+    g_date_clear(&first, 1);
+    g_date_set_dmy(&first, 1, (GDateMonth)date.month,
+                   (GDateYear)(date.year - cycles * CYCLE_YEARS));
+    return (int64_t)g_date_get_julian(&first) + date.day - 1 - JULIAN_EPOCH + cycles * CYCLE_DAYS;
+}
+
+struct lm_time_text lm_time_format(int64_t time_ms)
+{
+    struct lm_date date = lm_date_from_days(lm_floor_div(time_ms, day_ms));
+    int ms = (int)((time_ms % day_ms + day_ms) % day_ms);
+    struct lm_time_text out;
+    g_snprintf(out.text, sizeof out.text, "%04" PRId64 "-%02d-%02dT%02d:%02d:%02d.%03dZ", date.year,
+               date.month, date.day, ms / 3600000, ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
+    return out;
+}
+
+static bool take_any(const char **text, const char *choices)
+{
+    if (!**text || !strchr(choices, **text))
+        return false;
+    (*text)++;
+    return true;
+}
+
+/* Takes exactly count digits, after an optional separator, if their value is at most limit. */
+static bool take_number(const char **text, const char *separators, int count, int limit, int *value)
+{
+    const char *at = *text;
+    take_any(&at, separators);
+    int number = 0;
+    for (int i = 0; i < count; i++) {
+        if (!g_ascii_isdigit(*at))
+            return false;
+        number = number * 10 + (*at++ - '0');
+    }
+    if (number > limit)
+        return false;
+    *value = number;
+    *text = at;
+    return true;
+}
+
+static bool take_time_of_day(const char **text, int64_t *ms)
+{
+    int hour = 0;
+    int minute = 0;
+    int second = 0;
+    if (!take_number(text, "", 2, 23, &hour) &&
+        !((*text)[0] && (*text)[1] == ':' && take_number(text, "", 1, 9, &hour)))
+        return false;
+    bool has_seconds =
+        take_number(text, ":", 2, 59, &minute) && take_number(text, ":", 2, 60, &second);
+    *ms = hour * hour_ms + minute * minute_ms + second * INT64_C(1000);
+    if (!has_seconds || !take_any(text, ".,"))
+        return true;
+    if (!g_ascii_isdigit(**text))
+        return false;
+    for (int64_t weight = 100; g_ascii_isdigit(**text); weight /= 10)
+        *ms += weight * (*(*text)++ - '0');
+    return true;
+}
+
+static bool parse_zone(const char *text, int64_t *offset_ms)
+{
+    take_any(&text, " ");
+    *offset_ms = 0;
+    if (!*text || !g_ascii_strcasecmp(text, "Z") || !g_ascii_strcasecmp(text, "UTC"))
+        return true;
+    int sign = *text == '-' ? -1 : 1;
+    int hours = 0;
+    int minutes = 0;
+    if (!take_any(&text, "+-") || !take_number(&text, "", 2, 23, &hours))
+        return false;
+    take_number(&text, ":", 2, 59, &minutes);
+    *offset_ms = sign * (hours * hour_ms + minutes * minute_ms);
+    return !*text;
+}
+
+bool lm_time_parse(const char *text, int64_t *time_ms)
+{
+    int year = 0;
+    int month = 0;
+    int day = 0;
+    if (!take_number(&text, "", 4, 9999, &year) || !take_number(&text, "-", 2, 12, &month) ||
+        !take_number(&text, "-", 2, 31, &day) ||
+        !g_date_valid_dmy((GDateDay)day, (GDateMonth)month, (GDateYear)year))
+        return false;
+    int64_t of_day = day_ms - 1;
+    int64_t offset = 0;
+    if (take_any(&text, "Tt _") && !take_time_of_day(&text, &of_day))
+        return false;
+    if (!parse_zone(text, &offset))
+        return false;
+    *time_ms = lm_date_to_days((struct lm_date){year, month, day}) * day_ms + of_day - offset;
+    return true;
+}
+
+bool lm_duration_parse(const char *text, int64_t *duration_ms)
+{
+    static const char units[] = "YMWDTHMS";
+    static const double seconds[] = {31536000, 2592000, 604800, 86400, 0, 3600, 60, 1};
+    const char *time_units = strchr(units, 'T');
+    const char *next_unit = units;
+    double total = 0;
+    if (!take_any(&text, "Pp"))
+        return false;
+    do {
+        if (next_unit <= time_units && take_any(&text, "Tt"))
+            next_unit = time_units + 1;
+        char *end = NULL;
+        double amount = g_ascii_strtod(text, &end);
+        if (!g_ascii_isdigit(*text) || end != text + strspn(text, "0123456789.") || !*end)
+            return false;
+        const char *unit = strchr(next_unit, g_ascii_toupper(*end));
+        if (!unit || (next_unit <= time_units && unit >= time_units))
+            return false;
+        total += amount * seconds[unit - units];
+        next_unit = unit + 1;
+        text = end + 1;
+    } while (*text);
+    if (total > 1e12)
+        return false;
+    *duration_ms = (int64_t)(total * 1000);
+    return true;
+}
