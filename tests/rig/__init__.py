@@ -1,0 +1,1 @@
+"""Real servers, proxies and mounts for the tests and the benchmark. See docs/testing.md."""

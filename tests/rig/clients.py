@@ -1,0 +1,76 @@
+"""PostgreSQL, the REST catalogs and Trino as their clients see them."""
+
+import json
+import urllib.request
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from rig.s3 import S3
+
+SQL_CATALOG = "lake"
+
+
+@dataclass
+class Postgres:
+    """A server with the JDBC catalog's tables in its database "iceberg"."""
+
+    port: int
+
+    def uri(self, database: str = "iceberg") -> str:
+        return f"postgresql://iceberg@127.0.0.1:{self.port}/{database}"
+
+    def sql(self, statement: str, *values: object, database: str = "iceberg") -> list[tuple]:
+        import psycopg2
+
+        with closing(psycopg2.connect(self.uri(database))) as connection:
+            connection.autocommit = True
+            cursor = connection.cursor()
+            cursor.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else []
+
+    def forget_namespaces(self, prefix: str) -> None:
+        """Drop the namespaces that start with `prefix`, and their tables, from the catalog."""
+        self.sql(
+            "DELETE FROM iceberg_tables WHERE starts_with(table_namespace, %s);"
+            "DELETE FROM iceberg_namespace_properties WHERE starts_with(namespace, %s)",
+            prefix,
+            prefix,
+        )
+
+
+@dataclass
+class RestCatalog:
+    """A REST catalog and the store that holds its tables."""
+
+    port: int
+    s3: S3
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+class TrinoError(Exception):
+    """The query failed."""
+
+
+@dataclass
+class Trino:
+    """Catalogs "jdbc" and "rest" show the same tables; "file" is for register_table."""
+
+    port: int
+
+    def sql(self, statement: str) -> list[list[Any]]:
+        """Run one statement to its end and return the rows."""
+        url, body = f"http://127.0.0.1:{self.port}/v1/statement", statement.encode()
+        headers = {"X-Trino-User": "test", "X-Trino-Time-Zone": "UTC"}
+        rows = []
+        while url:
+            with urllib.request.urlopen(urllib.request.Request(url, body, headers), None, 300) as r:
+                page = json.load(r)
+            if "error" in page:
+                raise TrinoError(page["error"]["message"])
+            rows += page.get("data", [])
+            url, body = page.get("nextUri"), None
+        return rows
