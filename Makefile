@@ -1,4 +1,23 @@
+# `make help` lists the targets.
 VERSION := 0.1.0
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+# mount(8) looks for its helpers in /sbin alone.
+HELPERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/sbin,$(PREFIX)/sbin)
+
+# Each value of SANITIZE has a build directory of its own.
+SANITIZER_address := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZER_thread := -fsanitize=thread
+SANITIZER_fuzzer := -fsanitize=fuzzer-no-link $(SANITIZER_address)
+ifdef SANITIZE
+SANITIZER := $(or $(SANITIZER_$(SANITIZE)),$(error SANITIZE is address or thread))
+BUILD ?= build/$(SANITIZE)
+CFLAGS ?= -O1 -g1 -fno-omit-frame-pointer
+export G_SLICE := always-malloc
+endif
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
@@ -6,40 +25,191 @@ PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd 
 	libxxhash libmurmurhash sqlite3 libpq
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wwrite-strings -Wvla -Wundef -Wpointer-arith $(if $(filter true,$(CI)),-Werror)
+LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
 LM_CPPFLAGS = -Iinclude -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
 	-DLM_VERSION='"$(VERSION)"' $(LIBRARY_FLAGS)
-LM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
-LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+LM_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZER)
 LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lm
+LINK = $(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/liblakemount.a
+PROGRAM := $(BUILD)/lakemount
+
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 60
+SOAK_SECONDS ?= 900
 
-.PHONY: all unit clean
+C_FILES := $(SOURCES) $(wildcard tests/*/*.c)
+HEADERS := $(wildcard include/lakemount/*/*.h tests/*/*.h)
+SCRIPTS := .ci/run $(wildcard scripts/*.sh tests/*/*.sh packaging/*.sh packaging/*.bash) \
+	packaging/mount.lakemount.in
+
+export LAKEMOUNT_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lakemount-tools
+TOOL_BIN := $(LAKEMOUNT_TOOLS)/env/bin
+PYTHON = $(firstword $(wildcard $(TOOL_BIN)/python) /usr/bin/python3)
+RUN_PYTHON = LAKEMOUNT=$(abspath $(PROGRAM)) PYTHONPATH=tests $(PYTHON)
+PYTEST_FLAGS = -q $(if $(SANITIZE),-m 'not (trino or slow or unsanitized)') \
+	$(if $(wildcard $(TOOL_BIN)/python),$(if $(TESTS),,-n 3 --dist worksteal))
+
+# Targets that install packages go on in a second make, which sees the new libraries' flags.
+MAKEFLAGS += --no-print-directory
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all help deps tools libraries demo test test-programs unit e2e stop-servers lint \
+	lint-format lint-layers lint-shell lint-python lint-man fuzz bench soak \
+	install uninstall dist deb clean
 .SECONDARY:
+.DELETE_ON_ERROR:
 
-all: $(BUILD)/lakemount
+all: $(PROGRAM) ## Build build/lakemount; with SANITIZE=address or thread, build/SANITIZE/lakemount
 
-$(BUILD)/%.o: %.c
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | \
+		awk -F'|' '{ printf "%-14s%s\n", $$1, $$2 }'
+
+# Building
+
+deps: ## Install the Debian packages that the build lacks
+	@scripts/install-packages.sh build
+
+libraries:
+	@pkg-config --exists --print-errors $(PACKAGES) || \
+		{ echo 'A library is missing. On Debian, "make deps" installs them all.' >&2; exit 1; }
+
+$(BUILD)/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	$(CC) $(LM_CPPFLAGS) $(CPPFLAGS) $(LM_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 $(LIBRARY): $(filter-out %/cli/main.o,$(OBJECTS))
-	rm -f $@
-	$(AR) rcs $@ $^
+$(BUILD)/tests/unit/helpers.a: $(UNIT_HELPERS)
+$(LIBRARY) $(BUILD)/tests/unit/helpers.a:
+	@mkdir -p $(@D) && rm -f $@
+	@$(AR) rcs $@ $^
 
-$(BUILD)/lakemount: $(BUILD)/src/cli/main.o $(LIBRARY)
-	$(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
+$(PROGRAM): $(BUILD)/src/cli/main.o $(LIBRARY)
+	$(LINK)
 
-$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(LIBRARY)
-	$(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -lcmocka -o $@
+demo: deps ## Build, then publish two versions of a sample dataset and compare them
+	@echo Building $(PROGRAM)
+	@$(MAKE) -s $(PARALLEL) all
+	@scripts/demo.sh $(PROGRAM) build/demo
 
-unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do $$test; done
+# Testing
 
-clean:
-	rm -rf $(BUILD)
+tools: ## Install what the tests lack, from Debian and conda-forge
+	@scripts/install-packages.sh build test
+	@scripts/install-tools.sh env trino seaweedfs
 
--include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d)
+test: tools ## Run the unit tests, then the tests through a real mount
+	@$(MAKE) -s $(PARALLEL) test-programs
+	@$(MAKE) unit
+	@$(MAKE) e2e
+
+test-programs: $(PROGRAM) $(UNIT_TESTS)
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/unit/helpers.a $(LIBRARY)
+	$(LINK) -lcmocka
+
+unit: $(UNIT_TESTS) ## Run the unit tests
+	@scripts/run-unit-tests.sh $^
+
+e2e: $(PROGRAM) ## Run the tests through a real mount; TESTS= takes pytest's arguments
+	$(RUN_PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
+
+stop-servers: ## Stop the test servers that run in LAKEMOUNT_SERVERS
+	$(RUN_PYTHON) -m rig stop "$${LAKEMOUNT_SERVERS:?is not set}"
+
+fuzz: ## Run each fuzz target, or those in FUZZ=, for FUZZ_SECONDS
+	@scripts/install-packages.sh build fuzz
+	@$(MAKE) -s $(PARALLEL) SANITIZE=fuzzer CC=clang $(FUZZ:%=build/fuzzer/tests/fuzz/fuzz_%)
+	@scripts/run-fuzzers.sh build/fuzzer $(FUZZ_SECONDS) $(FUZZ)
+
+$(BUILD)/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
+$(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(LIBRARY)
+	$(LINK) -fsanitize=fuzzer
+
+bench: deps ## Compare with rclone, s3fs and PyIceberg; BENCH= takes the benchmark's arguments
+	@scripts/install-tools.sh --required env s3fs
+	@$(MAKE) -s $(PARALLEL) all
+	$(RUN_PYTHON) tests/bench/run.py $(BENCH)
+
+soak: deps ## Run a mixed load for SOAK_SECONDS and judge memory and descriptors
+	@scripts/install-tools.sh --required env
+	@$(MAKE) -s $(PARALLEL) all
+	$(RUN_PYTHON) tests/soak/run.py $(SOAK_SECONDS)
+
+# Linting
+
+lint: ## Check format, layers, C, shell, Python and the man pages
+	@scripts/install-packages.sh build test lint
+	@scripts/install-tools.sh env
+	@$(MAKE) -k $(PARALLEL) lint-format lint-layers lint-shell lint-python lint-man \
+		$(C_FILES:%.c=build/tidy/%.ok)
+
+lint-format:
+	@clang-format --dry-run -Werror $(C_FILES) $(HEADERS)
+
+lint-layers:
+	@scripts/check-layers.sh
+
+lint-shell:
+	@shellcheck $(SCRIPTS)
+
+lint-python:
+ifneq ($(wildcard $(TOOL_BIN)/ruff)$(filter true,$(CI)),)
+	@$(TOOL_BIN)/ruff check -q tests && $(TOOL_BIN)/ruff format -q --diff tests
+else
+	@echo 'Skipped ruff, which comes from conda-forge.'
+endif
+
+lint-man:
+	@! for page in man/*; do groff -t -man -ww -z $$page 2>&1; done | grep .
+
+build/tidy/%.ok: %.c $(HEADERS) .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LM_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics
+	@touch $@
+
+# Installing
+
+MAN_PAGES := $(notdir $(wildcard man/*))
+man_path = $(DATADIR)/man/man$(subst .,,$(suffix $1))/$1
+INSTALLED := $(BINDIR)/lakemount $(HELPERDIR)/mount.lakemount $(HELPERDIR)/mount.fuse.lakemount \
+	$(UNITDIR)/lakemount@.service $(DATADIR)/bash-completion/completions/lakemount \
+	$(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
+# $(call install_text,MODE,SOURCE,TARGET)
+install_text = sed -e 's|@BINDIR@|$(BINDIR)|g' -e 's|@VERSION@|$(VERSION)|g' $2 | \
+	install -D -m $1 /dev/stdin "$(DESTDIR)$3"
+
+install: $(PROGRAM) ## Install under PREFIX (/usr/local), below DESTDIR if that is set
+	install -D -m 755 $(PROGRAM) "$(DESTDIR)$(BINDIR)/lakemount"
+	$(call install_text,755,packaging/mount.lakemount.in,$(HELPERDIR)/mount.lakemount)
+	ln -sf mount.lakemount "$(DESTDIR)$(HELPERDIR)/mount.fuse.lakemount"
+	$(call install_text,644,packaging/lakemount@.service.in,$(UNITDIR)/lakemount@.service)
+	install -D -m 644 packaging/lakemount.bash \
+		"$(DESTDIR)$(DATADIR)/bash-completion/completions/lakemount"
+	set -e; $(foreach page,$(MAN_PAGES),$(call install_text,644,man/$(page),$(call man_path,$(page)));)
+
+uninstall: ## Remove what install put there
+	rm -f $(INSTALLED:%="$(DESTDIR)%")
+
+dist: ## Pack the last commit as build/lakemount-VERSION.tar.gz
+	@mkdir -p build
+	git archive --prefix=lakemount-$(VERSION)/ -o build/lakemount-$(VERSION).tar.gz HEAD
+
+deb: ## Build build/lakemount_VERSION_ARCH.deb
+	@scripts/install-packages.sh build deb
+	@$(MAKE) -s $(PARALLEL) all
+	@rm -rf $(BUILD)/deb
+	@$(MAKE) -s install PREFIX=/usr UNITDIR=/lib/systemd/system DESTDIR=$(abspath $(BUILD))/deb
+	@packaging/make-deb.sh $(VERSION) $(BUILD)/deb $(BUILD)
+
+clean: ## Remove what was built, and the demo's mount
+	@fusermount3 -uqz build/demo/lake 2>/dev/null || true
+	rm -rf --one-file-system $(BUILD)
+
+-include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)

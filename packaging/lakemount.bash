@@ -1,0 +1,68 @@
+# Bash completion for lakemount(1).
+
+# Offer those of the words that start with $2, each after the prefix $1.
+_lakemount_offer() {
+    local prefix=$1 typed=$2 word
+    shift 2
+    for word; do
+        [[ $word != "$typed"* ]] || COMPREPLY+=("$prefix$word")
+    done
+    if [[ ${#COMPREPLY[@]} == 1 && ${COMPREPLY[0]} == *= ]]; then
+        compopt -o nospace 2>/dev/null
+    fi
+    return 0
+}
+
+_lakemount_mount_points() {
+    local points
+    mapfile -t points < <(findmnt --list --noheadings --types fuse.lakemount --output TARGET)
+    _lakemount_offer '' "$1" "${points[@]}"
+}
+
+# Where nothing is offered, readline completes file names.
+_lakemount() {
+    local current=$2 previous=$3 command=${COMP_WORDS[1]} flags=()
+    COMPREPLY=()
+
+    if ((COMP_CWORD == 1)); then
+        _lakemount_offer '' "$current" \
+            mount unmount publish log diff verify run lineage status export --help --version
+        return 0
+    fi
+    if [[ $previous == -o || ($current == *,* && $COMP_LINE == *' -o '*) ]]; then
+        _lakemount_offer "${current%"${current##*,}"}" "${current##*,}" \
+            endpoint= region= profile= anonymous catalog= warehouse= config= datasets= ro \
+            refresh= state_dir= cache_dir= cache_size= memory= timeout= deletes=raw size=object \
+            allow_path= hide_snapshots writers= log= uid= gid= umask= allow_other
+        return 0
+    fi
+
+    case $command in
+    publish | log | diff | status) flags=(--json) ;;
+    verify) flags=(--json --deep) ;;
+    lineage) flags=(--json --dot) ;;
+    run) flags=(--record --replay --tag) ;;
+    unmount | export) ;;
+    *) flags=(-f -o) ;;
+    esac
+
+    if [[ $current == -* ]]; then
+        _lakemount_offer '' "$current" "${flags[@]}" --help
+    elif [[ $COMP_CWORD == 2 && $command =~ ^(unmount|status|export)$ ]]; then
+        _lakemount_mount_points "$current"
+    elif [[ $command == run && $previous == -- ]]; then
+        mapfile -t COMPREPLY < <(compgen -c -- "$current")
+    elif [[ $command == publish && $previous == = ]]; then
+        # Bash has split KEY=VALUE into three words.
+        case ${COMP_WORDS[COMP_CWORD - 2]} in
+        mode) _lakemount_offer '' "$current" replace append partitions ;;
+        kind) _lakemount_offer '' "$current" table files ;;
+        esac
+    elif [[ $command == publish ]] && ((COMP_CWORD > 3)); then
+        _lakemount_offer '' "$current" mode= files= expect= branch= message= code= input= kind= \
+            partition= force=yes empty=yes evolve=yes breaking=yes
+    fi
+    return 0
+}
+
+complete -o default -F _lakemount lakemount
