@@ -144,3 +144,9 @@ void *lm_memo_peek(struct lm_memo *memo, const char *key)
     struct slot *slot = g_hash_table_lookup(memo->slots, key);
     return slot && slot->value ? use(memo, slot) : NULL;
 }
+
+void lm_memo_trim(struct lm_memo *memo)
+{
+    LM_LOCKED(&memo->lock);
+    trim(memo);
+}

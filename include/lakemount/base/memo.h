@@ -17,5 +17,7 @@ void lm_memo_free(struct lm_memo *memo);
 /* Gives a reference to key's value. Those who wait share a failure, but it is not remembered. */
 enum lm_code lm_memo_get(struct lm_memo *memo, const char *key, lm_memo_maker make, void *context,
                          void **value, struct lm_error *err);
+/* Evicts what has fallen out of use, if metadata is over its share. */
+void lm_memo_trim(struct lm_memo *memo);
 /* A reference to key's value if it is ready, else NULL. */
 void *lm_memo_peek(struct lm_memo *memo, const char *key);

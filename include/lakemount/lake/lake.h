@@ -13,6 +13,7 @@ struct lm_lake_options {
     struct lm_budget *budget;
     const char *const *dataset_globs; /* ends with NULL; empty means all */
     int64_t refresh_ms;
+    int64_t timeout_ms;
     bool raw_deletes;
     bool object_sizes;
 };
@@ -46,12 +47,17 @@ enum lm_freshness {
     LM_RECENT, /* as of at most refresh= ago */
     LM_FRESH,  /* as of a load that began after this call did */
     LM_KNOWN,  /* whatever was seen last; loads only if nothing was */
+    /* As LM_RECENT, but while the catalog is unreachable the last state will do: */
+    LM_RECENT_OR_LATELY, /* if it was confirmed in the last few minutes */
+    LM_RECENT_OR_KNOWN,  /* however old it is */
 };
 
 /* Gives a reference, or NULL for a declared dataset that the catalog does not have yet. A table
  * that was dropped gives LM_NOT_FOUND. */
 enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness freshness,
                               struct lm_table **table, struct lm_error *err);
+/* How much longer the known state counts as recent; 0 if it does not. */
+int64_t lm_dataset_recent_for_ms(struct lm_dataset *dataset);
 /* Shows the state that a commit returned, from now on, unless a later one is known. */
 void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table);
 /* Makes no request. A reference to the last state seen, or NULL; failure gets the error of the last

@@ -34,6 +34,7 @@ struct lm_tree {
     GStringChunk *names;
     uint64_t *deletes; /* per file, or NULL: see lm_tree_deletes */
     int64_t *sizes;    /* per file, or NULL: see lm_tree_size */
+    uint64_t table_identity;
     bool raw_deletes;
 };
 
@@ -56,5 +57,16 @@ char *lm_tree_location(const struct lm_tree *tree,
 int64_t lm_tree_size(const struct lm_tree *tree, const struct lm_file *file);
 /* lm_delete_index_match's answer, whatever deletes= says. */
 uint64_t lm_tree_deletes(const struct lm_tree *tree, const struct lm_file *file);
+/* Whether deletes apply to the file and deletes=raw is off. */
+bool lm_tree_withholds(const struct lm_tree *tree, const struct lm_file *file);
+/* Fills object, whose location the caller g_frees. */
+void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
+                    struct lm_object *object);
+/* Whether two files are one object under one set of deletes, and a hash that agrees with it. */
+bool lm_tree_same_file(const struct lm_tree *tree, const struct lm_file *file,
+                       const struct lm_tree *other_tree, const struct lm_file *other);
+uint64_t lm_tree_file_hash(const struct lm_tree *tree, const struct lm_file *file);
+/* Tells a table from another, and from one recreated in its place. */
+uint64_t lm_table_identity(const struct lm_table *table);
 /* When the entry's object was added, in milliseconds. */
 int64_t lm_entry_mtime_ms(const struct lm_table *table, const struct lm_entry *entry);

@@ -1,0 +1,43 @@
+/* What lake.c and dataset.c share. */
+#pragma once
+
+#include "lakemount/lake/lake.h"
+
+/* Times are monotonic milliseconds. What a request proves, it proves as of when it began. */
+#define LM_NEVER (INT64_MIN / 2)
+
+struct lm_lake {
+    struct lm_lake_options options;
+    pthread_mutex_t lock; /* guards everything below, and every dataset; never held for a request */
+    pthread_cond_t changed;
+    GHashTable *datasets;
+    size_t loads_running;
+    bool listing;
+    int64_t listed_ms;
+    int64_t list_failed_ms;
+    struct lm_error list_failure;
+};
+
+struct lm_dataset {
+    struct lm_lake *lake;
+    char *name;
+    bool declared;
+    bool present; /* in the catalog, as of presence_ms */
+    int64_t presence_ms;
+
+    struct lm_table *table;
+    struct lm_error *failure; /* of the last load, if it failed */
+    int64_t confirmed_ms;     /* when table was last known to be the current state */
+    int64_t answered_ms;      /* when the last load ended */
+    int64_t used_ms;
+    bool doubted; /* a commit has returned a state that could not be ordered against table */
+
+    uint64_t loads_begun;
+    uint64_t loads_ended;
+    int64_t load_began_ms;
+    bool adopted_during_load;
+};
+
+/* Both need the lake's lock. */
+void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t as_of_ms);
+void lm_dataset_set_table(struct lm_dataset *dataset, struct lm_table *table);

@@ -1,0 +1,247 @@
+/* Keeps each dataset's table fresh. A load runs on a thread of its own, so that those who wait for
+ * it can each give up, or make do with the last state, without ending it for the others. */
+#include "lakemount/lake/dataset.h"
+
+#include "lakemount/base/clock.h"
+#include "lakemount/base/log.h"
+#include "lakemount/base/metrics.h"
+#include "lakemount/base/text.h"
+
+enum {
+    OUTAGE_GRACE_MS = 5 * 60 * 1000,
+    LEAST_PATIENCE_MS = 1000,
+    FAILURE_MEMORY_MS = 1000, /* one path walk asks several times, and should wait only once */
+    IDLE_TABLE_MS = 60 * 1000,
+};
+
+LM_COUNTER(table_loads, "lakemount_table_loads_total",
+           "Times that a table's state was asked of the catalog.")
+
+const char *lm_dataset_name(const struct lm_dataset *dataset)
+{
+    return dataset->name;
+}
+
+struct lm_lake *lm_dataset_lake(const struct lm_dataset *dataset)
+{
+    return dataset->lake;
+}
+
+void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t as_of_ms)
+{
+    if (as_of_ms < dataset->presence_ms || (as_of_ms == dataset->presence_ms && !present))
+        return;
+    if (present != dataset->present)
+        dataset->doubted = true;
+    dataset->present = present;
+    dataset->presence_ms = as_of_ms;
+}
+
+static int64_t table_bytes(const struct lm_table *table)
+{
+    return table ? (int64_t)MAX(table->metadata->shared.bytes, table->metadata->text->len) : 0;
+}
+
+void lm_dataset_set_table(struct lm_dataset *dataset, struct lm_table *table)
+{
+    struct lm_table *before = dataset->table;
+    dataset->table = lm_ref(table);
+    dataset->lake->options.budget->metadata += table_bytes(table) - table_bytes(before);
+    lm_unref(before);
+}
+
+static void drop_idle_tables(struct lm_lake *lake)
+{
+    const struct lm_budget *budget = lake->options.budget;
+    int64_t now = lm_monotonic_ms();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, lake->datasets);
+    for (void *value = NULL; budget->metadata > budget->limit / 4 * 3 &&
+                             g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct lm_dataset *dataset = value;
+        if (dataset->table && now - dataset->used_ms > IDLE_TABLE_MS) {
+            lm_dataset_set_table(dataset, NULL);
+            dataset->confirmed_ms = LM_NEVER;
+        }
+    }
+}
+
+/* Whether table is provably no older than known. */
+static bool is_as_new(const struct lm_table *table, const struct lm_table *known)
+{
+    if (!known || lm_text_equal(table->metadata_location, known->metadata_location))
+        return true;
+    const struct lm_metadata *a = table->metadata;
+    const struct lm_metadata *b = known->metadata;
+    if (!lm_text_equal(a->uuid, b->uuid))
+        return false;
+    if (a->last_sequence_number != b->last_sequence_number)
+        return a->last_sequence_number > b->last_sequence_number;
+    return a->last_updated_ms > b->last_updated_ms;
+}
+
+static void accept_state(struct lm_dataset *dataset, struct lm_table *table, int64_t as_of_ms)
+{
+    if (table && dataset->table &&
+        !lm_text_equal(table->metadata->uuid, dataset->table->metadata->uuid))
+        lm_log(LM_WARNING, "%s was replaced by another table of that name, which is shown now",
+               dataset->name);
+    lm_dataset_set_table(dataset, table);
+    g_clear_pointer(&dataset->failure, g_free);
+    lm_dataset_note_presence(dataset, table != NULL, as_of_ms);
+    dataset->confirmed_ms = as_of_ms;
+    dataset->doubted = false;
+}
+
+static void end_load(struct lm_dataset *dataset, enum lm_code code, struct lm_table *table,
+                     struct lm_error *err)
+{
+    if (dataset->adopted_during_load) {
+        /* The load may have read the state from before our commit. */
+        dataset->doubted = true;
+    } else if (code == LM_OK || code == LM_NOT_FOUND) {
+        accept_state(dataset, table, dataset->load_began_ms);
+    } else {
+        lm_error_wrap(err, "%s", dataset->name);
+        if (code != LM_CANCELLED)
+            lm_log(LM_ERROR, "%s", err->text);
+        g_free(dataset->failure);
+        dataset->failure = g_memdup2(err, sizeof *err);
+        dataset->doubted = false;
+    }
+    dataset->answered_ms = lm_monotonic_ms();
+    dataset->loads_ended++;
+}
+
+static void *load(void *argument)
+{
+    struct lm_dataset *dataset = argument;
+    struct lm_lake *lake = dataset->lake;
+    struct lm_error err;
+    struct lm_table *known = lm_dataset_peek(dataset, &err);
+    struct lm_table *table = NULL;
+    lm_metric_add(&table_loads, 1);
+    enum lm_code code = lm_catalog_load(lake->options.catalog, dataset->name, known, &table, &err);
+    lm_unref(known);
+
+    LM_LOCKED(&lake->lock);
+    end_load(dataset, code, table, &err);
+    lm_unref(table);
+    drop_idle_tables(lake);
+    lake->loads_running--;
+    pthread_cond_broadcast(&lake->changed);
+    return NULL;
+}
+
+static enum lm_code begin_load(struct lm_dataset *dataset, struct lm_error *err)
+{
+    pthread_t thread;
+    dataset->load_began_ms = lm_monotonic_ms();
+    LM_TRY(lm_thread_start(&thread, "lm-load", load, dataset, err));
+    pthread_detach(thread);
+    dataset->adopted_during_load = false;
+    dataset->loads_begun++;
+    dataset->lake->loads_running++;
+    return LM_OK;
+}
+
+struct question {
+    enum lm_freshness freshness;
+    int64_t asked_ms;
+    uint64_t loads_begun; /* before it was asked */
+};
+
+static bool is_answered(const struct lm_dataset *dataset, const struct question *question)
+{
+    int64_t refresh_ms = dataset->lake->options.refresh_ms;
+    if (question->freshness == LM_KNOWN && dataset->table)
+        return true;
+    if (dataset->doubted)
+        return false;
+    if (dataset->loads_ended > question->loads_begun)
+        return true;
+    if (dataset->failure) {
+        int64_t memory_ms =
+            question->freshness == LM_FRESH ? 0 : MIN(refresh_ms, FAILURE_MEMORY_MS);
+        return question->asked_ms - dataset->answered_ms < memory_ms;
+    }
+    return question->freshness != LM_FRESH &&
+           question->asked_ms - dataset->confirmed_ms < refresh_ms;
+}
+
+static bool last_state_will_do(const struct lm_dataset *dataset, const struct question *question)
+{
+    if (!dataset->table || dataset->doubted ||
+        (dataset->failure && dataset->failure->code != LM_IO))
+        return false;
+    return question->freshness == LM_RECENT_OR_KNOWN ||
+           (question->freshness == LM_RECENT_OR_LATELY &&
+            question->asked_ms - dataset->confirmed_ms < OUTAGE_GRACE_MS);
+}
+
+static enum lm_code give_last_state(struct lm_dataset *dataset, struct lm_table **table)
+{
+    lm_log(
+        LM_WARNING,
+        "%s: the catalog does not answer; showing the last known state, which may be out of date",
+        dataset->name);
+    *table = lm_ref(dataset->table);
+    return LM_OK;
+}
+
+enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness freshness,
+                              struct lm_table **table, struct lm_error *err)
+{
+    struct lm_lake *lake = dataset->lake;
+    int64_t patience_ms = MAX(LEAST_PATIENCE_MS, lake->options.timeout_ms / 4);
+    LM_LOCKED(&lake->lock);
+    struct question question = {freshness, lm_monotonic_ms(), dataset->loads_begun};
+    dataset->used_ms = question.asked_ms;
+    while (!is_answered(dataset, &question)) {
+        if (dataset->loads_ended == dataset->loads_begun)
+            LM_TRY(begin_load(dataset, err));
+        int64_t waited_ms = lm_monotonic_ms() - MIN(dataset->load_began_ms, question.asked_ms);
+        if (waited_ms >= patience_ms && last_state_will_do(dataset, &question))
+            return give_last_state(dataset, table);
+        if (lm_cancelled())
+            return lm_fail(err, LM_CANCELLED, "interrupted");
+        lm_cond_wait_ms(&lake->changed, &lake->lock, LM_CANCEL_POLL_MS);
+    }
+    if (dataset->failure && !(freshness == LM_KNOWN && dataset->table)) {
+        if (last_state_will_do(dataset, &question))
+            return give_last_state(dataset, table);
+        *err = *dataset->failure;
+        return err->code;
+    }
+    if (!dataset->table && !dataset->declared)
+        return lm_fail(err, LM_NOT_FOUND, "%s is no longer in the catalog", dataset->name);
+    *table = lm_ref(dataset->table);
+    return LM_OK;
+}
+
+int64_t lm_dataset_recent_for_ms(struct lm_dataset *dataset)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    return MAX(0, dataset->confirmed_ms + dataset->lake->options.refresh_ms - lm_monotonic_ms());
+}
+
+void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    dataset->adopted_during_load = true;
+    /* Writers' clocks differ, so a state that looks older may not be: let the catalog say. */
+    if (is_as_new(table, dataset->table))
+        accept_state(dataset, table, lm_monotonic_ms());
+    else
+        dataset->doubted = true;
+}
+
+struct lm_table *lm_dataset_peek(struct lm_dataset *dataset, struct lm_error *failure)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    failure->code = LM_OK;
+    failure->text[0] = '\0';
+    if (dataset->failure)
+        *failure = *dataset->failure;
+    return lm_ref(dataset->table);
+}

@@ -1,0 +1,130 @@
+#include "lakemount/lake/links.h"
+
+#include "lakemount/base/clock.h"
+#include "lakemount/base/text.h"
+#include "lakemount/lake/contract_history.h"
+#include "lakemount/lake/names.h"
+
+static char *ref_link_name(const struct lm_snapshot_ref *ref)
+{
+    g_autoptr(GString) escaped = g_string_new(ref->name);
+    g_string_replace(escaped, "%", "%25", 0);
+    g_string_replace(escaped, "/", "%2F", 0);
+    GString *name = g_string_new(NULL);
+    lm_name_append(name, escaped->str, escaped->len);
+    return g_string_free(name, FALSE);
+}
+
+const struct lm_snapshot_ref *lm_link_ref(const struct lm_table *table, const char *name)
+{
+    for (size_t i = 0; table && i < table->metadata->ref_count; i++) {
+        g_autofree char *listed = ref_link_name(&table->metadata->refs[i]);
+        if (g_str_equal(listed, name))
+            return &table->metadata->refs[i];
+    }
+    return NULL;
+}
+
+/* Some writers expire a snapshot out of the middle of the log, and leave no mark but the next one's
+ * missing parent. The time in between then belongs to nobody that we know. */
+static bool is_gap_after(const struct lm_metadata *metadata, size_t index,
+                         const struct lm_snapshot *snapshot)
+{
+    if (index + 1 == metadata->log_count)
+        return false;
+    const struct lm_snapshot *next =
+        lm_metadata_snapshot(metadata, metadata->log[index + 1].snapshot_id);
+    return next && next->timestamp_ms > metadata->log[index].timestamp_ms &&
+           next->sequence_number - 1 != snapshot->sequence_number &&
+           !lm_metadata_snapshot(metadata, next->parent_id);
+}
+
+static const struct lm_snapshot *snapshot_at(const struct lm_metadata *metadata, int64_t time_ms)
+{
+    for (size_t i = metadata->log_count; i-- > 0;) {
+        if (metadata->log[i].timestamp_ms > time_ms)
+            continue;
+        const struct lm_snapshot *snapshot =
+            lm_metadata_snapshot(metadata, metadata->log[i].snapshot_id);
+        bool exact = metadata->log[i].timestamp_ms == time_ms;
+        return snapshot && (exact || !is_gap_after(metadata, i, snapshot)) ? snapshot : NULL;
+    }
+    return NULL;
+}
+
+/* Main's retained ancestry, newest first. The count bounds a loop of parents. */
+static GPtrArray *main_ancestry(const struct lm_metadata *metadata)
+{
+    GPtrArray *ancestry = g_ptr_array_new();
+    const struct lm_snapshot *snapshot =
+        lm_metadata_snapshot(metadata, metadata->current_snapshot_id);
+    for (; snapshot && ancestry->len < metadata->snapshot_count;
+         snapshot = lm_metadata_snapshot(metadata, snapshot->parent_id))
+        g_ptr_array_add(ancestry, (void *)snapshot);
+    return ancestry;
+}
+
+static const struct lm_snapshot *newest_under_contract(const struct lm_metadata *metadata,
+                                                       int64_t version)
+{
+    g_autoptr(GPtrArray) ancestry = main_ancestry(metadata);
+    for (guint i = 0; i < ancestry->len; i++) {
+        if (lm_contract_version_of(ancestry->pdata[i]) == version)
+            return ancestry->pdata[i];
+    }
+    return NULL;
+}
+
+const struct lm_snapshot *lm_link_resolve(enum lm_link_kind kind, const struct lm_table *table,
+                                          const char *name)
+{
+    int64_t number = 0;
+    if (!table)
+        return NULL;
+    if (kind == LM_LINK_TIME)
+        return lm_time_parse(name, &number) ? snapshot_at(table->metadata, number) : NULL;
+    if (kind == LM_LINK_CONTRACT)
+        return lm_parse_int64(name, &number) && number > 0
+                   ? newest_under_contract(table->metadata, number)
+                   : NULL;
+    const struct lm_snapshot_ref *ref = lm_link_ref(table, name);
+    return ref ? lm_metadata_snapshot(table->metadata, ref->snapshot_id) : NULL;
+}
+
+static void add_once(GPtrArray *names, GHashTable *seen, char *name)
+{
+    if (g_hash_table_contains(seen, name)) {
+        g_free(name);
+        return;
+    }
+    g_hash_table_add(seen, name);
+    g_ptr_array_add(names, name);
+}
+
+GPtrArray *lm_links_list(enum lm_link_kind kind, const struct lm_table *table)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    if (!table)
+        return names;
+    const struct lm_metadata *metadata = table->metadata;
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    if (kind == LM_LINK_REF) {
+        for (size_t i = 0; i < metadata->ref_count; i++) {
+            if (lm_metadata_snapshot(metadata, metadata->refs[i].snapshot_id))
+                add_once(names, seen, ref_link_name(&metadata->refs[i]));
+        }
+    } else if (kind == LM_LINK_TIME) {
+        for (size_t i = 0; i < metadata->log_count; i++) {
+            if (lm_metadata_snapshot(metadata, metadata->log[i].snapshot_id))
+                add_once(names, seen, g_strdup(lm_time_format(metadata->log[i].timestamp_ms).text));
+        }
+    } else {
+        g_autoptr(GPtrArray) ancestry = main_ancestry(metadata);
+        for (guint i = ancestry->len; i-- > 0;) {
+            int version = lm_contract_version_of(ancestry->pdata[i]);
+            if (version > 0)
+                add_once(names, seen, g_strdup_printf("%d", version));
+        }
+    }
+    return names;
+}

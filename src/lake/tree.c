@@ -1,0 +1,122 @@
+#include "lakemount/lake/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "lakemount/lake/names.h"
+
+/* 2000-01-01: plainly not a commit time, yet one that zip and tar can store. */
+static const int64_t unknown_mtime_ms = INT64_C(946684800000);
+
+/* Files and directories both start with their name. */
+static int compare_name(const void *name, const void *item)
+{
+    return strcmp(name, *(const char *const *)item);
+}
+
+const struct lm_file *lm_tree_find_file(const struct lm_tree *tree,
+                                        const struct lm_directory *directory, const char *name)
+{
+    if (directory->file_count == 0)
+        return NULL;
+    return bsearch(name, tree->files + directory->first_file, directory->file_count,
+                   sizeof *tree->files, compare_name);
+}
+
+const struct lm_directory *lm_tree_find_directory(const struct lm_tree *tree,
+                                                  const struct lm_directory *directory,
+                                                  const char *name)
+{
+    return bsearch(name, tree->directories + directory->first_directory, directory->directory_count,
+                   sizeof *tree->directories, compare_name);
+}
+
+char *lm_tree_path(const struct lm_tree *tree, const struct lm_file *file)
+{
+    GString *path = g_string_new(file->name);
+    for (uint32_t i = file->directory; i != 0; i = tree->directories[i].parent)
+        g_string_prepend(g_string_prepend_c(path, '/'), tree->directories[i].name);
+    return g_string_free(path, FALSE);
+}
+
+char *lm_tree_location(const struct lm_tree *tree, const struct lm_file *file)
+{
+    g_autofree char *recorded = lm_entry_path(file->entry);
+    return lm_table_resolve(tree->table, recorded);
+}
+
+int64_t lm_tree_size(const struct lm_tree *tree, const struct lm_file *file)
+{
+    return tree->sizes ? tree->sizes[file - tree->files] : file->entry->size;
+}
+
+uint64_t lm_tree_deletes(const struct lm_tree *tree, const struct lm_file *file)
+{
+    return tree->deletes ? tree->deletes[file - tree->files] : 0;
+}
+
+bool lm_tree_withholds(const struct lm_tree *tree, const struct lm_file *file)
+{
+    return !tree->raw_deletes && lm_tree_deletes(tree, file) != 0;
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+uint64_t lm_table_identity(const struct lm_table *table)
+{
+    return hash_text(table->root, hash_text(table->metadata->uuid ? table->metadata->uuid : "", 0));
+}
+
+/* Other writers can remove a file, overwrite it and add it again; we never reuse a key. */
+static uint64_t object_identity(const struct lm_tree *tree, const struct lm_entry *entry)
+{
+    bool ours = lm_published_key_parse(entry->directory, NULL, NULL);
+    return tree->table_identity ^ (ours ? 0 : (uint64_t)entry->snapshot_id);
+}
+
+void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
+                    struct lm_object *object)
+{
+    *object = (struct lm_object){.location = lm_tree_location(tree, file),
+                                 .size = (uint64_t)lm_tree_size(tree, file),
+                                 .identity = object_identity(tree, file->entry)};
+}
+
+/* Deletes count under deletes=raw only through the files in _deletes/. */
+static uint64_t withholding(const struct lm_tree *tree, const struct lm_file *file)
+{
+    return tree->raw_deletes ? 0 : lm_tree_deletes(tree, file);
+}
+
+bool lm_tree_same_file(const struct lm_tree *tree, const struct lm_file *file,
+                       const struct lm_tree *other_tree, const struct lm_file *other)
+{
+    const struct lm_entry *a = file->entry;
+    const struct lm_entry *b = other->entry;
+    if (withholding(tree, file) != withholding(other_tree, other) ||
+        lm_tree_size(tree, file) != lm_tree_size(other_tree, other))
+        return false;
+    return object_identity(tree, a) == object_identity(other_tree, b) &&
+           (a == b || (strcmp(a->name, b->name) == 0 && strcmp(a->directory, b->directory) == 0));
+}
+
+uint64_t lm_tree_file_hash(const struct lm_tree *tree, const struct lm_file *file)
+{
+    uint64_t facts[] = {object_identity(tree, file->entry), withholding(tree, file),
+                        (uint64_t)lm_tree_size(tree, file)};
+    return hash_text(file->entry->name,
+                     hash_text(file->entry->directory, XXH3_64bits(facts, sizeof facts)));
+}
+
+int64_t lm_entry_mtime_ms(const struct lm_table *table, const struct lm_entry *entry)
+{
+    int64_t mtime_s = 0;
+    if (lm_published_key_parse(entry->directory, NULL, &mtime_s))
+        return mtime_s * 1000;
+    const struct lm_snapshot *added_by = lm_metadata_snapshot(table->metadata, entry->snapshot_id);
+    return added_by ? added_by->timestamp_ms : unknown_mtime_ms;
+}

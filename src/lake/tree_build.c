@@ -1,0 +1,186 @@
+#include <inttypes.h>
+
+#include "lakemount/base/metrics.h"
+#include "lakemount/iceberg/deletes.h"
+#include "lakemount/lake/fileset.h"
+#include "lakemount/lake/layout.h"
+#include "lakemount/lake/names.h"
+#include "lakemount/lake/object_sizes.h"
+#include "lakemount/lake/tree.h"
+
+enum {
+    MOST_FILES = 100 * 1000 * 1000
+};
+
+struct order {
+    const struct lm_lake_options *options;
+    struct lm_table *table;
+    const struct lm_snapshot *snapshot;
+};
+
+LM_COUNTER(trees_built, "lakemount_trees_built_total", "Snapshot directories built from manifests.")
+
+static void destroy_tree(void *object)
+{
+    struct lm_tree *tree = object;
+    lm_unref(tree->table);
+    if (tree->owners)
+        g_ptr_array_unref(tree->owners);
+    g_string_chunk_free(tree->names);
+    g_free(tree->directories);
+    g_free(tree->files);
+    g_free(tree->deletes);
+    g_free(tree->sizes);
+    g_free(tree);
+}
+
+static bool object_at(const struct lm_sequence *sequence, size_t index, struct lm_object *object)
+{
+    const struct lm_tree *tree = (const struct lm_tree *)sequence;
+    if (lm_tree_withholds(tree, &tree->files[index]))
+        return false;
+    lm_tree_object(tree, &tree->files[index], object);
+    return true;
+}
+
+static char *path_at(const struct lm_sequence *sequence, size_t index)
+{
+    const struct lm_tree *tree = (const struct lm_tree *)sequence;
+    return lm_tree_path(tree, &tree->files[index]);
+}
+
+static enum lm_code check_count(size_t count, struct lm_error *err)
+{
+    if (count > MOST_FILES)
+        return lm_fail(err, LM_CORRUPT, "it has %zu files, over the limit of %d", count,
+                       MOST_FILES);
+    return LM_OK;
+}
+
+static enum lm_code lay_out_fileset(struct lm_tree *tree, struct lm_error *err)
+{
+    size_t count = 0;
+    for (guint i = 0; i < tree->owners->len; i++)
+        count += ((const struct lm_fileset_list *)tree->owners->pdata[i])->count;
+    LM_TRY(check_count(count, err));
+    struct lm_layout *layout = lm_layout_new(tree, count);
+    g_autoptr(GString) path = g_string_new(NULL);
+    for (guint i = 0; i < tree->owners->len; i++) {
+        const struct lm_fileset_list *list = tree->owners->pdata[i];
+        for (size_t j = 0; j < list->count; j++) {
+            lm_name_append_path(g_string_truncate(path, 0), list->rows[j].path);
+            lm_layout_add(layout, path->str, &list->rows[j].entry, i);
+        }
+    }
+    return lm_layout_finish(layout, err);
+}
+
+static enum lm_code count_entries(const struct lm_tree *tree, size_t *count, struct lm_error *err)
+{
+    for (guint i = 0; i < tree->owners->len; i++) {
+        const struct lm_manifest *manifest = tree->owners->pdata[i];
+        *count += manifest->count;
+        for (size_t j = 0; j < manifest->count; j++) {
+            if (manifest->entries[j].encrypted)
+                return lm_fail(err, LM_UNSUPPORTED,
+                               "%s is encrypted, and encrypted tables are not supported",
+                               manifest->entries[j].name);
+        }
+    }
+    return check_count(*count, err);
+}
+
+static enum lm_code match_deletes(struct lm_tree *tree, struct lm_error *err)
+{
+    struct lm_delete_index *index = NULL;
+    LM_TRY(lm_delete_index_new(tree->owners, &index, err));
+    tree->deletes = g_new0(uint64_t, tree->file_count);
+    tree->sequence.shared.bytes += tree->file_count * sizeof *tree->deletes;
+    for (size_t i = 0; i < tree->file_count; i++) {
+        if (tree->files[i].entry->content == LM_DATA)
+            tree->deletes[i] = lm_delete_index_match(index, tree->files[i].entry);
+    }
+    lm_delete_index_free(index);
+    return LM_OK;
+}
+
+static enum lm_code lay_out_table(struct lm_tree *tree, struct lm_error *err)
+{
+    size_t count = 0;
+    LM_TRY(count_entries(tree, &count, err));
+    struct lm_layout *layout = lm_layout_new(tree, count);
+    struct lm_namer *namer = lm_namer_new(tree->table);
+    /* Several deletion vectors share one Puffin file, which is listed once. */
+    g_autoptr(GHashTable) delete_files =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < tree->owners->len; i++) {
+        const struct lm_manifest *manifest = tree->owners->pdata[i];
+        for (size_t j = 0; j < manifest->count; j++) {
+            const struct lm_entry *entry = &manifest->entries[j];
+            if (entry->content == LM_DATA || g_hash_table_add(delete_files, lm_entry_path(entry)))
+                lm_layout_add(layout, lm_namer_path(namer, entry), entry, i);
+        }
+    }
+    lm_namer_free(namer);
+    LM_TRY(lm_layout_finish(layout, err));
+    return g_hash_table_size(delete_files) > 0 ? match_deletes(tree, err) : LM_OK;
+}
+
+static struct lm_tree *new_tree(const struct order *order)
+{
+    struct lm_tree *tree = g_new0(struct lm_tree, 1);
+    lm_shared_init(&tree->sequence.shared, destroy_tree);
+    /* The tree may come to be the last holder of this state of the table. */
+    tree->sequence.shared.bytes = sizeof *tree + order->table->metadata->text->len;
+    tree->sequence.store = order->table->store;
+    tree->sequence.object_at = object_at;
+    tree->sequence.path_at = path_at;
+    tree->table = lm_ref(order->table);
+    tree->table_identity = lm_table_identity(order->table);
+    tree->snapshot_id = order->snapshot->id;
+    tree->is_fileset = lm_table_is_fileset(order->table);
+    tree->raw_deletes = order->options->raw_deletes;
+    tree->names = g_string_chunk_new(1024);
+    return tree;
+}
+
+static enum lm_code build(void *context, void **value, struct lm_error *err)
+{
+    const struct order *order = context;
+    const struct lm_loader *loader = &order->options->loader;
+    g_autoptr(GPtrArray) manifests = NULL;
+    LM_TRY(lm_load_snapshot(loader, order->table, order->snapshot, &manifests, err));
+    LM_SCOPED struct lm_tree *tree = new_tree(order);
+    if (tree->is_fileset) {
+        LM_TRY(lm_fileset_load(loader, order->table, manifests, &tree->owners, err));
+        LM_TRY(lay_out_fileset(tree, err));
+    } else {
+        tree->owners = g_steal_pointer(&manifests);
+        LM_TRY(lay_out_table(tree, err));
+    }
+    if (order->options->object_sizes)
+        LM_TRY(lm_tree_measure_objects(tree, loader->memo, err));
+    tree->sequence.count = tree->file_count;
+    lm_metric_add(&trees_built, 1);
+    *value = g_steal_pointer(&tree);
+    return LM_OK;
+}
+
+enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
+                         const struct lm_snapshot *snapshot, struct lm_tree **tree,
+                         struct lm_error *err)
+{
+    struct order order = {lm_lake_options(lake), table, snapshot};
+    g_autofree char *key =
+        g_strdup_printf("tree %" PRIx64 " %" PRId64 " %s", lm_table_identity(table), snapshot->id,
+                        snapshot->manifest_list ? snapshot->manifest_list : "");
+    void *value = NULL;
+    if (lm_memo_get(order.options->loader.memo, key, build, &order, &value, err) != LM_OK) {
+        /* The snapshot exists, so a manifest that does not is damage. */
+        if (err->code == LM_NOT_FOUND)
+            err->code = LM_IO;
+        return lm_error_wrap(err, "snapshot %" PRId64, snapshot->id);
+    }
+    *tree = value;
+    return LM_OK;
+}
