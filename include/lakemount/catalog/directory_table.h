@@ -1,0 +1,16 @@
+/* A table whose directory is the only record of its state. */
+#pragma once
+
+#include "lakemount/catalog/metadata_file.h"
+#include "lakemount/catalog/survey.h"
+
+enum lm_code lm_directory_table_survey(const struct lm_catalog *catalog, const char *directory,
+                                       struct lm_survey **survey, struct lm_error *err);
+/* As lm_catalog_load. survey may be NULL, or one that was taken just now. */
+enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const char *directory,
+                                     const struct lm_survey *survey, struct lm_table *known,
+                                     struct lm_table **table, struct lm_error *err);
+/* As lm_catalog_commit, by creating the next vN.metadata.json. */
+enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct lm_table *base,
+                                       const struct lm_commit *commit, struct lm_table **table,
+                                       struct lm_error *err);

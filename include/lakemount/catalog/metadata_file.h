@@ -1,0 +1,30 @@
+/* Reading and writing table metadata files, and what a table read from one may reach. */
+#pragma once
+
+#include "lakemount/catalog/backend.h"
+
+/* The length of name without ".metadata.json" or a gzip form of it; 0 for any other name. */
+size_t lm_metadata_file_stem(const char *name);
+/* The directory of the table that has this metadata file. It comes from where the file is, as the
+ * location recorded in the file is untrusted. */
+char *lm_metadata_file_home(const char *location);
+
+/* The store for a table whose directory is home: a local table reaches home and the directories
+ * that the user allowed, and any other reaches no local file. */
+struct lm_store *lm_catalog_confine(const struct lm_catalog *catalog, const char *home);
+
+/* found_at is as for lm_table_new. The table's version is that of the file. A missing file is
+ * LM_IO, since it does not mean that there is no such table. */
+enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char *location,
+                                   const char *found_at, struct lm_table **table,
+                                   struct lm_error *err);
+/* Creates directory/stem.metadata.json, or its gzip form if the table's properties ask for that.
+ * Always sets location. conditional chooses lm_store_create over lm_store_put. */
+enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_metadata *metadata,
+                                    const char *directory, const char *stem, bool conditional,
+                                    char **location, struct lm_error *err);
+
+/* A draft at home, which is normalized. */
+enum lm_code lm_catalog_draft(const struct lm_catalog *catalog, const char *home,
+                              const struct lm_table_definition *definition, struct lm_table **draft,
+                              struct lm_error *err);

@@ -1,0 +1,116 @@
+#include "lakemount/catalog/metadata_file.h"
+
+#include <libdeflate.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "lakemount/base/location.h"
+
+enum {
+    GZIP_LEVEL = 6
+};
+
+size_t lm_metadata_file_stem(const char *name)
+{
+    static const char *const suffixes[] = {".gz.metadata.json", ".gzip.metadata.json",
+                                           ".metadata.json.gz", ".metadata.json"};
+    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
+        if (g_str_has_suffix(name, suffixes[i]))
+            return strlen(name) - strlen(suffixes[i]);
+    return 0;
+}
+
+char *lm_metadata_file_home(const char *location)
+{
+    g_autofree char *directory = lm_location_parent(location);
+    if (strcmp(lm_location_base(directory), "metadata") == 0)
+        return lm_location_parent(directory);
+    return g_steal_pointer(&directory);
+}
+
+struct lm_store *lm_catalog_confine(const struct lm_catalog *catalog, const char *home)
+{
+    g_autoptr(GPtrArray) directories = g_ptr_array_new();
+    if (lm_location_is_local(home)) {
+        g_ptr_array_add(directories, (char *)home);
+        g_ptr_array_extend(directories, catalog->allowed, NULL, NULL);
+    }
+    g_ptr_array_add(directories, NULL);
+    return lm_store_confine(catalog->store, (const char *const *)directories->pdata);
+}
+
+/* A table that is reached through a symlink or a bind mount has not moved. */
+static bool is_same_local_directory(const char *recorded, const char *found_at)
+{
+    g_autofree char *location = lm_location_normalize(recorded);
+    struct stat a, b;
+    return lm_location_is_local(location) && lm_location_is_local(found_at) &&
+           stat(location, &a) == 0 && stat(found_at, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char *location,
+                                   const char *found_at, struct lm_table **table,
+                                   struct lm_error *err)
+{
+    g_autofree char *home = lm_metadata_file_home(location);
+    LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, home);
+    g_autoptr(GString) bytes = NULL;
+    struct lm_object_info info;
+    enum lm_code code = lm_store_get(store, location, LM_METADATA_LIMIT, &bytes, &info, err);
+    if (code == LM_NOT_FOUND)
+        return lm_fail(err, LM_IO, "the metadata file %s does not exist", location);
+    LM_TRY(code);
+
+    LM_SCOPED struct lm_metadata *metadata = NULL;
+    if (lm_metadata_parse(bytes->str, bytes->len, &metadata, err) != LM_OK)
+        return lm_error_wrap(err, "%s", location);
+    if (found_at && metadata->location && is_same_local_directory(metadata->location, found_at))
+        found_at = NULL;
+    *table = lm_table_new(metadata, store, location, found_at);
+    (*table)->version = g_strdup(info.version);
+    return LM_OK;
+}
+
+static GString *gzip(const GString *text)
+{
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(GZIP_LEVEL);
+    if (!compressor)
+        g_error("out of memory");
+    size_t bound = libdeflate_gzip_compress_bound(compressor, text->len);
+    GString *packed = g_string_sized_new(bound);
+    size_t length = libdeflate_gzip_compress(compressor, text->str, text->len, packed->str, bound);
+    libdeflate_free_compressor(compressor);
+    return g_string_set_size(packed, length);
+}
+
+enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_metadata *metadata,
+                                    const char *directory, const char *stem, bool conditional,
+                                    char **location, struct lm_error *err)
+{
+    /* Racing writers exclude each other only if they choose the same name, so choose as Java does.
+     */
+    const char *codec = lm_properties_get(metadata->properties, "write.metadata.compression-codec");
+    bool compressed = codec && g_ascii_strcasecmp(codec, "gzip") == 0;
+    g_autoptr(GString) packed = compressed ? gzip(metadata->text) : NULL;
+    const GString *bytes = compressed ? packed : metadata->text;
+    g_autofree char *name = g_strconcat(stem, compressed ? ".gz" : "", ".metadata.json", NULL);
+    *location = lm_location_join(directory, name);
+    return conditional ? lm_store_create(store, *location, bytes->str, bytes->len, err)
+                       : lm_store_put(store, *location, bytes->str, bytes->len, err);
+}
+
+enum lm_code lm_catalog_draft(const struct lm_catalog *catalog, const char *home,
+                              const struct lm_table_definition *definition, struct lm_table **draft,
+                              struct lm_error *err)
+{
+    /* Without a scheme, an engine would look in its default file system. */
+    g_autofree char *location =
+        g_strconcat(lm_location_is_local(home) ? "file://" : "", home, NULL);
+    LM_SCOPED struct lm_metadata *metadata = NULL;
+    LM_TRY(lm_metadata_create(definition, location, &metadata, err));
+    LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, home);
+    *draft = lm_table_new(metadata, store, NULL, NULL);
+    (*draft)->draft = true;
+    return LM_OK;
+}
