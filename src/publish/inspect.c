@@ -1,0 +1,60 @@
+#include "lakemount/publish/inspect.h"
+
+#include "lakemount/base/text.h"
+#include "lakemount/publish/inspect_table.h"
+
+enum {
+    MAX_NOTES = 12
+};
+
+void lm_note(GPtrArray *notes, const char *format, ...)
+{
+    if (notes->len > MAX_NOTES)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *raw = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *note = lm_text_printable(raw);
+    if (!g_ptr_array_find_with_equal_func(notes, note, g_str_equal, NULL))
+        g_ptr_array_add(notes, g_strdup(notes->len < MAX_NOTES ? note : "and more"));
+}
+
+static enum lm_code inspect(const struct lm_inspect_request *request,
+                            struct lm_inspection *inspection, struct lm_error *err)
+{
+    if (request->staged_contract)
+        return lm_fail(err, LM_UNSUPPORTED, "contracts can't be checked yet");
+    return request->is_fileset ? LM_OK : lm_inspect_table(request, NULL, inspection, err);
+}
+
+enum lm_code lm_inspect(const struct lm_inspect_request *request, struct lm_inspection **inspection,
+                        struct lm_error *err)
+{
+    struct lm_inspection *result = g_new0(struct lm_inspection, 1);
+    result->properties = lm_properties_new();
+    result->summary = lm_properties_new();
+    result->notes = g_ptr_array_new_with_free_func(g_free);
+    if (inspect(request, result, err) != LM_OK) {
+        lm_inspection_free(result);
+        return err->code;
+    }
+    *inspection = result;
+    return LM_OK;
+}
+
+void lm_inspection_free(struct lm_inspection *inspection)
+{
+    if (!inspection)
+        return;
+    for (size_t i = 0; i < inspection->file_count; i++)
+        lm_new_file_clear(&inspection->files[i]);
+    g_free(inspection->files);
+    g_clear_pointer(&inspection->schema, lm_schema_free);
+    g_clear_pointer(&inspection->spec, lm_spec_free);
+    g_hash_table_unref(inspection->properties);
+    g_hash_table_unref(inspection->summary);
+    g_ptr_array_unref(inspection->notes);
+    g_free(inspection->description);
+    g_free(inspection);
+}
