@@ -10,6 +10,10 @@
 struct lm_cache;
 struct lm_reader;
 
+enum {
+    LM_READ_LIMIT = 4 << 20 /* the most that one lm_reader_read may ask for */
+};
+
 struct lm_cache_options {
     struct lm_budget *budget;
     const char *disk_directory; /* exists and is private; NULL for no disk cache */

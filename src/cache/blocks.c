@@ -1,0 +1,168 @@
+/* The blocks in memory, and which of them goes when another is needed. */
+#include "lakemount/base/metrics.h"
+#include "lakemount/cache/state.h"
+
+enum {
+    /* The kernel repeats a failed read-ahead as a plain read, which must not wait all over again.
+     */
+    FAILURE_MEMORY_US = 2 * 1000 * 1000,
+    /* Blocks that the kernel has are kept only for readers that bypass its cache. */
+    SPENT_BLOCKS_KEPT = 128,
+    SIXTEENTH = LM_BLOCK_SIZE / 16,
+};
+
+LM_COUNTER(unused_bytes, "lakemount_cache_unused_bytes_total",
+           "Bytes fetched ahead and dropped unread.")
+
+struct lm_entry *lm_entry_get(struct lm_cache *cache, struct lm_cache_key key,
+                              const struct lm_object *object)
+{
+    struct lm_entry *entry = g_hash_table_lookup(cache->entries, &key);
+    if (!entry) {
+        entry = g_new(struct lm_entry, 1);
+        *entry = (struct lm_entry){
+            .cache = cache,
+            .key = key,
+            .location = g_strdup(object->location),
+            .size = object->size,
+            .blocks = g_hash_table_new(g_int64_hash, g_int64_equal),
+        };
+        g_hash_table_insert(cache->entries, &entry->key, entry);
+    }
+    entry->references++;
+    return entry;
+}
+
+void lm_entry_release(struct lm_entry *entry)
+{
+    if (--entry->references > 0)
+        return;
+    g_hash_table_remove(entry->cache->entries, &entry->key);
+    g_hash_table_destroy(entry->blocks);
+    g_free(entry->location);
+    g_free(entry->failure);
+    g_free(entry->chunks);
+    g_free(entry);
+}
+
+bool lm_entry_is_failing(const struct lm_entry *entry, int64_t since_us)
+{
+    return entry->failure && entry->failed_us >= since_us &&
+           g_get_monotonic_time() - entry->failed_us < FAILURE_MEMORY_US;
+}
+
+size_t lm_blocks_capacity(const struct lm_cache *cache)
+{
+    /* An eighth is left for connections, stacks and the bookkeeping of blocks. */
+    int64_t spare = (cache->budget->limit - MAX(cache->budget->metadata, 0)) / 8 * 7;
+    return MIN((uint64_t)MAX(spare, (int64_t)LM_CACHE_FLOOR) / LM_BLOCK_SIZE, cache->pool.slots);
+}
+
+struct lm_block *lm_block_find(const struct lm_entry *entry, uint64_t index)
+{
+    return g_hash_table_lookup(entry->blocks, &index);
+}
+
+struct iovec lm_block_bytes(const struct lm_block *block)
+{
+    uint64_t rest = block->entry->size - block->index * LM_BLOCK_SIZE;
+    return (struct iovec){block->bytes, MIN(rest, LM_BLOCK_SIZE)};
+}
+
+static uint16_t sixteenths(uint64_t first, uint64_t end)
+{
+    return (uint16_t)(((1U << end) - 1) & ~((1U << first) - 1));
+}
+
+static GQueue *queue_of(const struct lm_block *block)
+{
+    uint16_t all = sixteenths(0, (lm_block_bytes(block).iov_len + SIXTEENTH - 1) / SIXTEENTH);
+    struct lm_cache *cache = block->entry->cache;
+    return block->served == all ? &cache->spent : &cache->waiting;
+}
+
+void lm_block_mark_served(struct lm_block *block, struct lm_span within)
+{
+    block->served |= sixteenths(within.start / SIXTEENTH, (within.end + SIXTEENTH - 1) / SIXTEENTH);
+}
+
+static void free_block(struct lm_block *block)
+{
+    lm_pool_give(&block->entry->cache->pool, block->bytes);
+    lm_entry_release(block->entry);
+    g_free(block);
+}
+
+static bool evict_oldest(GQueue *queue)
+{
+    struct lm_block *block = (struct lm_block *)g_queue_pop_head_link(queue);
+    if (!block)
+        return false;
+    if (block->served == 0)
+        lm_metric_add(&unused_bytes, (int64_t)lm_block_bytes(block).iov_len);
+    g_hash_table_remove(block->entry->blocks, &block->index);
+    free_block(block);
+    return true;
+}
+
+static bool evict(struct lm_cache *cache)
+{
+    return evict_oldest(&cache->spent) || evict_oldest(&cache->waiting);
+}
+
+struct lm_block *lm_block_new(struct lm_entry *entry, uint64_t index)
+{
+    struct lm_cache *cache = entry->cache;
+    entry->references++;
+    if (cache->pool.warm->len == 0 && (cache->spent.length > SPENT_BLOCKS_KEPT ||
+                                       cache->pool.resident >= lm_blocks_capacity(cache)))
+        evict(cache);
+
+    struct lm_block *block = g_new(struct lm_block, 1);
+    *block = (struct lm_block){
+        .entry = entry, .index = index, .bytes = lm_pool_take(&cache->pool), .pins = 1};
+    cache->pinned++;
+    g_hash_table_insert(entry->blocks, &block->index, block);
+    return block;
+}
+
+void lm_block_pin(struct lm_block *block)
+{
+    if (block->pins++ > 0)
+        return;
+    g_queue_unlink(queue_of(block), &block->link);
+    block->entry->cache->pinned++;
+}
+
+void lm_block_unpin(struct lm_block *block)
+{
+    if (--block->pins > 0)
+        return;
+    block->entry->cache->pinned--;
+    if (block->failed)
+        free_block(block);
+    else
+        g_queue_push_tail_link(queue_of(block), &block->link);
+}
+
+void lm_block_settle(struct lm_block *block, const struct lm_error *err)
+{
+    block->fetch = NULL;
+    if (err) {
+        block->failed = true;
+        g_hash_table_remove(block->entry->blocks, &block->index);
+    }
+    while (block->reads) {
+        struct lm_read *read = block->reads->data;
+        block->reads = g_slist_delete_link(block->reads, block->reads);
+        lm_read_block_settled(read, err);
+    }
+}
+
+bool lm_blocks_shrink(struct lm_cache *cache, size_t target)
+{
+    if (cache->pool.resident <= target || (cache->pool.warm->len == 0 && !evict(cache)))
+        return false;
+    lm_pool_cool(&cache->pool);
+    return true;
+}
