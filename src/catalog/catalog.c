@@ -6,6 +6,8 @@
 
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
+#include "lakemount/base/text.h"
+#include "lakemount/catalog/database.h"
 #include "lakemount/catalog/metadata_file.h"
 
 void *lm_catalog_new(size_t size, const struct lm_catalog_ops *ops,
@@ -53,6 +55,11 @@ static enum lm_code open_backend(const struct lm_catalog_options *options,
     g_autofree char *source = lm_location_normalize(options->source);
     if (lm_location_is_local(source) || lm_location_is_s3(source))
         return open_location(options, source, catalog, err);
+    const char *scheme = g_uri_peek_scheme(source);
+    if (lm_text_equal(scheme, "http") || lm_text_equal(scheme, "https"))
+        return lm_rest_catalog_open(options, catalog, err);
+    if (lm_database_knows(source))
+        return lm_sql_catalog_open(options, catalog, err);
     g_autofree char *shown = lm_location_redact(options->source);
     return lm_fail(err, LM_INVALID,
                    "%s is not a source that lakemount knows; give a directory, s3://BUCKET/PREFIX, "

@@ -31,10 +31,21 @@ char *lm_metadata_file_home(const char *location)
 struct lm_store *lm_catalog_confine(const struct lm_catalog *catalog, const char *home)
 {
     g_autoptr(GPtrArray) directories = g_ptr_array_new();
+    g_autofree char *beside = g_strconcat(home, ".files", NULL);
     if (lm_location_is_local(home)) {
         g_ptr_array_add(directories, (char *)home);
+        if (!g_file_test(beside, G_FILE_TEST_IS_SYMLINK))
+            g_ptr_array_add(directories, beside);
         g_ptr_array_extend(directories, catalog->allowed, NULL, NULL);
     }
+    g_ptr_array_add(directories, NULL);
+    return lm_store_confine(catalog->store, (const char *const *)directories->pdata);
+}
+
+struct lm_store *lm_catalog_confine_to_allowed(const struct lm_catalog *catalog)
+{
+    g_autoptr(GPtrArray) directories = g_ptr_array_new();
+    g_ptr_array_extend(directories, catalog->allowed, NULL, NULL);
     g_ptr_array_add(directories, NULL);
     return lm_store_confine(catalog->store, (const char *const *)directories->pdata);
 }
@@ -49,25 +60,51 @@ static bool is_same_local_directory(const char *recorded, const char *found_at)
            a.st_ino == b.st_ino;
 }
 
+static struct lm_table *table_found_at(struct lm_metadata *metadata, struct lm_store *store,
+                                       const char *location, const char *directory)
+{
+    bool in_place = is_same_local_directory(metadata->location, directory);
+    return lm_table_new(metadata, store, location, in_place ? NULL : directory);
+}
+
+struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
+                                        const char *location)
+{
+    g_autofree char *recorded = lm_location_normalize(metadata->location);
+    g_autofree char *directory = lm_location_parent(location);
+    g_autofree char *home = lm_metadata_file_home(location);
+    /* Only a file in the metadata/ directory of some other place shows a move. */
+    if (lm_location_below(location, recorded) || strcmp(directory, home) == 0 ||
+        lm_properties_get(metadata->properties, "write.metadata.path"))
+        return lm_table_new(metadata, store, location, NULL);
+    return table_found_at(metadata, store, location, home);
+}
+
+enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location,
+                                    struct lm_metadata **metadata, struct lm_object_info *info,
+                                    struct lm_error *err)
+{
+    g_autoptr(GString) bytes = NULL;
+    enum lm_code code = lm_store_get(store, location, LM_METADATA_LIMIT, &bytes, info, err);
+    if (code == LM_NOT_FOUND)
+        return lm_fail(err, LM_IO, "the metadata file %s does not exist", location);
+    LM_TRY(code);
+    if (lm_metadata_parse(bytes->str, bytes->len, metadata, err) != LM_OK)
+        return lm_error_wrap(err, "%s", location);
+    return LM_OK;
+}
+
 enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char *location,
                                    const char *found_at, struct lm_table **table,
                                    struct lm_error *err)
 {
     g_autofree char *home = lm_metadata_file_home(location);
     LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, home);
-    g_autoptr(GString) bytes = NULL;
-    struct lm_object_info info;
-    enum lm_code code = lm_store_get(store, location, LM_METADATA_LIMIT, &bytes, &info, err);
-    if (code == LM_NOT_FOUND)
-        return lm_fail(err, LM_IO, "the metadata file %s does not exist", location);
-    LM_TRY(code);
-
     LM_SCOPED struct lm_metadata *metadata = NULL;
-    if (lm_metadata_parse(bytes->str, bytes->len, &metadata, err) != LM_OK)
-        return lm_error_wrap(err, "%s", location);
-    if (found_at && metadata->location && is_same_local_directory(metadata->location, found_at))
-        found_at = NULL;
-    *table = lm_table_new(metadata, store, location, found_at);
+    struct lm_object_info info;
+    LM_TRY(lm_metadata_file_parse(store, location, &metadata, &info, err));
+    *table = found_at ? table_found_at(metadata, store, location, found_at)
+                      : lm_metadata_file_table(metadata, store, location);
     (*table)->version = g_strdup(info.version);
     return LM_OK;
 }
@@ -88,8 +125,7 @@ enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_meta
                                     const char *directory, const char *stem, bool conditional,
                                     char **location, struct lm_error *err)
 {
-    /* Racing writers exclude each other only if they choose the same name, so choose as Java does.
-     */
+    /* Racing writers exclude each other only under one name, so choose it as Java does. */
     const char *codec = lm_properties_get(metadata->properties, "write.metadata.compression-codec");
     bool compressed = codec && g_ascii_strcasecmp(codec, "gzip") == 0;
     g_autoptr(GString) packed = compressed ? gzip(metadata->text) : NULL;

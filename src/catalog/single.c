@@ -74,10 +74,7 @@ enum lm_code lm_static_catalog_open(const struct lm_catalog_options *options, co
     g_autofree char *home = lm_metadata_file_home(file);
     *catalog = lm_lone_table_new(options, home);
     struct single *single = (struct single *)*catalog;
-    /* Outside a metadata/ directory, the file's place says nothing of where the table is. */
-    g_autofree char *directory = lm_location_parent(file);
-    const char *found_at = strcmp(directory, home) != 0 ? home : NULL;
-    LM_TRY(lm_metadata_file_read(*catalog, file, found_at, &single->fixed, err));
+    LM_TRY(lm_metadata_file_read(*catalog, file, NULL, &single->fixed, err));
     g_free(single->fixed->read_only);
     single->fixed->read_only = g_strdup(
         "the source is one metadata file; mount the table's warehouse or catalog to publish");

@@ -38,6 +38,10 @@ enum lm_code lm_warehouse_open(const struct lm_catalog_options *options, const c
                                struct lm_catalog **catalog, struct lm_error *err);
 enum lm_code lm_static_catalog_open(const struct lm_catalog_options *options, const char *file,
                                     struct lm_catalog **catalog, struct lm_error *err);
+enum lm_code lm_sql_catalog_open(const struct lm_catalog_options *options,
+                                 struct lm_catalog **catalog, struct lm_error *err);
+enum lm_code lm_rest_catalog_open(const struct lm_catalog_options *options,
+                                  struct lm_catalog **catalog, struct lm_error *err);
 /* A source that is the directory of one table. */
 struct lm_catalog *lm_lone_table_new(const struct lm_catalog_options *options, const char *root);
 

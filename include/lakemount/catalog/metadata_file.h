@@ -9,12 +9,21 @@ size_t lm_metadata_file_stem(const char *name);
  * location recorded in the file is untrusted. */
 char *lm_metadata_file_home(const char *location);
 
-/* The store for a table whose directory is home: a local table reaches home and the directories
- * that the user allowed, and any other reaches no local file. */
+/* The store for a table whose directory is home. A local table reaches home, a file set's objects
+ * beside it, and the directories that the user allowed. Any other reaches no local file. */
 struct lm_store *lm_catalog_confine(const struct lm_catalog *catalog, const char *home);
+/* The same for a local table whose directory is not to be trusted. */
+struct lm_store *lm_catalog_confine_to_allowed(const struct lm_catalog *catalog);
 
-/* found_at is as for lm_table_new. The table's version is that of the file. A missing file is
- * LM_IO, since it does not mean that there is no such table. */
+/* The table that has metadata in the file at location, which knows if it has moved. */
+struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
+                                        const char *location);
+/* info may be NULL. A missing file is LM_IO, since it does not mean that there is no such table. */
+enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location,
+                                    struct lm_metadata **metadata, struct lm_object_info *info,
+                                    struct lm_error *err);
+/* Both of those, confined. found_at is the directory where a warehouse found the table, or NULL.
+ * The table's version is that of the file. */
 enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char *location,
                                    const char *found_at, struct lm_table **table,
                                    struct lm_error *err);
