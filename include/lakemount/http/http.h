@@ -10,11 +10,20 @@ struct lm_http;
 enum lm_code lm_http_new(GHashTable *properties, int64_t timeout_ms, struct lm_http **http,
                          struct lm_error *err);
 /* Fails every request under way and every later one with LM_CANCELLED (LM_UNKNOWN for a write
- * that was sent), so that blocked threads return. */
+ * that was sent), so that blocked threads return. Those under way have had their
+ * callbacks when it returns. */
 void lm_http_stop(struct lm_http *http);
 void lm_http_free(struct lm_http *http);
 
+int64_t lm_http_timeout_ms(const struct lm_http *http);
+
 struct lm_signer;
+
+/* A body that is read from a file as it is sent. SigV4 leaves it unsigned. */
+struct lm_http_file {
+    int fd;
+    uint64_t offset;
+};
 
 struct lm_http_request {
     const char *method;
@@ -25,6 +34,15 @@ struct lm_http_request {
     size_t response_limit;
     const struct lm_signer *signer; /* SigV4, on each attempt; may be NULL */
     bool idempotent;                /* may be sent again after a lost reply or a 5xx */
+
+    /* The rest may be left zero. */
+    const struct lm_http_file *file; /* in place of body */
+    const char *proxy;               /* in place of the usual one; "" for none */
+    const char *ca_bundle;           /* in place of the usual one */
+    const char *remedy;              /* what to check if the server can't be reached */
+    int64_t timeout_ms;              /* if shorter than the usual one */
+    bool slow;                       /* a long silence is no reason to send it again */
+    bool track_delivery;             /* though idempotent, notice each time it may have arrived */
 };
 
 struct lm_http_response {

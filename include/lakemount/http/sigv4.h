@@ -1,6 +1,7 @@
 /* AWS Signature Version 4. */
 #pragma once
 
+#include <glib.h>
 #include <stdint.h>
 
 #include "lakemount/base/shared.h"
@@ -12,6 +13,7 @@ struct lm_aws_keys {
     char *secret_key;
     char *session_token; /* may be NULL */
     int64_t expires_ms;  /* 0 for never */
+    char *origin;        /* where they came from, for messages */
 };
 
 struct lm_signer {
@@ -19,3 +21,13 @@ struct lm_signer {
     const char *region;
     const char *service; /* "s3", "glue", "s3tables", "execute-api" */
 };
+
+struct lm_aws_keys *lm_aws_keys_new(const char *access_key, const char *secret_key,
+                                    const char *session_token, int64_t expires_ms,
+                                    const char *origin);
+
+struct lm_http_request;
+
+/* Gives the "Name: value" lines to add to request, in an array that owns them. Every header of the
+ * request is signed. */
+GPtrArray *lm_sigv4_sign(const struct lm_http_request *request, int64_t time_ms);

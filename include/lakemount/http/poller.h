@@ -1,0 +1,22 @@
+/* A curl multi handle driven by epoll, so that a wake-up costs only the sockets that are ready.
+ * Private to http/. One thread uses it; any may call lm_poller_wake. */
+#pragma once
+
+#include <curl/curl.h>
+#include <stdint.h>
+
+#include "lakemount/base/error.h"
+
+struct lm_poller {
+    CURLM *multi;
+    int epoll_fd;
+    int wake_fd;
+    int64_t curl_due_ms;
+};
+
+/* lm_poller_close is due even after a failure. */
+enum lm_code lm_poller_open(struct lm_poller *poller, long connections, struct lm_error *err);
+void lm_poller_close(struct lm_poller *poller);
+void lm_poller_wake(struct lm_poller *poller);
+/* Waits for a socket, a wake-up or until_ms (INT64_MAX for ever), and lets curl act. */
+void lm_poller_run(struct lm_poller *poller, int64_t until_ms);
