@@ -15,3 +15,19 @@ enum lm_code lm_credentials_keys(struct lm_credentials *credentials, struct lm_a
 /* Reports that a server called these keys expired, so that the next call fetches others. */
 void lm_credentials_expire(struct lm_credentials *credentials, const struct lm_aws_keys *keys);
 const char *lm_credentials_region(const struct lm_credentials *credentials);
+
+/* lm_credentials_keys for the HTTP thread: LM_BUSY while keys are being fetched. */
+enum lm_code lm_credentials_poll(struct lm_credentials *credentials, struct lm_aws_keys **keys,
+                                 struct lm_error *err);
+
+/* Fetches keys, on a thread that may block; one call at a time. */
+struct lm_key_source {
+    enum lm_code (*fetch)(void *context, struct lm_aws_keys **keys, struct lm_error *err);
+    void *context;
+    void (*release)(void *context);
+};
+
+/* Takes source's context. first, which may be NULL, is used until it nears its expiry. Without a
+ * fetch function the credentials are anonymous. */
+struct lm_credentials *lm_credentials_from(struct lm_http *http, struct lm_key_source source,
+                                           const struct lm_aws_keys *first, const char *region);
