@@ -125,19 +125,28 @@ static int compare_names(const void *a, const void *b)
     return strcmp((*(struct lm_dataset *const *)a)->name, (*(struct lm_dataset *const *)b)->name);
 }
 
-enum lm_code lm_lake_list(struct lm_lake *lake, GPtrArray **datasets, struct lm_error *err)
+GPtrArray *lm_lake_known(struct lm_lake *lake)
 {
     LM_LOCKED(&lake->lock);
-    LM_TRY(refresh_listing(lake, err));
-    *datasets = g_ptr_array_new();
+    GPtrArray *datasets = g_ptr_array_new();
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, lake->datasets);
     for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct lm_dataset *dataset = value;
         if (dataset->present || dataset->declared)
-            g_ptr_array_add(*datasets, dataset);
+            g_ptr_array_add(datasets, dataset);
     }
-    g_ptr_array_sort(*datasets, compare_names);
+    g_ptr_array_sort(datasets, compare_names);
+    return datasets;
+}
+
+enum lm_code lm_lake_list(struct lm_lake *lake, GPtrArray **datasets, struct lm_error *err)
+{
+    {
+        LM_LOCKED(&lake->lock);
+        LM_TRY(refresh_listing(lake, err));
+    }
+    *datasets = lm_lake_known(lake);
     return LM_OK;
 }
 

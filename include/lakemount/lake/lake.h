@@ -32,6 +32,8 @@ const struct lm_lake_options *lm_lake_options(const struct lm_lake *lake);
 
 /* Every dataset, by name, in an array that borrows them. Loads no table. */
 enum lm_code lm_lake_list(struct lm_lake *lake, GPtrArray **datasets, struct lm_error *err);
+/* The same, as last seen: makes no request. */
+GPtrArray *lm_lake_known(struct lm_lake *lake);
 /* Loads no table. */
 enum lm_code lm_lake_find(struct lm_lake *lake, const char *name, struct lm_dataset **dataset,
                           struct lm_error *err);

@@ -23,3 +23,26 @@ void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrAr
 /* Moves the view of caller's run after its own commit. */
 void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct lm_dataset *dataset,
                   const char *ref, int64_t snapshot_id);
+
+/* The first answer that a run got for one ref. */
+struct lm_pin {
+    struct lm_dataset *dataset;
+    char *ref;
+    char *table_uuid; /* may be NULL */
+    int64_t snapshot_id;
+};
+
+struct lm_run_report {
+    GArray *pins;        /* of lm_pin, in the order of reading */
+    GPtrArray *refusals; /* why reads were refused */
+};
+
+/* Makes a run of the descendants of caller's process, until lm_pins_end or that process's death.
+ * replay, unless NULL, holds the only lm_pins that the run may read; a ref's first one counts. */
+enum lm_code lm_pins_begin(struct lm_pins *pins, const struct lm_caller *caller,
+                           const GArray *replay, struct lm_error *err);
+/* LM_NOT_FOUND if caller's process began none. */
+enum lm_code lm_pins_end(struct lm_pins *pins, const struct lm_caller *caller,
+                         struct lm_run_report **report, struct lm_error *err);
+void lm_run_report_free(struct lm_run_report *report);
+unsigned lm_pins_run_count(struct lm_pins *pins);
