@@ -1,0 +1,265 @@
+#include "lakemount/query/history.h"
+
+#include "lakemount/base/clock.h"
+#include "lakemount/base/text.h"
+#include "lakemount/lake/contract_history.h"
+#include "lakemount/lake/fileset.h"
+#include "lakemount/lake/provenance.h"
+
+struct lm_history {
+    const struct lm_table *table;
+    GHashTable *hidden_changes; /* by schema: the latest one up to it */
+    GHashTable *once_current;   /* a set of snapshots */
+    GHashTable *refs;           /* by snapshot: a JSON array of names */
+    bool has_contract;
+};
+
+void lm_json_set_count(cJSON *object, const char *key, int64_t count)
+{
+    lm_json_set(object, key, count < 0 ? cJSON_CreateNull() : lm_json_new_int(count));
+}
+
+void lm_json_set_id(cJSON *object, const char *key, int64_t snapshot_id)
+{
+    if (snapshot_id == LM_NO_SNAPSHOT)
+        lm_json_set_string(object, key, NULL);
+    else
+        lm_json_set_int_text(object, key, snapshot_id);
+}
+
+static const char *scalar_text(const cJSON *node)
+{
+    if (cJSON_IsBool(node))
+        return cJSON_IsTrue(node) ? "true" : "false";
+    return node && node->valuestring ? node->valuestring : "";
+}
+
+char *lm_json_text(const cJSON *node, const char *separator)
+{
+    if (!cJSON_IsArray(node))
+        return g_strdup(scalar_text(node));
+    GString *text = g_string_new(NULL);
+    for (const cJSON *item = node->child; item; item = item->next)
+        g_string_append_printf(text, "%s%s", item == node->child ? "" : separator,
+                               scalar_text(item));
+    return g_string_free(text, FALSE);
+}
+
+static int compare_schemas(const void *a, const void *b)
+{
+    const struct lm_schema *left = *(const struct lm_schema *const *)a;
+    const struct lm_schema *right = *(const struct lm_schema *const *)b;
+    return (left->id > right->id) - (left->id < right->id);
+}
+
+/* Files outlive the schema that they were written under, so a change flags all later schemas. */
+static void find_hidden_changes(struct lm_history *history)
+{
+    const GPtrArray *recorded = history->table->metadata->schemas;
+    g_autoptr(GPtrArray) schemas = g_ptr_array_new();
+    g_ptr_array_extend(schemas, (GPtrArray *)recorded, NULL, NULL);
+    g_ptr_array_sort(schemas, compare_schemas);
+    const char *earlier = NULL;
+    for (guint i = 1; i < schemas->len; i++) {
+        char *change = lm_schema_hidden_change(schemas->pdata[i - 1], schemas->pdata[i]);
+        if (!change)
+            change = g_strdup(earlier);
+        g_hash_table_insert(history->hidden_changes, schemas->pdata[i], change);
+        earlier = change;
+    }
+}
+
+static void find_once_current(struct lm_history *history)
+{
+    const struct lm_metadata *metadata = history->table->metadata;
+    const struct lm_snapshot *ancestor =
+        lm_metadata_snapshot(metadata, metadata->current_snapshot_id);
+    while (ancestor && g_hash_table_add(history->once_current, (void *)ancestor))
+        ancestor = lm_metadata_snapshot(metadata, ancestor->parent_id);
+    for (size_t i = 0; i < metadata->log_count; i++)
+        g_hash_table_add(history->once_current,
+                         (void *)lm_metadata_snapshot(metadata, metadata->log[i].snapshot_id));
+}
+
+static void find_refs(struct lm_history *history)
+{
+    const struct lm_metadata *metadata = history->table->metadata;
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        const void *snapshot = lm_metadata_snapshot(metadata, metadata->refs[i].snapshot_id);
+        cJSON *names = g_hash_table_lookup(history->refs, snapshot);
+        if (!names) {
+            names = cJSON_CreateArray();
+            g_hash_table_insert(history->refs, (void *)snapshot, names);
+        }
+        cJSON_AddItemToArray(names, cJSON_CreateString(metadata->refs[i].name));
+    }
+}
+
+struct lm_history *lm_history_new(const struct lm_table *table)
+{
+    struct lm_history *history = g_new(struct lm_history, 1);
+    *history = (struct lm_history){
+        .table = table,
+        .hidden_changes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .once_current = g_hash_table_new(NULL, NULL),
+        .refs = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cJSON_Delete),
+        .has_contract = lm_contract_in_force(table, table->metadata->current_snapshot_id, NULL),
+    };
+    find_hidden_changes(history);
+    find_once_current(history);
+    find_refs(history);
+    return history;
+}
+
+void lm_history_free(struct lm_history *history)
+{
+    g_hash_table_unref(history->hidden_changes);
+    g_hash_table_unref(history->once_current);
+    g_hash_table_unref(history->refs);
+    g_free(history);
+}
+
+const struct lm_schema *lm_snapshot_schema(const struct lm_table *table,
+                                           const struct lm_snapshot *snapshot)
+{
+    const struct lm_schema *schema = lm_metadata_schema(table->metadata, snapshot->schema_id);
+    return schema ? schema : table->metadata->schema;
+}
+
+cJSON *lm_snapshot_inputs(const struct lm_snapshot *snapshot)
+{
+    cJSON *inputs = cJSON_CreateArray();
+    const char *text = lm_snapshot_summary(snapshot, LM_SUMMARY_INPUTS);
+    g_autoptr(cJSON) recorded = NULL;
+    struct lm_error err;
+    if (!text)
+        return inputs;
+    if (lm_json_parse(text, strlen(text), &recorded, &err) != LM_OK || !cJSON_IsArray(recorded)) {
+        cJSON_AddItemToArray(inputs, cJSON_CreateString(text));
+        return inputs;
+    }
+    for (const cJSON *input = recorded->child; input; input = input->next) {
+        if (cJSON_IsString(input))
+            cJSON_AddItemToArray(inputs, cJSON_CreateString(input->valuestring));
+    }
+    return inputs;
+}
+
+const char *lm_input_snapshot(const char *input)
+{
+    const char *at = strrchr(input, '@');
+    int64_t id = 0;
+    return at && at > input && !strchr(input, '/') && lm_parse_int64(at + 1, &id) ? at + 1 : NULL;
+}
+
+static int64_t summary_count(const struct lm_snapshot *snapshot, const char *key)
+{
+    int64_t count = 0;
+    return lm_parse_int64(lm_snapshot_summary(snapshot, key), &count) ? count : -1;
+}
+
+static void add_note(cJSON *notes, const char *topic, const char *detail)
+{
+    g_autofree char *note = g_strdup_printf("%s: %s", topic, detail);
+    cJSON_AddItemToArray(notes, cJSON_CreateString(note));
+}
+
+static const char *hidden_change(const struct lm_history *history,
+                                 const struct lm_snapshot *snapshot)
+{
+    const struct lm_metadata *metadata = history->table->metadata;
+    const struct lm_schema *written = lm_snapshot_schema(history->table, snapshot);
+    /* Engines read the current snapshot with the current schema, which may be later. */
+    const struct lm_schema *read =
+        snapshot->id == metadata->current_snapshot_id ? metadata->schema : written;
+    bool all_new = lm_text_equal(lm_snapshot_summary(snapshot, LM_SUMMARY_MODE), "replace");
+    const char *change = g_hash_table_lookup(history->hidden_changes, read);
+    if (all_new && lm_text_equal(change, g_hash_table_lookup(history->hidden_changes, written)))
+        return NULL;
+    return change;
+}
+
+static cJSON *notes_on(const struct lm_history *history, const struct lm_snapshot *snapshot)
+{
+    const struct lm_table *table = history->table;
+    cJSON *notes = cJSON_CreateArray();
+    if (table->caveat && snapshot->id == table->metadata->current_snapshot_id)
+        add_note(notes, "guessed", table->caveat);
+    const char *change = hidden_change(history, snapshot);
+    if (change)
+        add_note(notes, "schema", change);
+    if (summary_count(snapshot, "total-delete-files") > 0)
+        add_note(notes, "deletes", "has row-level deletes");
+    if (history->has_contract && lm_contract_version_of(snapshot) == 0)
+        add_note(notes, "unchecked", "not checked against a contract");
+    return notes;
+}
+
+static const char *status_of(const struct lm_history *history, const struct lm_snapshot *snapshot)
+{
+    if (snapshot->id == history->table->metadata->current_snapshot_id)
+        return "published";
+    return g_hash_table_contains(history->once_current, snapshot) ? "superseded" : "unpublished";
+}
+
+static void set_totals(cJSON *row, const struct lm_table *table, const struct lm_snapshot *snapshot)
+{
+    bool fileset = lm_table_is_fileset(table);
+    lm_json_set_count(row, "files",
+                      summary_count(snapshot, fileset ? LM_SUMMARY_FILES : "total-data-files"));
+    lm_json_set_count(row, "rows", fileset ? -1 : summary_count(snapshot, "total-records"));
+    lm_json_set_count(row, "bytes",
+                      summary_count(snapshot, fileset ? LM_SUMMARY_BYTES : "total-files-size"));
+}
+
+cJSON *lm_history_describe(const struct lm_history *history, const struct lm_snapshot *snapshot)
+{
+    cJSON *row = cJSON_CreateObject();
+    lm_json_set_id(row, "id", snapshot->id);
+    lm_json_set_id(row, "parent", snapshot->parent_id);
+    lm_json_set_string(row, "time", lm_time_format(snapshot->timestamp_ms).text);
+    lm_json_set_string(row, "status", status_of(history, snapshot));
+    lm_json_set_string(row, "operation", lm_snapshot_summary(snapshot, "operation"));
+    lm_json_set_string(row, "mode", lm_snapshot_summary(snapshot, LM_SUMMARY_MODE));
+    set_totals(row, history->table, snapshot);
+    const cJSON *refs = g_hash_table_lookup(history->refs, snapshot);
+    lm_json_set(row, "refs", refs ? cJSON_Duplicate(refs, true) : cJSON_CreateArray());
+    const char *author = lm_snapshot_summary(snapshot, LM_SUMMARY_USER);
+    lm_json_set_string(row, "author",
+                       author ? author : lm_snapshot_summary(snapshot, "trino_user"));
+    lm_json_set_string(row, "host", lm_snapshot_summary(snapshot, LM_SUMMARY_HOST));
+    lm_json_set_string(row, "message", lm_snapshot_summary(snapshot, LM_SUMMARY_MESSAGE));
+    lm_json_set_string(row, "code", lm_snapshot_summary(snapshot, LM_SUMMARY_CODE));
+    lm_json_set(row, "inputs", lm_snapshot_inputs(snapshot));
+    int contract = lm_contract_version_of(snapshot);
+    lm_json_set_count(row, "contract", contract > 0 ? contract : -1);
+    lm_json_set(row, "notes", notes_on(history, snapshot));
+    return row;
+}
+
+cJSON *lm_snapshot_describe(const struct lm_table *table, const struct lm_snapshot *snapshot)
+{
+    struct lm_history *history = lm_history_new(table);
+    cJSON *row = lm_history_describe(history, snapshot);
+    lm_history_free(history);
+    return row;
+}
+
+/* Sequence numbers are in commit order whatever the writers' clocks said; in v1 they are all 0. */
+static int compare_snapshots(const void *a, const void *b)
+{
+    const struct lm_snapshot *left = *(const struct lm_snapshot *const *)a;
+    const struct lm_snapshot *right = *(const struct lm_snapshot *const *)b;
+    if (left->sequence_number != right->sequence_number)
+        return left->sequence_number < right->sequence_number ? -1 : 1;
+    return (left->timestamp_ms > right->timestamp_ms) - (left->timestamp_ms < right->timestamp_ms);
+}
+
+GPtrArray *lm_snapshots_by_time(const struct lm_table *table)
+{
+    GPtrArray *snapshots = g_ptr_array_new();
+    for (size_t i = 0; i < table->metadata->snapshot_count; i++)
+        g_ptr_array_add(snapshots, &table->metadata->snapshots[i]);
+    g_ptr_array_sort(snapshots, compare_snapshots);
+    return snapshots;
+}

@@ -1,0 +1,69 @@
+#include "lakemount/query/request.h"
+
+#include <string.h>
+
+#include "lakemount/base/text.h"
+
+void lm_version_clear(struct lm_version *version)
+{
+    lm_unref(g_steal_pointer(&version->table));
+}
+
+enum lm_code lm_request_dataset(const struct lm_request *request, const cJSON *naming,
+                                struct lm_dataset **dataset, struct lm_error *err)
+{
+    const char *name = lm_json_string(naming, "dataset");
+    if (!name)
+        return lm_fail(err, LM_INVALID, "the request names no dataset");
+    /* The kernel never asks for such a name, so no catalog expects one. */
+    if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > NAME_MAX)
+        return lm_fail(err, LM_NOT_FOUND, "there is no dataset \"%s\"", name);
+    return lm_lake_find(request->context->lake, name, dataset, err);
+}
+
+static enum lm_code find_snapshot(struct lm_version *version, enum lm_freshness freshness,
+                                  int64_t id, struct lm_error *err)
+{
+    lm_version_clear(version);
+    LM_TRY(lm_dataset_table(version->dataset, freshness, &version->table, err));
+    version->snapshot = version->table ? lm_metadata_snapshot(version->table->metadata, id) : NULL;
+    return LM_OK;
+}
+
+enum lm_code lm_request_version(const struct lm_request *request, const cJSON *naming,
+                                struct lm_version *version, struct lm_error *err)
+{
+    LM_TRY(lm_request_dataset(request, naming, &version->dataset, err));
+    if (!lm_json_get(naming, "snapshot"))
+        return lm_dataset_table(version->dataset, LM_RECENT, &version->table, err);
+    const char *text = lm_json_string(naming, "snapshot");
+    int64_t id = 0;
+    if (!lm_parse_int64(text, &id))
+        return lm_fail(err, LM_INVALID, "a snapshot id is a string of digits");
+    LM_TRY(find_snapshot(version, LM_RECENT, id, err));
+    if (!version->snapshot)
+        LM_TRY(find_snapshot(version, LM_FRESH, id, err));
+    if (!version->snapshot)
+        return lm_fail(err, LM_NOT_FOUND, "%s has no snapshot %s; it may have expired",
+                       lm_dataset_name(version->dataset), text);
+    return LM_OK;
+}
+
+size_t lm_request_offset(const struct lm_request *request, size_t count)
+{
+    int64_t offset = lm_json_int(request->arguments, "offset", 0);
+    return offset < 0 ? 0 : MIN((uint64_t)offset, count);
+}
+
+void lm_request_set_next(struct lm_request *request, size_t end, size_t count)
+{
+    if (end < count)
+        lm_json_set_int(request->answer, "next", (int64_t)end);
+}
+
+bool lm_path_is_within(const char *path, const char *within)
+{
+    size_t length = within ? strlen(within) : 0;
+    return length == 0 ||
+           (strncmp(path, within, length) == 0 && (path[length] == '\0' || path[length] == '/'));
+}

@@ -1,0 +1,142 @@
+/* Requests that describe snapshots: log, lineage and files. */
+#include "lakemount/base/text.h"
+#include "lakemount/lake/fileset.h"
+#include "lakemount/lake/provenance.h"
+#include "lakemount/lake/tree.h"
+#include "lakemount/query/history.h"
+#include "lakemount/query/request.h"
+
+/* Pages must come from one state of the table, which the handle therefore keeps. */
+struct kept_log {
+    struct lm_shared shared;
+    struct lm_dataset *dataset;
+    struct lm_table *table;
+};
+
+static void kept_log_destroy(void *object)
+{
+    struct kept_log *log = object;
+    lm_unref(log->table);
+    g_free(log);
+}
+
+static enum lm_code table_for_log(struct lm_request *request, struct lm_dataset *dataset,
+                                  const struct lm_table **table, struct lm_error *err)
+{
+    struct kept_log *log = *request->kept;
+    if (lm_request_offset(request, SIZE_MAX) == 0 || !log ||
+        log->shared.destroy != kept_log_destroy || log->dataset != dataset) {
+        lm_unref(*request->kept);
+        *request->kept = log = g_new0(struct kept_log, 1);
+        lm_shared_init(&log->shared, kept_log_destroy);
+        LM_TRY(lm_dataset_table(dataset, LM_FRESH, &log->table, err));
+        log->dataset = dataset;
+    }
+    *table = log->table;
+    return LM_OK;
+}
+
+enum lm_code lm_answer_log(struct lm_request *request, struct lm_error *err)
+{
+    struct lm_dataset *dataset = NULL;
+    const struct lm_table *table = NULL;
+    LM_TRY(lm_request_dataset(request, request->arguments, &dataset, err));
+    LM_TRY(table_for_log(request, dataset, &table, err));
+    lm_json_set_string(request->answer, "dataset", lm_dataset_name(dataset));
+    lm_json_set_id(request->answer, "current",
+                   table ? table->metadata->current_snapshot_id : LM_NO_SNAPSHOT);
+    lm_json_set_string(request->answer, "caveat", table ? table->caveat : NULL);
+    cJSON *rows = lm_json_set(request->answer, "snapshots", cJSON_CreateArray());
+    if (!table)
+        return LM_OK;
+
+    struct lm_history *history = lm_history_new(table);
+    g_autoptr(GPtrArray) snapshots = lm_snapshots_by_time(table);
+    size_t start = lm_request_offset(request, snapshots->len);
+    size_t end = MIN(start + LM_QUERY_PAGE, snapshots->len);
+    for (size_t i = start; i < end; i++)
+        cJSON_AddItemToArray(
+            rows, lm_history_describe(history, snapshots->pdata[snapshots->len - 1 - i]));
+    lm_request_set_next(request, end, snapshots->len);
+    lm_history_free(history);
+    return LM_OK;
+}
+
+static bool keeps_parent_files(const struct lm_snapshot *snapshot)
+{
+    return snapshot->parent_id != LM_NO_SNAPSHOT &&
+           !lm_text_equal(lm_snapshot_summary(snapshot, LM_SUMMARY_MODE), "replace");
+}
+
+/* A version that adds to its parent rests on the parent's inputs too. */
+static void add_earlier_inputs(const struct lm_version *version, cJSON *answer)
+{
+    const struct lm_metadata *metadata = version->table->metadata;
+    cJSON *earlier = lm_json_set(answer, "earlier", cJSON_CreateArray());
+    const struct lm_snapshot *snapshot = version->snapshot;
+    for (size_t i = 0; i < metadata->snapshot_count && keeps_parent_files(snapshot); i++) {
+        const struct lm_snapshot *parent = lm_metadata_snapshot(metadata, snapshot->parent_id);
+        if (!parent) {
+            lm_json_set_id(answer, "expired_parent", snapshot->parent_id);
+            return;
+        }
+        snapshot = parent;
+        if (lm_snapshot_summary(snapshot, LM_SUMMARY_INPUTS)) {
+            cJSON *row = lm_json_append_object(earlier);
+            lm_json_set_id(row, "id", snapshot->id);
+            lm_json_set(row, "inputs", lm_snapshot_inputs(snapshot));
+        }
+    }
+}
+
+enum lm_code lm_answer_lineage(struct lm_request *request, struct lm_error *err)
+{
+    LM_SCOPED_VERSION struct lm_version version = {0};
+    LM_TRY(lm_request_version(request, request->arguments, &version, err));
+    if (!version.snapshot)
+        return lm_fail(err, LM_NOT_FOUND, "%s has no snapshot yet",
+                       lm_dataset_name(version.dataset));
+    lm_json_set(request->answer, "snapshot", lm_snapshot_describe(version.table, version.snapshot));
+    add_earlier_inputs(&version, request->answer);
+    return LM_OK;
+}
+
+static void describe_file(const struct lm_tree *tree, const struct lm_file *file, cJSON *row)
+{
+    const struct lm_entry *entry = file->entry;
+    g_autofree char *path = lm_tree_path(tree, file);
+    g_autofree char *location = lm_tree_location(tree, file);
+    lm_json_set_string(row, "path", path);
+    lm_json_set_int(row, "size", lm_tree_size(tree, file));
+    lm_json_set_count(row, "rows", entry->records);
+    lm_json_set_string(row, "content", entry->content == LM_DATA ? "data" : "deletes");
+    lm_json_set_string(row, "location", location);
+    cJSON_AddBoolToObject(row, "has_deletes", lm_tree_deletes(tree, file) != 0);
+    if (tree->is_fileset) {
+        lm_json_set_string(row, "sha256", ((const struct lm_fileset_row *)entry)->sha256);
+    } else {
+        lm_json_set_string(row, "format", lm_file_format_name(entry->format));
+        lm_json_set_string(row, "partition", entry->partition->path);
+    }
+}
+
+enum lm_code lm_answer_files(struct lm_request *request, struct lm_error *err)
+{
+    LM_SCOPED_VERSION struct lm_version version = {0};
+    LM_TRY(lm_request_version(request, request->arguments, &version, err));
+    cJSON *rows = lm_json_set(request->answer, "files", cJSON_CreateArray());
+    if (!version.snapshot)
+        return LM_OK;
+    struct lm_tree *tree = NULL;
+    LM_TRY(lm_tree_get(request->context->lake, version.table, version.snapshot, &tree, err));
+    /* Held so that the next page finds it unevicted. */
+    lm_unref(*request->kept);
+    *request->kept = tree;
+
+    size_t start = lm_request_offset(request, tree->file_count);
+    size_t end = MIN(start + LM_QUERY_PAGE, tree->file_count);
+    for (size_t i = start; i < end; i++)
+        describe_file(tree, &tree->files[i], lm_json_append_object(rows));
+    lm_request_set_next(request, end, tree->file_count);
+    return LM_OK;
+}
