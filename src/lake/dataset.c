@@ -96,7 +96,7 @@ static void accept_state(struct lm_dataset *dataset, struct lm_table *table, int
 static void end_load(struct lm_dataset *dataset, enum lm_code code, struct lm_table *table,
                      struct lm_error *err)
 {
-    if (dataset->adopted_during_load) {
+    if (dataset->adopted_during_load && !(table && is_as_new(table, dataset->table))) {
         /* The load may have read the state from before our commit. */
         dataset->doubted = true;
     } else if (code == LM_OK || code == LM_NOT_FOUND) {

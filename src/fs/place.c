@@ -1,0 +1,39 @@
+#include <errno.h>
+
+#include "lakemount/fs/kinds.h"
+
+bool lm_place_same(const struct lm_node *a, const struct lm_node *b)
+{
+    const struct lm_place *first = (const struct lm_place *)a;
+    const struct lm_place *second = (const struct lm_place *)b;
+    return first->dataset == second->dataset && first->variant == second->variant;
+}
+
+struct lm_node *lm_place_new(struct lm_fs *fs, const struct lm_node_ops *ops,
+                             const struct lm_node *parent, const char *name,
+                             struct lm_dataset *dataset, int variant)
+{
+    struct lm_place model = {
+        {.ops = ops, .hash = lm_node_hash(parent ? parent->hash : 0, name)}, dataset, variant};
+    return lm_node_intern(fs, &model);
+}
+
+int lm_place_directory_getattr(struct lm_request *request, struct lm_node *node,
+                               struct stat *status)
+{
+    struct lm_dataset *dataset = ((struct lm_place *)node)->dataset;
+    struct lm_error failure;
+    LM_SCOPED struct lm_table *table = dataset ? lm_dataset_peek(dataset, &failure) : NULL;
+    if (table)
+        lm_status_set_time(status, table->metadata->last_updated_ms);
+    status->st_mode = lm_read_only_mode(request->fs, S_IFDIR);
+    return 0;
+}
+
+int lm_ignore_truncation(G_GNUC_UNUSED struct lm_request *request,
+                         G_GNUC_UNUSED struct lm_node *node,
+                         G_GNUC_UNUSED const struct stat *wanted, int fields,
+                         G_GNUC_UNUSED struct lm_handle *handle)
+{
+    return fields & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID) ? EPERM : 0;
+}
