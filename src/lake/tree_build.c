@@ -166,14 +166,25 @@ static enum lm_code build(void *context, void **value, struct lm_error *err)
     return LM_OK;
 }
 
+static char *tree_key(const struct lm_table *table, const struct lm_snapshot *snapshot)
+{
+    return g_strdup_printf("tree %" PRIx64 " %" PRId64 " %s", lm_table_identity(table),
+                           snapshot->id, snapshot->manifest_list ? snapshot->manifest_list : "");
+}
+
+struct lm_tree *lm_tree_peek(struct lm_lake *lake, const struct lm_table *table,
+                             const struct lm_snapshot *snapshot)
+{
+    g_autofree char *key = tree_key(table, snapshot);
+    return lm_memo_peek(lm_lake_options(lake)->loader.memo, key);
+}
+
 enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
                          const struct lm_snapshot *snapshot, struct lm_tree **tree,
                          struct lm_error *err)
 {
     struct order order = {lm_lake_options(lake), table, snapshot};
-    g_autofree char *key =
-        g_strdup_printf("tree %" PRIx64 " %" PRId64 " %s", lm_table_identity(table), snapshot->id,
-                        snapshot->manifest_list ? snapshot->manifest_list : "");
+    g_autofree char *key = tree_key(table, snapshot);
     void *value = NULL;
     if (lm_memo_get(order.options->loader.memo, key, build, &order, &value, err) != LM_OK) {
         /* The snapshot exists, so a manifest that does not is damage. */

@@ -3,6 +3,10 @@
 
 #include "lakemount/iceberg/scan.h"
 
+enum {
+    LM_FILESET_LIST_ROWS = 100 * 1000 /* the most that we put in one data file */
+};
+
 struct lm_fileset_row {
     /* directory and name hold the object's recorded location. records is -1, and the partition is
      * empty. First, so that a row can stand wherever an entry does. */
@@ -16,6 +20,8 @@ struct lm_fileset_list {
     struct lm_shared shared;
     struct lm_fileset_row *rows;
     size_t count;
+    char *recorded_path; /* of the data file */
+    GStringChunk *text;
 };
 
 bool lm_table_is_fileset(const struct lm_table *table);
@@ -25,3 +31,21 @@ bool lm_table_is_fileset(const struct lm_table *table);
  */
 enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_table *table,
                              GPtrArray *manifests, GPtrArray **lists, struct lm_error *err);
+
+/* What a row records. */
+struct lm_fileset_item {
+    const char *path;
+    int64_t size;
+    const char *sha256;
+    const char *location;
+};
+
+struct lm_schema *lm_fileset_schema(void);
+/* Where the objects go, spelled as the table's location is. g_free it. */
+char *lm_fileset_directory(const struct lm_table *table);
+/* Appends a data file that lists items, with the field ids of schema, the table's. */
+enum lm_code lm_fileset_encode(const struct lm_schema *schema, const struct lm_fileset_item *items,
+                               size_t count, GString *out, struct lm_error *err);
+/* Gives a reference to the rows of a data file. */
+enum lm_code lm_fileset_decode(const struct lm_schema *schema, const char *bytes, size_t length,
+                               struct lm_fileset_list **list, struct lm_error *err);

@@ -11,6 +11,8 @@
 #define LM_SUMMARY_CODE "lakemount.code"
 #define LM_SUMMARY_INPUTS "lakemount.inputs"     /* a JSON array of "DATASET@ID" and URIs */
 #define LM_SUMMARY_CONTRACT "lakemount.contract" /* see contract_history.h */
+/* The directory of the objects that it added, "lm1-<mtime>-<upload>/": see lm_published_key. */
+#define LM_SUMMARY_UPLOAD "lakemount.upload"
 /* A file set's totals; Iceberg's own describe the list. */
 #define LM_SUMMARY_FILES "lakemount.total-files"
 #define LM_SUMMARY_BYTES "lakemount.total-bytes"

@@ -42,6 +42,9 @@ struct lm_tree {
 enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
                          const struct lm_snapshot *snapshot, struct lm_tree **tree,
                          struct lm_error *err);
+/* A reference if the tree is already built, else NULL. Never blocks. */
+struct lm_tree *lm_tree_peek(struct lm_lake *lake, const struct lm_table *table,
+                             const struct lm_snapshot *snapshot);
 
 /* The child of directory with that name, or NULL. */
 const struct lm_file *lm_tree_find_file(const struct lm_tree *tree,

@@ -1,0 +1,71 @@
+#include <inttypes.h>
+
+#include "lakemount/publish/journal.h"
+
+static enum lm_code already_published(const struct lm_attempt *attempt, struct lm_error *err)
+{
+    return lm_fail(err, LM_NOT_FOUND,
+                   "the stage was published as snapshot %" PRId64 "; use rollback to undo that",
+                   attempt->snapshot_id);
+}
+
+static enum lm_code find_attempt(const struct lm_request *request, const struct lm_attempt *attempt,
+                                 enum lm_finding *finding, struct lm_error *err)
+{
+    LM_SCOPED struct lm_table *table = NULL;
+    LM_TRY(lm_request_load(request, &table, err));
+    return lm_attempt_find(&lm_request_lake(request)->loader, table, attempt, finding, err);
+}
+
+/* unused says whether the stage's objects may be deleted. */
+static enum lm_code settle(const struct lm_request *request, struct lm_stage *stage,
+                           struct lm_attempt *attempt, bool *unused, struct lm_error *err)
+{
+    LM_TRY(lm_journal_read(stage, attempt, err));
+    if (lm_stage_state(stage) == LM_STAGE_PUBLISHED)
+        return already_published(attempt, err);
+    enum lm_finding finding = LM_FOUND_NOTHING;
+    if (find_attempt(request, attempt, &finding, err) != LM_OK)
+        return lm_fail_in_doubt(err);
+    if (finding == LM_FOUND_LANDED) {
+        lm_publisher_note_registered(request->publisher, request->dataset);
+        lm_journal_close(stage);
+        return already_published(attempt, err);
+    }
+    *unused = finding == LM_FOUND_BEATEN;
+    if (!*unused)
+        lm_outcome_note(request->outcome,
+                        "its uploads are kept, since the commit of snapshot %" PRId64 " %s",
+                        attempt->snapshot_id,
+                        finding == LM_FOUND_EXPIRED ? "may have landed and expired"
+                                                    : "was never answered and could still land");
+    return LM_OK;
+}
+
+static enum lm_code abort_stage(const struct lm_request *request, struct lm_stage *stage,
+                                struct lm_error *err)
+{
+    bool unused = true;
+    if (lm_stage_state(stage) != LM_STAGE_OPEN) {
+        struct lm_attempt attempt = {0};
+        enum lm_code code = settle(request, stage, &attempt, &unused, err);
+        lm_attempt_clear(&attempt);
+        LM_TRY(code);
+    }
+    if (unused && lm_uploads_exist(stage) && lm_uploads_abandon(stage, request->dataset, err)) {
+        if (err->code == LM_CANCELLED)
+            return err->code;
+        lm_outcome_note(request->outcome, "some unused uploads remain: %s", err->text);
+    }
+    return lm_stage_discard(stage, err);
+}
+
+enum lm_code lm_run_abort(const struct lm_request *request, struct lm_error *err)
+{
+    struct lm_stage *stage = NULL;
+    LM_TRY(lm_stage_claim(request->publisher, request->dataset, request->command->subject,
+                          request->caller, &stage, err));
+    enum lm_code code = abort_stage(request, stage, err);
+    lm_stage_release(stage);
+    return code;
+}

@@ -1,0 +1,110 @@
+/* What a publish says of itself: to the writer, and in the snapshot. */
+#include <pwd.h>
+#include <sys/utsname.h>
+
+#include "lakemount/base/text.h"
+#include "lakemount/lake/provenance.h"
+#include "lakemount/publish/job.h"
+
+enum {
+    SKIPPED_NAMES_SHOWN = 5
+};
+
+static void describe_skipped(const GPtrArray *skipped, GString *outcome)
+{
+    if (skipped->len == 0)
+        return;
+    lm_outcome_add_int(outcome, "skipped", skipped->len);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (guint i = 0; i < MIN(skipped->len, SKIPPED_NAMES_SHOWN); i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "", (const char *)skipped->pdata[i]);
+    if (skipped->len > SKIPPED_NAMES_SHOWN)
+        g_string_append_printf(names, " and %u more", skipped->len - SKIPPED_NAMES_SHOWN);
+    lm_outcome_note(outcome, "skipped %s", names->str);
+}
+
+void lm_job_describe(const struct lm_job *job, GString *outcome)
+{
+    int64_t rows = 0;
+    int64_t reused = 0;
+    for (size_t i = 0; i < job->contents.count; i++) {
+        if (lm_job_is_fileset(job))
+            reused += job->plan.kept[i] != NULL;
+        else
+            rows += job->inspection->files[i].records;
+    }
+    lm_outcome_add(outcome, "branch", job->request->command->branch);
+    lm_outcome_add(outcome, "mode", lm_mode_name(job->plan.mode));
+    lm_outcome_add(outcome, "kind", lm_kind_name(job->contents.kind));
+    lm_outcome_add_int(outcome, "files", (int64_t)job->contents.count);
+    if (!lm_job_is_fileset(job))
+        lm_outcome_add_int(outcome, "rows", rows);
+    lm_outcome_add_int(outcome, "bytes", (int64_t)job->contents.bytes);
+    if (job->plan.removed_files >= 0)
+        lm_outcome_add_int(outcome, "removed", job->plan.removed_files);
+    if (reused > 0)
+        lm_outcome_add_int(outcome, "reused", reused);
+    describe_skipped(job->contents.skipped, outcome);
+    const GPtrArray *notes = job->inspection->notes;
+    for (guint i = 0; notes && i < notes->len; i++)
+        lm_outcome_note(outcome, "%s", (const char *)notes->pdata[i]);
+}
+
+static char *user_name(uid_t uid)
+{
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char buffer[16384];
+    if (getpwuid_r(uid, &entry, buffer, sizeof buffer, &found) == 0 && found)
+        return lm_text_printable(found->pw_name);
+    return g_strdup_printf("%u", uid);
+}
+
+static char *host_name(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 ? lm_text_printable(system.nodename) : NULL;
+}
+
+/* A JSON array of input= and of what the caller's run has read; NULL if that is nothing. */
+static char *inputs_text(const struct lm_request *request)
+{
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < request->command->inputs->len; i++)
+        g_ptr_array_add(inputs, g_strdup(request->command->inputs->pdata[i]));
+    lm_pins_inputs(request->publisher->pins, request->caller, inputs);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(cJSON) array = cJSON_CreateArray();
+    for (guint i = 0; i < inputs->len; i++) {
+        if (g_hash_table_add(seen, inputs->pdata[i]))
+            cJSON_AddItemToArray(array, cJSON_CreateString(inputs->pdata[i]));
+    }
+    return inputs->len > 0 ? lm_json_print(array, false) : NULL;
+}
+
+GHashTable *lm_job_summary(const struct lm_job *job)
+{
+    const struct lm_command *command = job->request->command;
+    g_autofree char *user = user_name(job->request->caller->uid);
+    g_autofree char *host = host_name();
+    g_autofree char *inputs = inputs_text(job->request);
+    const char *entries[][2] = {
+        {LM_SUMMARY_FORMAT, "1"},
+        {LM_SUMMARY_STAGE_ID, job->stage->id},
+        {LM_SUMMARY_STAGE, command->subject},
+        {LM_SUMMARY_MODE, lm_mode_name(job->plan.mode)},
+        {LM_SUMMARY_UPLOAD, job->upload.name},
+        {LM_SUMMARY_USER, user},
+        {LM_SUMMARY_HOST, host},
+        {LM_SUMMARY_MESSAGE, command->message},
+        {LM_SUMMARY_CODE, command->code},
+        {LM_SUMMARY_INPUTS, inputs},
+    };
+    GHashTable *summary = lm_properties_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(entries); i++) {
+        if (entries[i][1] && *entries[i][1])
+            lm_properties_set(summary, entries[i][0], entries[i][1]);
+    }
+    lm_properties_merge(summary, job->inspection->summary);
+    return summary;
+}

@@ -1,0 +1,154 @@
+/* Copies staged files to objects under keys that have never been used. */
+#include <string.h>
+
+#include "lakemount/base/clock.h"
+#include "lakemount/base/file.h"
+#include "lakemount/base/location.h"
+#include "lakemount/base/random.h"
+#include "lakemount/base/text.h"
+#include "lakemount/lake/names.h"
+#include "lakemount/lake/provenance.h"
+#include "lakemount/publish/job.h"
+
+enum {
+    UPLOAD_WIDTH = 64,
+    LONGEST_S3_KEY = 1024,
+};
+
+void lm_upload_clear(struct lm_upload *upload)
+{
+    g_free(upload->directory);
+    g_free(upload->name);
+    if (upload->locations)
+        g_ptr_array_unref(upload->locations);
+    *upload = (struct lm_upload){0};
+}
+
+/* The mtime of the files that snapshot added, rounded up. */
+static int64_t added_mtime_s(const struct lm_snapshot *snapshot)
+{
+    int64_t mtime_s = 0;
+    const char *upload = lm_snapshot_summary(snapshot, LM_SUMMARY_UPLOAD);
+    if (upload && lm_published_key_parse(upload, NULL, &mtime_s))
+        return mtime_s;
+    return snapshot->timestamp_ms / 1000 + 1;
+}
+
+static bool only_adds(const struct lm_snapshot *snapshot)
+{
+    return lm_text_equal(lm_snapshot_summary(snapshot, "operation"), "append") ||
+           lm_text_equal(lm_snapshot_summary(snapshot, LM_SUMMARY_MODE), "append");
+}
+
+/* A second past every snapshot that may have added one of our names. Those whose files an append
+ * keeps can't have, and leaving them out stops quick appends from running ahead of the clock. */
+static int64_t earliest_mtime_s(const struct lm_plan *plan)
+{
+    const struct lm_metadata *metadata = plan->table->metadata;
+    g_autofree bool *kept = g_new0(bool, metadata->snapshot_count + 1);
+    const struct lm_snapshot *snapshot = plan->mode == LM_MODE_APPEND ? lm_plan_parent(plan) : NULL;
+    while (snapshot && !kept[snapshot - metadata->snapshots]) {
+        kept[snapshot - metadata->snapshots] = true;
+        snapshot = only_adds(snapshot) ? lm_metadata_snapshot(metadata, snapshot->parent_id) : NULL;
+    }
+    int64_t earliest = 0;
+    for (size_t i = 0; i < metadata->snapshot_count; i++) {
+        if (!kept[i])
+            earliest = MAX(earliest, added_mtime_s(&metadata->snapshots[i]) + 1);
+    }
+    return earliest;
+}
+
+static bool needs_object(const struct lm_job *job, size_t index)
+{
+    return !job->plan.kept || !job->plan.kept[index];
+}
+
+static bool upload_serves_plan(const struct lm_job *job, const char *directory)
+{
+    const struct lm_upload *upload = &job->upload;
+    if (!upload->name || !g_str_equal(upload->directory, directory))
+        return false;
+    for (size_t i = 0; i < job->contents.count; i++) {
+        if (needs_object(job, i) && !upload->locations->pdata[i])
+            return false;
+    }
+    /* Only force=yes replaces files that have arrived since the upload. */
+    return !job->request->command->force || job->plan.mode == LM_MODE_APPEND ||
+           upload->mtime_s >= earliest_mtime_s(&job->plan);
+}
+
+static enum lm_code check_key(const char *location, const char *path, struct lm_error *err)
+{
+    const char *key = lm_location_is_s3(location) ? strchr(location + strlen("s3://"), '/') : NULL;
+    if (key && strlen(key + 1) > LONGEST_S3_KEY)
+        return lm_fail(err, LM_INVALID,
+                       "%s makes an object key longer than S3's %d bytes; shorten the path", path,
+                       LONGEST_S3_KEY);
+    return LM_OK;
+}
+
+static enum lm_code upload_file(void *context, size_t index, struct lm_error *err)
+{
+    struct lm_job *job = context;
+    const struct lm_staged_file *file = &job->contents.files[index];
+    const char *recorded = job->upload.locations->pdata[index];
+    if (!recorded)
+        return LM_OK;
+    if (lm_cancelled())
+        return lm_fail(err, LM_CANCELLED, "interrupted");
+    LM_SCOPED_FD int fd = -1;
+    LM_TRY(lm_staged_open(job->stage->fd, file->path, &fd, err));
+    g_autofree char *location = lm_table_resolve(job->plan.table, recorded);
+    return lm_remote(lm_store_upload(job->plan.table->store, location, fd, file->size,
+                                     &job->stage->bytes_sent, err),
+                     err);
+}
+
+static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *resolved,
+                                struct lm_error *err)
+{
+    struct lm_upload *upload = &job->upload;
+    upload->locations = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_set_size(upload->locations, (gint)job->contents.count);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < job->contents.count; i++) {
+        const struct lm_staged_file *file = &job->contents.files[i];
+        if (!needs_object(job, i))
+            continue;
+        g_autofree char *key = lm_published_key(upload->mtime_s, id, file->path);
+        upload->locations->pdata[i] = lm_location_join(upload->directory, key);
+        char *location = lm_table_resolve(job->plan.table, upload->locations->pdata[i]);
+        g_ptr_array_add(resolved, location);
+        LM_TRY(check_key(location, file->path, err));
+        bytes += file->size;
+    }
+    job->stage->bytes_sent = 0;
+    job->stage->bytes_total = bytes;
+    return LM_OK;
+}
+
+enum lm_code lm_job_upload(struct lm_job *job, struct lm_error *err)
+{
+    const struct lm_table *table = job->plan.table;
+    g_autofree char *directory =
+        lm_job_is_fileset(job) ? lm_fileset_directory(table) : lm_table_data_directory(table);
+    if (upload_serves_plan(job, directory))
+        return LM_OK;
+    struct lm_upload *upload = &job->upload;
+    lm_upload_clear(upload);
+    upload->directory = g_steal_pointer(&directory);
+    upload->mtime_s = MAX(lm_time_now_ms() / 1000, earliest_mtime_s(&job->plan));
+
+    uint8_t random[12];
+    lm_random_bytes(random, sizeof random);
+    g_autofree char *id = lm_text_hex(random, sizeof random);
+    g_autofree char *name = lm_published_key(upload->mtime_s, id, "");
+    g_autoptr(GPtrArray) resolved = g_ptr_array_new_with_free_func(g_free);
+    LM_TRY(choose_keys(job, id, resolved, err));
+    if (resolved->len > 0)
+        LM_TRY(lm_uploads_note(job->stage, name, resolved, err));
+    LM_TRY(lm_parallel(job->contents.count, UPLOAD_WIDTH, upload_file, job, err));
+    upload->name = g_steal_pointer(&name);
+    return LM_OK;
+}
