@@ -113,7 +113,8 @@ static enum lm_code parse_input(const char *value, struct lm_command *command, s
         return lm_fail(err, LM_INVALID,
                        "an input= holds a password, which every reader of the table would see; "
                        "leave it out");
-    if (!scheme && *value != '/' && !(at_sign > value && lm_parse_int64(at_sign + 1, &id)))
+    if (!scheme && *value != '/' &&
+        !(at_sign && at_sign != value && lm_parse_int64(at_sign + 1, &id)))
         return lm_fail(err, LM_INVALID,
                        "input=%s is neither DATASET@ID nor a URI such as s3://bucket/key", value);
     if (command->inputs->len == LM_INPUT_LIMIT)

@@ -40,7 +40,8 @@ static void enter(struct lm_stage *stage)
 static void withdraw(struct lm_stage *stage)
 {
     g_autofree char *key = stage_key(stage->dataset, stage->name);
-    if (g_hash_table_lookup(stage->publisher->stages, key) == stage)
+    const struct lm_stage *entered = g_hash_table_lookup(stage->publisher->stages, key);
+    if (entered && g_str_equal(entered->id, stage->id))
         g_hash_table_remove(stage->publisher->stages, key);
 }
 
@@ -200,10 +201,12 @@ void lm_stage_release(struct lm_stage *stage)
     stage->claimed = false;
     stage->bytes_sent = 0;
     stage->bytes_total = 0;
-    /* With no other holder than the table, a receipt need not keep a descriptor. */
-    if (stage->state == LM_STAGE_PUBLISHED && stage->shared.references <= 2) {
-        lm_close_variable(&stage->fd);
-        stage->fd = -1;
+    /* A receipt lasts long, so it must not be what keeps the stage's descriptor open. */
+    if (stage->state == LM_STAGE_PUBLISHED && stage->fd >= 0 &&
+        lookup(publisher, stage->dataset, stage->name) == stage) {
+        LM_SCOPED struct lm_stage *receipt = lm_stage_receipt(stage);
+        enter(receipt);
+        stage->state = LM_STAGE_GONE;
     }
     lm_unref(stage);
 }

@@ -36,6 +36,17 @@ static struct lm_stage *stage_new(struct lm_publisher *publisher, const char *id
     return stage;
 }
 
+struct lm_stage *lm_stage_receipt(const struct lm_stage *stage)
+{
+    struct lm_stage *receipt = stage_new(stage->publisher, stage->id);
+    receipt->dataset = g_strdup(stage->dataset);
+    receipt->name = g_strdup(stage->name);
+    receipt->owner = stage->owner;
+    receipt->state = LM_STAGE_PUBLISHED;
+    receipt->published_ms = stage->published_ms;
+    return receipt;
+}
+
 static char *files_path(const struct lm_stage *stage)
 {
     return g_build_filename(stage->directory, "files", NULL);

@@ -92,6 +92,8 @@ enum lm_code lm_stage_make(struct lm_publisher *publisher, const char *dataset, 
 /* LM_NOT_FOUND if the directory is what is left of making or erasing one. */
 enum lm_code lm_stage_load(struct lm_publisher *publisher, const char *id, struct lm_stage **stage,
                            struct lm_error *err);
+/* Gives a reference to a copy of a published stage that has no descriptor. */
+struct lm_stage *lm_stage_receipt(const struct lm_stage *stage);
 enum lm_code lm_stage_save(const struct lm_stage *stage, const char *name, struct lm_error *err);
 /* Deletes the staged files of a published stage. */
 void lm_stage_erase_files(const struct lm_stage *stage);
