@@ -40,8 +40,8 @@ enum lm_code lm_local_stat(const struct lm_fence *fence, const char *path,
     return stat_regular(handle, info, err);
 }
 
-enum lm_code lm_local_open(const struct lm_fence *fence, const char *path, int *fd,
-                           struct lm_object_info *info, struct lm_error *err)
+enum lm_code lm_local_open_file(const struct lm_fence *fence, const char *path, int *fd,
+                                struct lm_object_info *info, struct lm_error *err)
 {
     LM_SCOPED_FD int handle = -1;
     LM_TRY(lm_fence_reach(fence, path, &handle, err));
@@ -60,7 +60,7 @@ enum lm_code lm_local_get(const struct lm_fence *fence, const char *path, size_t
 {
     LM_SCOPED_FD int fd = -1;
     struct lm_object_info found;
-    LM_TRY(lm_local_open(fence, path, &fd, &found, err));
+    LM_TRY(lm_local_open_file(fence, path, &fd, &found, err));
     if (found.size > limit)
         return lm_fail(err, LM_CORRUPT, "it is longer than the limit of %zu bytes", limit);
     g_autoptr(GString) bytes = g_string_set_size(g_string_new(NULL), found.size);

@@ -244,7 +244,7 @@ enum lm_code lm_store_open_local(struct lm_store *store, const char *location, i
                                  struct lm_error *err)
 {
     enum lm_code code = lm_location_is_local(location)
-                            ? lm_local_open(store->fence, location, fd, NULL, err)
+                            ? lm_local_open_file(store->fence, location, fd, NULL, err)
                             : lm_fail(err, LM_UNSUPPORTED, "it is not a local file");
     return naming(code, location, err);
 }

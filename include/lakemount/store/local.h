@@ -30,8 +30,8 @@ struct lm_fd_path {
 struct lm_fd_path lm_fd_path(int fd);
 
 /* info may be NULL. */
-enum lm_code lm_local_open(const struct lm_fence *fence, const char *path, int *fd,
-                           struct lm_object_info *info, struct lm_error *err);
+enum lm_code lm_local_open_file(const struct lm_fence *fence, const char *path, int *fd,
+                                struct lm_object_info *info, struct lm_error *err);
 enum lm_code lm_local_get(const struct lm_fence *fence, const char *path, size_t limit,
                           GString **content, struct lm_object_info *info, struct lm_error *err);
 enum lm_code lm_local_stat(const struct lm_fence *fence, const char *path,
