@@ -1,0 +1,1 @@
+"""The benchmark: lakemount beside its peers. See docs/performance.md."""
