@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <glib.h>
-#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "lakemount/base/log.h"
+#include "lakemount/cli/mounts.h"
 
 char *lm_path_resolve(const char *path)
 {
@@ -27,17 +27,15 @@ char *lm_path_resolve(const char *path)
 
 bool lm_mountpoint_is_ours(const char *path)
 {
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    bool ours = false;
-    struct mntent entry;
-    char line[4 * PATH_MAX];
-    while (table && getmntent_r(table, &entry, line, sizeof line)) {
-        if (g_str_equal(entry.mnt_dir, path))
-            ours = g_str_equal(entry.mnt_type, "fuse.lakemount");
+    g_autoptr(GPtrArray) mounts = NULL;
+    struct lm_error ignored;
+    if (lm_mounts_list(&mounts, &ignored) != LM_OK)
+        return false;
+    for (guint i = 0; i < mounts->len; i++) {
+        if (g_str_equal(((const struct lm_mount_entry *)mounts->pdata[i])->path, path))
+            return true;
     }
-    if (table)
-        endmntent(table);
-    return ours;
+    return false;
 }
 
 static enum lm_code refuse_busy(const char *path, struct lm_error *err)

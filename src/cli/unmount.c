@@ -1,17 +1,8 @@
 /* lakemount unmount. */
-#include <stdio.h>
-
-#include "lakemount/base/text.h"
 #include "lakemount/cli/commands.h"
 #include "lakemount/cli/mountpoint.h"
-
-static const char help[] = "Usage: lakemount unmount [--lazy] MOUNTPOINT\n"
-                           "Unmount, also after a crash. Stages stay in the state directory.\n"
-                           "\n"
-                           "  -l, --lazy    detach now, and let those who have files open finish\n"
-                           "\n"
-                           "Example:\n"
-                           "  lakemount unmount /mnt/lake\n";
+#include "lakemount/cli/output.h"
+#include "lakemount/cli/usage.h"
 
 static enum lm_code unmount(const char *given, bool lazy, struct lm_error *err)
 {
@@ -23,39 +14,32 @@ static enum lm_code unmount(const char *given, bool lazy, struct lm_error *err)
     return lm_mountpoint_detach(path, lazy, err);
 }
 
-static int report(const struct lm_error *err, int status)
-{
-    fprintf(stderr, "lakemount: %s\n", err->text);
-    return status;
-}
-
 int lm_command_unmount(int argc, char **argv)
 {
-    const char *path = NULL;
-    int operands = 0;
     bool lazy = false;
+    const struct lm_option options[] = {
+        {"--lazy", 'l', .help = "Detach now, and let those who have files open finish",
+         .flag = &lazy},
+        {0},
+    };
+    const struct lm_usage usage = {
+        .name = "unmount",
+        .operands = "MOUNTPOINT",
+        .description = "Unmount, also after a crash. Stages stay in the state directory.\n",
+        .exit_statuses = "  0  unmounted\n  1  it is busy, or is no lakemount mount\n  2  a "
+                         "mistake in the arguments\n",
+        .examples = "  lakemount unmount /mnt/lake\n",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
+    };
+    int status = 0;
+    g_autofree char **operands = lm_usage_parse(&usage, argc, argv, &status);
+    if (!operands)
+        return status;
     struct lm_error err;
-    for (int i = 1; i < argc; i++) {
-        if (g_str_equal(argv[i], "--help") || g_str_equal(argv[i], "-h")) {
-            fputs(help, stdout);
-            return LM_EXIT_OK;
-        }
-        if (g_str_equal(argv[i], "--lazy") || g_str_equal(argv[i], "-l")) {
-            lazy = true;
-        } else if (argv[i][0] != '-') {
-            path = argv[i];
-            operands++;
-        } else if (!g_str_equal(argv[i], "--")) {
-            const char *meant =
-                lm_text_suggest(argv[i], (const char *const[]){"--lazy", "--help", NULL});
-            lm_fail(&err, LM_INVALID, "unknown option '%s'; did you mean '%s'?", argv[i],
-                    meant ? meant : "--help");
-            return report(&err, LM_EXIT_TROUBLE);
-        }
-    }
-    if (operands != 1) {
-        lm_fail(&err, LM_INVALID, "unmount needs one MOUNTPOINT; see 'lakemount unmount --help'");
-        return report(&err, LM_EXIT_TROUBLE);
-    }
-    return unmount(path, lazy, &err) == LM_OK ? LM_EXIT_OK : report(&err, LM_EXIT_FAILURE);
+    if (unmount(operands[0], lazy, &err) == LM_OK)
+        return LM_EXIT_OK;
+    lm_complain("%s", err.text);
+    return LM_EXIT_FAILURE;
 }

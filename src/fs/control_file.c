@@ -63,8 +63,8 @@ static int control_open(struct lm_request *request, struct lm_node *node,
         .read = control_read, .write = control_write, .release = control_release};
     struct control_handle *opened = g_new0(struct control_handle, 1);
     opened->handle.ops = &ops;
-    opened->control =
-        lm_control_open(request->fs->options.context.publisher, ((struct lm_place *)node)->dataset);
+    opened->control = lm_control_open(request->fs->options.context.publisher,
+                                      ((struct lm_fixed_node *)node)->dataset);
     pthread_mutex_init(&opened->lock, NULL);
     info->direct_io = 1;
     *handle = &opened->handle;
@@ -79,13 +79,13 @@ static int control_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_n
     return 0;
 }
 
-struct lm_node *lm_control_file_new(struct lm_fs *fs, const struct lm_place *parent)
+struct lm_node *lm_control_file_new(struct lm_fs *fs, const struct lm_fixed_node *parent)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
+        .size = sizeof(struct lm_fixed_node),
         .getattr = control_getattr,
         .setattr = lm_ignore_truncation,
         .open = control_open,
     };
-    return lm_place_new(fs, &ops, &parent->node, "control", parent->dataset, 0);
+    return lm_fixed_new(fs, &ops, &parent->node, "control", parent->dataset, 0);
 }

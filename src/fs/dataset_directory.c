@@ -7,24 +7,24 @@ static int dataset_lookup(struct lm_request *request, struct lm_node *node, cons
                           struct lm_child *child)
 {
     struct lm_fs *fs = request->fs;
-    const struct lm_place *place = (struct lm_place *)node;
+    const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
     child->seconds = LM_FOREVER;
     if (g_str_equal(name, "current"))
-        child->node = lm_current_link_new(fs, place);
+        child->node = lm_current_link_new(fs, fixed);
     else if (g_str_equal(name, "snapshots"))
-        child->node = lm_snapshots_directory_new(fs, place);
+        child->node = lm_snapshots_directory_new(fs, fixed);
     else if (g_str_equal(name, "refs"))
-        child->node = lm_link_directory_new(fs, place, name, LM_LINK_REF);
+        child->node = lm_link_directory_new(fs, fixed, name, LM_LINK_REF);
     else if (g_str_equal(name, "at"))
-        child->node = lm_link_directory_new(fs, place, name, LM_LINK_TIME);
+        child->node = lm_link_directory_new(fs, fixed, name, LM_LINK_TIME);
     else if (g_str_equal(name, "contracts"))
-        child->node = lm_link_directory_new(fs, place, name, LM_LINK_CONTRACT);
+        child->node = lm_link_directory_new(fs, fixed, name, LM_LINK_CONTRACT);
     else if (g_str_equal(name, "info"))
-        child->node = lm_info_directory_new(fs, place);
+        child->node = lm_info_directory_new(fs, fixed);
     else if (g_str_equal(name, "staging"))
-        child->node = lm_staging_directory_new(fs, place);
+        child->node = lm_staging_directory_new(fs, fixed);
     else if (g_str_equal(name, "control"))
-        *child = (struct lm_child){lm_control_file_new(fs, place), 0};
+        *child = (struct lm_child){lm_control_file_new(fs, fixed), 0};
     return child->node ? 0 : ENOENT;
 }
 
@@ -35,7 +35,8 @@ static int dataset_open(struct lm_request *request, struct lm_node *node,
                                         "refs", "snapshots", "staging", NULL};
     /* A dataset that can't be loaded must not look sound. */
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(((struct lm_place *)node)->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure =
+        lm_request_table(((struct lm_fixed_node *)node)->dataset, LM_RECENT_OR_LATELY, &table);
     if (!failure)
         *handle = lm_listing_of(request, node, names);
     return failure;
@@ -44,12 +45,12 @@ static int dataset_open(struct lm_request *request, struct lm_node *node,
 struct lm_node *lm_dataset_directory_new(struct lm_fs *fs, struct lm_dataset *dataset)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
+        .size = sizeof(struct lm_fixed_node),
         .attribute_seconds = 1,
-        .same = lm_place_same,
-        .getattr = lm_place_directory_getattr,
+        .same = lm_fixed_same,
+        .getattr = lm_fixed_directory_getattr,
         .lookup = dataset_lookup,
         .open = dataset_open,
     };
-    return lm_place_new(fs, &ops, fs->root, lm_dataset_name(dataset), dataset, 0);
+    return lm_fixed_new(fs, &ops, fs->root, lm_dataset_name(dataset), dataset, 0);
 }

@@ -49,10 +49,10 @@ static int query_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_nod
 struct lm_node *lm_query_file_new(struct lm_fs *fs, const struct lm_node *parent)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
+        .size = sizeof(struct lm_fixed_node),
         .getattr = query_getattr,
         .setattr = lm_ignore_truncation,
         .open = query_open,
     };
-    return lm_place_new(fs, &ops, parent, "query", NULL, 0);
+    return lm_fixed_new(fs, &ops, parent, "query", NULL, 0);
 }

@@ -96,7 +96,7 @@ static int root_remove(struct lm_request *request, G_GNUC_UNUSED struct lm_node 
 struct lm_node *lm_root_new(struct lm_fs *fs)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
+        .size = sizeof(struct lm_fixed_node),
         .attribute_seconds = LM_FOREVER,
         .getattr = root_getattr,
         .lookup = root_lookup,
@@ -104,5 +104,5 @@ struct lm_node *lm_root_new(struct lm_fs *fs)
         .make = root_make,
         .remove = root_remove,
     };
-    return lm_place_new(fs, &ops, NULL, "/", NULL, 0);
+    return lm_fixed_new(fs, &ops, NULL, "/", NULL, 0);
 }

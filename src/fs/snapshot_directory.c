@@ -53,7 +53,7 @@ static void announce_withheld(const struct directory *node, const struct lm_tree
     if (count > 0)
         lm_log(LM_WARNING,
                "%s: snapshot %" PRId64 ": row-level deletes apply to %zu of its files, which can't "
-                                       "be opened; " LM_DELETES_REMEDY,
+               "be opened; " LM_DELETES_REMEDY,
                lm_dataset_name(node->dataset), node->snapshot_id, count);
 }
 
@@ -234,7 +234,7 @@ static void directory_destroy(struct lm_fs *fs, struct lm_node *node)
     lm_node_release(fs, directory->parent, 1);
 }
 
-struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_place *parent,
+struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
                                           const struct lm_table *table,
                                           const struct lm_snapshot *snapshot)
 {

@@ -8,7 +8,7 @@ static struct lm_stage *find_stage(const struct lm_request *request, const struc
                                    const char *name)
 {
     return lm_stage_find(request->fs->options.context.publisher,
-                         ((const struct lm_place *)node)->dataset, name);
+                         ((const struct lm_fixed_node *)node)->dataset, name);
 }
 
 static bool is_owner(const struct lm_request *request, const struct lm_stage *stage)
@@ -39,8 +39,8 @@ static int staging_lookup(struct lm_request *request, struct lm_node *node, cons
 static int staging_open(struct lm_request *request, struct lm_node *node,
                         G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
-    g_autoptr(GPtrArray) stages =
-        lm_stage_list(request->fs->options.context.publisher, ((struct lm_place *)node)->dataset);
+    g_autoptr(GPtrArray) stages = lm_stage_list(request->fs->options.context.publisher,
+                                                ((struct lm_fixed_node *)node)->dataset);
     *handle = lm_listing_new();
     for (guint i = 0; i < stages->len; i++) {
         g_autofree char *name = lm_stage_name(stages->pdata[i]);
@@ -61,8 +61,9 @@ static int staging_make(struct lm_request *request, struct lm_node *node, const 
         return EPERM;
     LM_SCOPED struct lm_stage *stage = NULL;
     struct lm_error err;
-    if (lm_stage_create(request->fs->options.context.publisher, ((struct lm_place *)node)->dataset,
-                        name, &request->caller, &stage, &err) != LM_OK)
+    if (lm_stage_create(request->fs->options.context.publisher,
+                        ((struct lm_fixed_node *)node)->dataset, name, &request->caller, &stage,
+                        &err) != LM_OK)
         return lm_write_failure(&err);
     child->node = lm_stage_directory_new(request->fs, stage);
     return 0;
@@ -98,12 +99,12 @@ static int staging_rename(struct lm_request *request, struct lm_node *node, cons
     return lm_stage_rename(stage, new_name, &err) == LM_OK ? 0 : lm_write_failure(&err);
 }
 
-struct lm_node *lm_staging_directory_new(struct lm_fs *fs, const struct lm_place *parent)
+struct lm_node *lm_staging_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
+        .size = sizeof(struct lm_fixed_node),
         .attribute_seconds = LM_FOREVER,
-        .same = lm_place_same,
+        .same = lm_fixed_same,
         .getattr = staging_getattr,
         .lookup = staging_lookup,
         .open = staging_open,
@@ -111,5 +112,5 @@ struct lm_node *lm_staging_directory_new(struct lm_fs *fs, const struct lm_place
         .remove = staging_remove,
         .rename = staging_rename,
     };
-    return lm_place_new(fs, &ops, &parent->node, "staging", parent->dataset, 0);
+    return lm_fixed_new(fs, &ops, &parent->node, "staging", parent->dataset, 0);
 }

@@ -10,21 +10,21 @@ enum {
 };
 
 struct symlink {
-    struct lm_place place;
+    struct lm_fixed_node fixed;
     char *name;
 };
 
 static int64_t target_in(const struct symlink *link, const struct lm_table *table)
 {
-    if (link->place.variant == CURRENT)
+    if (link->fixed.variant == CURRENT)
         return table ? table->metadata->current_snapshot_id : LM_NO_SNAPSHOT;
-    const struct lm_snapshot *snapshot = lm_link_resolve(link->place.variant, table, link->name);
+    const struct lm_snapshot *snapshot = lm_link_resolve(link->fixed.variant, table, link->name);
     return snapshot ? snapshot->id : LM_NO_SNAPSHOT;
 }
 
 static void write_target(const struct symlink *link, int64_t id, GString *target)
 {
-    g_string_append(target, link->place.variant == CURRENT ? "snapshots/" : "../snapshots/");
+    g_string_append(target, link->fixed.variant == CURRENT ? "snapshots/" : "../snapshots/");
     if (id == LM_NO_SNAPSHOT)
         g_string_append(target, LM_EMPTY_SNAPSHOT);
     else
@@ -44,16 +44,16 @@ static int link_readlink(struct lm_request *request, struct lm_node *node, GStri
 {
     const struct symlink *link = (struct symlink *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(link->place.dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_request_table(link->fixed.dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     int64_t id = target_in(link, table);
-    g_autofree char *ref = ref_of(link->place.variant, table, link->name);
+    g_autofree char *ref = ref_of(link->fixed.variant, table, link->name);
     struct lm_error err;
     if (ref && lm_pins_resolve(request->fs->options.context.pins, &request->caller,
-                               link->place.dataset, table, ref, &id, &err) != LM_OK)
+                               link->fixed.dataset, table, ref, &id, &err) != LM_OK)
         return lm_read_failure(&err);
-    if (id == LM_NO_SNAPSHOT && link->place.variant != CURRENT)
+    if (id == LM_NO_SNAPSHOT && link->fixed.variant != CURRENT)
         return ENOENT;
     write_target(link, id, target);
     return 0;
@@ -64,7 +64,7 @@ static int link_getattr(G_GNUC_UNUSED struct lm_request *request, struct lm_node
 {
     const struct symlink *link = (struct symlink *)node;
     struct lm_error failure;
-    LM_SCOPED struct lm_table *table = lm_dataset_peek(link->place.dataset, &failure);
+    LM_SCOPED struct lm_table *table = lm_dataset_peek(link->fixed.dataset, &failure);
     int64_t id = target_in(link, table);
     const struct lm_snapshot *snapshot = table ? lm_metadata_snapshot(table->metadata, id) : NULL;
     if (snapshot)
@@ -80,7 +80,7 @@ static int link_getattr(G_GNUC_UNUSED struct lm_request *request, struct lm_node
 
 static bool link_same(const struct lm_node *a, const struct lm_node *b)
 {
-    return lm_place_same(a, b) &&
+    return lm_fixed_same(a, b) &&
            g_str_equal(((const struct symlink *)a)->name, ((const struct symlink *)b)->name);
 }
 
@@ -95,8 +95,8 @@ static void link_destroy(G_GNUC_UNUSED struct lm_fs *fs, struct lm_node *node)
     g_free(((struct symlink *)node)->name);
 }
 
-static struct lm_node *link_new(struct lm_fs *fs, const struct lm_place *parent, const char *name,
-                                int variant)
+static struct lm_node *link_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
+                                const char *name, int variant)
 {
     static const struct lm_node_ops ops = {
         .size = sizeof(struct symlink),
@@ -112,7 +112,7 @@ static struct lm_node *link_new(struct lm_fs *fs, const struct lm_place *parent,
     return lm_node_intern(fs, &model);
 }
 
-struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_place *parent)
+struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_fixed_node *parent)
 {
     return link_new(fs, parent, "current", CURRENT);
 }
@@ -120,52 +120,52 @@ struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_place *par
 static int links_lookup(struct lm_request *request, struct lm_node *node, const char *name,
                         struct lm_child *child)
 {
-    const struct lm_place *place = (struct lm_place *)node;
+    const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(place->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
-    if (!lm_link_resolve(place->variant, table, name)) {
+    if (!lm_link_resolve(fixed->variant, table, name)) {
         /* A run keeps a ref that was dropped after it read it. */
-        g_autofree char *ref = ref_of(place->variant, table, name);
+        g_autofree char *ref = ref_of(fixed->variant, table, name);
         int64_t id = LM_NO_SNAPSHOT;
         if (!ref ||
-            !lm_pins_seen(request->fs->options.context.pins, &request->caller, place->dataset, ref,
+            !lm_pins_seen(request->fs->options.context.pins, &request->caller, fixed->dataset, ref,
                           &id) ||
             id == LM_NO_SNAPSHOT)
             return ENOENT;
     }
-    child->node = link_new(request->fs, place, name, place->variant);
+    child->node = link_new(request->fs, fixed, name, fixed->variant);
     return 0;
 }
 
 static int links_open(struct lm_request *request, struct lm_node *node,
                       G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
-    const struct lm_place *place = (struct lm_place *)node;
+    const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(place->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
-    g_autoptr(GPtrArray) names = lm_links_list(place->variant, table);
+    g_autoptr(GPtrArray) names = lm_links_list(fixed->variant, table);
     *handle = lm_listing_new();
     for (guint i = 0; i < names->len; i++)
         lm_listing_add(
             *handle, names->pdata[i],
-            (struct lm_child){link_new(request->fs, place, names->pdata[i], place->variant), 0});
+            (struct lm_child){link_new(request->fs, fixed, names->pdata[i], fixed->variant), 0});
     return 0;
 }
 
-struct lm_node *lm_link_directory_new(struct lm_fs *fs, const struct lm_place *parent,
+struct lm_node *lm_link_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
                                       const char *name, enum lm_link_kind kind)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
+        .size = sizeof(struct lm_fixed_node),
         .attribute_seconds = 1,
-        .same = lm_place_same,
-        .getattr = lm_place_directory_getattr,
+        .same = lm_fixed_same,
+        .getattr = lm_fixed_directory_getattr,
         .lookup = links_lookup,
         .open = links_open,
     };
-    return lm_place_new(fs, &ops, &parent->node, name, parent->dataset, (int)kind);
+    return lm_fixed_new(fs, &ops, &parent->node, name, parent->dataset, (int)kind);
 }

@@ -32,17 +32,17 @@ struct text_handle {
     GString *text;
 };
 
-static int write_text(struct lm_fs *fs, const struct lm_place *place, GString *text,
+static int write_text(struct lm_fs *fs, const struct lm_fixed_node *fixed, GString *text,
                       int64_t *mtime_ms)
 {
-    const struct text_file *file = &text_files[place->variant];
+    const struct text_file *file = &text_files[fixed->variant];
     *mtime_ms = lm_time_now_ms();
     if (file->of_mount) {
         file->of_mount(&fs->options.context, text);
         return 0;
     }
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(place->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     file->of_table(table, text);
@@ -55,7 +55,7 @@ static int text_getattr(struct lm_request *request, struct lm_node *node, struct
 {
     g_autoptr(GString) text = g_string_new(NULL);
     int64_t mtime_ms = 0;
-    int failure = write_text(request->fs, (struct lm_place *)node, text, &mtime_ms);
+    int failure = write_text(request->fs, (struct lm_fixed_node *)node, text, &mtime_ms);
     lm_status_set_time(status, mtime_ms);
     status->st_mode = lm_read_only_mode(request->fs, S_IFREG);
     status->st_size = (off_t)text->len;
@@ -91,7 +91,7 @@ static int text_open(struct lm_request *request, struct lm_node *node, struct fu
         return EROFS;
     g_autoptr(GString) text = g_string_new(NULL);
     int64_t mtime_ms = 0;
-    int failure = write_text(request->fs, (struct lm_place *)node, text, &mtime_ms);
+    int failure = write_text(request->fs, (struct lm_fixed_node *)node, text, &mtime_ms);
     if (failure)
         return failure;
     struct text_handle opened = {{.ops = &ops}, g_steal_pointer(&text)};
@@ -104,15 +104,15 @@ static int texts_lookup(struct lm_request *request, struct lm_node *node, const 
                         struct lm_child *child)
 {
     static const struct lm_node_ops ops = {
-        .size = sizeof(struct lm_place),
-        .same = lm_place_same,
+        .size = sizeof(struct lm_fixed_node),
+        .same = lm_fixed_same,
         .getattr = text_getattr,
         .open = text_open,
     };
-    struct lm_dataset *dataset = ((struct lm_place *)node)->dataset;
+    struct lm_dataset *dataset = ((struct lm_fixed_node *)node)->dataset;
     for (size_t i = 0; i < G_N_ELEMENTS(text_files); i++) {
         if (g_str_equal(name, text_files[i].name) && !dataset == !text_files[i].of_table)
-            *child = (struct lm_child){lm_place_new(request->fs, &ops, node, name, dataset, (int)i),
+            *child = (struct lm_child){lm_fixed_new(request->fs, &ops, node, name, dataset, (int)i),
                                        LM_FOREVER};
     }
     /* It is not listed, so that grep -r and cp -r pass it by. */
@@ -132,20 +132,20 @@ static int texts_open(struct lm_request *request, struct lm_node *node,
 }
 
 static const struct lm_node_ops directory_ops = {
-    .size = sizeof(struct lm_place),
+    .size = sizeof(struct lm_fixed_node),
     .attribute_seconds = 1,
-    .same = lm_place_same,
-    .getattr = lm_place_directory_getattr,
+    .same = lm_fixed_same,
+    .getattr = lm_fixed_directory_getattr,
     .lookup = texts_lookup,
     .open = texts_open,
 };
 
-struct lm_node *lm_info_directory_new(struct lm_fs *fs, const struct lm_place *parent)
+struct lm_node *lm_info_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent)
 {
-    return lm_place_new(fs, &directory_ops, &parent->node, "info", parent->dataset, 0);
+    return lm_fixed_new(fs, &directory_ops, &parent->node, "info", parent->dataset, 0);
 }
 
 struct lm_node *lm_about_directory_new(struct lm_fs *fs)
 {
-    return lm_place_new(fs, &directory_ops, fs->root, ".lakemount", NULL, 0);
+    return lm_fixed_new(fs, &directory_ops, fs->root, ".lakemount", NULL, 0);
 }

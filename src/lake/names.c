@@ -21,7 +21,7 @@ struct lm_namer {
     GString *recorded_directory;
     GString *partition_path;
     bool valid;
-    bool published;
+    char *staged_directory; /* NULL unless we published it; may end in the start of a long name */
     GString *path;
     size_t directory_length; /* of path */
 };
@@ -115,6 +115,7 @@ void lm_namer_free(struct lm_namer *namer)
     g_string_free(namer->recorded_directory, TRUE);
     g_string_free(namer->partition_path, TRUE);
     g_string_free(namer->path, TRUE);
+    g_free(namer->staged_directory);
     g_free(namer);
 }
 
@@ -160,14 +161,14 @@ static void append_stored_directory(struct lm_namer *namer, const struct lm_entr
 
 static void name_directory(struct lm_namer *namer, const struct lm_entry *entry)
 {
-    g_autofree char *staged_directory = NULL;
-    namer->published = lm_published_key_parse(entry->directory, &staged_directory, NULL);
+    g_clear_pointer(&namer->staged_directory, g_free);
+    lm_published_key_parse(entry->directory, &namer->staged_directory, NULL);
     g_string_truncate(namer->path, 0);
     if (*entry->partition->path) {
         lm_name_append_path(namer->path, entry->partition->path);
         g_string_append_c(namer->path, '/');
-    } else if (namer->published) {
-        append_directories(namer->path, staged_directory);
+    } else if (namer->staged_directory) {
+        append_directories(namer->path, namer->staged_directory);
     } else {
         append_stored_directory(namer, entry);
     }
@@ -175,6 +176,13 @@ static void name_directory(struct lm_namer *namer, const struct lm_entry *entry)
     g_string_assign(namer->recorded_directory, entry->directory);
     g_string_assign(namer->partition_path, entry->partition->path);
     namer->valid = true;
+}
+
+static char *staged_name(const struct lm_namer *namer, const struct lm_entry *entry)
+{
+    g_autofree char *unescaped = g_uri_unescape_string(entry->name, "/");
+    return g_strconcat(lm_location_base(namer->staged_directory),
+                       unescaped ? unescaped : entry->name, NULL);
 }
 
 const char *lm_namer_path(struct lm_namer *namer, const struct lm_entry *entry)
@@ -188,8 +196,8 @@ const char *lm_namer_path(struct lm_namer *namer, const struct lm_entry *entry)
     if (!namer->valid || strcmp(entry->directory, namer->recorded_directory->str) != 0 ||
         strcmp(entry->partition->path, namer->partition_path->str) != 0)
         name_directory(namer, entry);
-    g_autofree char *unescaped = namer->published ? g_uri_unescape_string(entry->name, "/") : NULL;
-    const char *name = unescaped ? unescaped : entry->name;
+    g_autofree char *staged = namer->staged_directory ? staged_name(namer, entry) : NULL;
+    const char *name = staged ? staged : entry->name;
     lm_name_append(g_string_truncate(namer->path, namer->directory_length), name, strlen(name));
     return namer->path->str;
 }

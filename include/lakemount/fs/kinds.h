@@ -5,19 +5,19 @@
 #include "lakemount/lake/links.h"
 #include "lakemount/lake/tree.h"
 
-/* A node whose place says all about it: a name below a dataset or below the root. */
-struct lm_place {
+/* A node that is always there: a name below a dataset, or below the root. */
+struct lm_fixed_node {
     struct lm_node node;
     struct lm_dataset *dataset; /* NULL outside datasets */
     int variant;                /* for its kind to interpret */
 };
 
-bool lm_place_same(const struct lm_node *a, const struct lm_node *b);
-struct lm_node *lm_place_new(struct lm_fs *fs, const struct lm_node_ops *ops,
+bool lm_fixed_same(const struct lm_node *a, const struct lm_node *b);
+struct lm_node *lm_fixed_new(struct lm_fs *fs, const struct lm_node_ops *ops,
                              const struct lm_node *parent, const char *name,
                              struct lm_dataset *dataset, int variant);
 /* A read-only directory, dated by its dataset's last known change. */
-int lm_place_directory_getattr(struct lm_request *request, struct lm_node *node,
+int lm_fixed_directory_getattr(struct lm_request *request, struct lm_node *node,
                                struct stat *status);
 
 /* An open directory whose children were all made when it was opened. */
@@ -35,16 +35,16 @@ struct lm_node *lm_dataset_directory_new(struct lm_fs *fs, struct lm_dataset *da
 struct lm_node *lm_about_directory_new(struct lm_fs *fs);
 
 /* The children of a dataset's directory. */
-struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_place *parent);
-struct lm_node *lm_link_directory_new(struct lm_fs *fs, const struct lm_place *parent,
+struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
+struct lm_node *lm_link_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
                                       const char *name, enum lm_link_kind kind);
-struct lm_node *lm_snapshots_directory_new(struct lm_fs *fs, const struct lm_place *parent);
-struct lm_node *lm_info_directory_new(struct lm_fs *fs, const struct lm_place *parent);
-struct lm_node *lm_staging_directory_new(struct lm_fs *fs, const struct lm_place *parent);
-struct lm_node *lm_control_file_new(struct lm_fs *fs, const struct lm_place *parent);
+struct lm_node *lm_snapshots_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
+struct lm_node *lm_info_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
+struct lm_node *lm_staging_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
+struct lm_node *lm_control_file_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
 
 struct lm_node *lm_query_file_new(struct lm_fs *fs, const struct lm_node *parent);
-struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_place *parent,
+struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
                                           const struct lm_table *table,
                                           const struct lm_snapshot *snapshot);
 struct lm_node *lm_data_file_new(struct lm_fs *fs, struct lm_tree *tree,

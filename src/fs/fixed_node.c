@@ -2,26 +2,26 @@
 
 #include "lakemount/fs/kinds.h"
 
-bool lm_place_same(const struct lm_node *a, const struct lm_node *b)
+bool lm_fixed_same(const struct lm_node *a, const struct lm_node *b)
 {
-    const struct lm_place *first = (const struct lm_place *)a;
-    const struct lm_place *second = (const struct lm_place *)b;
+    const struct lm_fixed_node *first = (const struct lm_fixed_node *)a;
+    const struct lm_fixed_node *second = (const struct lm_fixed_node *)b;
     return first->dataset == second->dataset && first->variant == second->variant;
 }
 
-struct lm_node *lm_place_new(struct lm_fs *fs, const struct lm_node_ops *ops,
+struct lm_node *lm_fixed_new(struct lm_fs *fs, const struct lm_node_ops *ops,
                              const struct lm_node *parent, const char *name,
                              struct lm_dataset *dataset, int variant)
 {
-    struct lm_place model = {
+    struct lm_fixed_node model = {
         {.ops = ops, .hash = lm_node_hash(parent ? parent->hash : 0, name)}, dataset, variant};
     return lm_node_intern(fs, &model);
 }
 
-int lm_place_directory_getattr(struct lm_request *request, struct lm_node *node,
+int lm_fixed_directory_getattr(struct lm_request *request, struct lm_node *node,
                                struct stat *status)
 {
-    struct lm_dataset *dataset = ((struct lm_place *)node)->dataset;
+    struct lm_dataset *dataset = ((struct lm_fixed_node *)node)->dataset;
     struct lm_error failure;
     LM_SCOPED struct lm_table *table = dataset ? lm_dataset_peek(dataset, &failure) : NULL;
     if (table)

@@ -1,0 +1,101 @@
+"""The tools that people fill a stage with."""
+
+import errno
+import mmap
+import os
+import subprocess
+
+import pytest
+
+from rig.files import read_tree, write_tree
+
+FILES = {"a.csv": b"id\n1\n", "sub dir/ü.bin": bytes(range(256)) * 5000, "sub dir/deep/empty": b""}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'cp -a "$1"/. "$2"',
+        'rsync -a "$1"/ "$2"',
+        'rsync -a --inplace --sparse "$1"/ "$2"',
+        'tar -C "$1" -c . | tar -C "$2" -x',
+        'mv "$1"/* "$2"',
+        'rmdir "$2"; cp -a "$1" "$2"',
+        'rmdir "$2"; rsync -a "$1"/ "$2.tmp"; mv "$2.tmp" "$2"',
+    ],
+)
+def test_a_copy_is_faithful_and_publishes(lake, mount, tmp_path, script):
+    source = write_tree(tmp_path / "source", FILES)
+    os.utime(source / "a.csv", (1e9, 1e9))
+    (source / "a.csv").chmod(0o640)
+    m = mount(lake)
+    stage = m.stage("d.t", "s", {})
+    copied = subprocess.run(["bash", "-ec", script, "-", source, stage], capture_output=True)
+    assert (copied.returncode, copied.stderr) == (0, b"")
+    status = (stage / "a.csv").stat()
+    assert (status.st_mtime, status.st_mode & 0o777) == (1e9, 0o640)
+    m.control("d.t", "publish s")
+    assert read_tree(m / "d.t/current") == FILES
+    assert not stage.exists()
+
+
+def test_a_version_can_be_copied_edited_and_published_again(lake, mount):
+    m = mount(lake)
+    m.publish("d.t", FILES)
+    stage = m.stage("d.t", "s", {})
+    script = "cp -a current/. staging/s; sed -i s/1/2/ staging/s/a.csv"
+    edited = subprocess.run(["bash", "-ec", script], cwd=m / "d.t", capture_output=True)
+    assert (edited.returncode, edited.stderr) == (0, b"")
+    assert sorted(os.listdir(stage)) == ["a.csv", "sub dir"]
+    m.control("d.t", "publish s")
+    assert read_tree(m / "d.t/current") == FILES | {"a.csv": b"id\n2\n"}
+
+
+def test_pandas_and_duckdb_write_into_a_stage(lake, mount):
+    import duckdb
+    import pandas as pd
+
+    m = mount(lake)
+    stage = m.stage("d.t", "s", {})
+    pd.DataFrame({"id": [1], "region": ["eu"]}).to_parquet(stage, partition_cols=["region"])
+    query = "SELECT 2::BIGINT AS id, 'us' AS region"
+    duckdb.connect().sql(
+        f"COPY ({query}) TO '{stage}' (FORMAT parquet, PARTITION_BY region, APPEND)"
+    )
+    m.control("d.t", "publish s")
+    assert lake.rows("d.t") == [{"id": 1, "region": "eu"}, {"id": 2, "region": "us"}]
+
+
+def test_seeking_appending_and_mapping(lake, mount):
+    m = mount(lake)
+    path = m.stage("d.t", "s", {"f": b"0123456789"}) / "f"
+    with open(path, "ab") as file:
+        file.write(b"ab")
+    with open(path, "r+b") as file:
+        file.seek(14)
+        file.write(b"z")
+        file.flush()
+        with mmap.mmap(file.fileno(), 0) as mapped:
+            mapped[:2] = b"XY"
+    m.control("d.t", "publish s")
+    assert (m / "d.t/current/f").read_bytes() == b"XY23456789ab\0\0z"
+
+
+def test_a_removed_file_lives_while_it_is_open(lake, mount):
+    stage = mount(lake).stage("d.t", "s", {"f": b"old"})
+    with open(stage / "f", "r+b", buffering=0) as file:
+        (stage / "f").unlink()
+        (stage / "f").write_bytes(b"another")
+        file.truncate(2)
+        os.fchmod(file.fileno(), 0o600)
+        assert (file.read(), os.fstat(file.fileno()).st_nlink) == (b"ol", 0)
+    assert read_tree(stage) == {"f": b"another"}
+
+
+def test_symlinks_and_devices_are_refused(lake, mount):
+    stage = mount(lake).stage("d.t", "s", {})
+    for make in (lambda: os.symlink("/etc/passwd", stage / "x"), lambda: os.mkfifo(stage / "x")):
+        with pytest.raises(OSError) as error:
+            make()
+        assert error.value.errno == errno.EPERM
+    assert os.listdir(stage) == []
