@@ -1,6 +1,7 @@
 #include "lakemount/publish/inspect.h"
 
 #include "lakemount/base/text.h"
+#include "lakemount/publish/inspect_contract.h"
 #include "lakemount/publish/inspect_table.h"
 
 enum {
@@ -23,9 +24,11 @@ void lm_note(GPtrArray *notes, const char *format, ...)
 static enum lm_code inspect(const struct lm_inspect_request *request,
                             struct lm_inspection *inspection, struct lm_error *err)
 {
-    if (request->staged_contract)
-        return lm_fail(err, LM_UNSUPPORTED, "contracts can't be checked yet");
-    return request->is_fileset ? LM_OK : lm_inspect_table(request, NULL, inspection, err);
+    g_autoptr(lm_contract) contract = NULL;
+    LM_TRY(lm_settle_contract(request, inspection, &contract, err));
+    if (!request->is_fileset)
+        return lm_inspect_table(request, contract, inspection, err);
+    return contract ? lm_inspect_fileset(request, contract, inspection->notes, err) : LM_OK;
 }
 
 enum lm_code lm_inspect(const struct lm_inspect_request *request, struct lm_inspection **inspection,

@@ -143,6 +143,7 @@ struct lm_statistics lm_row_group_statistics(const struct lm_parquet_footer *foo
         .nans = is_real ? chunk->nans : -1,
         .lower.present = true,
         .upper.present = true,
+        .exact = chunk->said_exact,
         .inexact = chunk->said_inexact,
     };
     bool known = statistics.nulls != statistics.values && order_is_trusted(footer, column, chunk) &&

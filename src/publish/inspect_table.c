@@ -6,6 +6,7 @@
 
 #include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
+#include "lakemount/publish/inspect_contract.h"
 
 struct survey {
     const struct lm_inspect_request *request;
@@ -45,13 +46,6 @@ static enum lm_code take_schema(struct survey *survey, const struct lm_parquet_f
     return lm_schema_plan_add_file(&survey->plan, file, err);
 }
 
-static struct lm_type directory_type(const struct lm_contract *contract, const char *name)
-{
-    (void)contract;
-    (void)name; // CONTRACT1
-    return (struct lm_type){.kind = LM_TYPE_STRING};
-}
-
 /* The directories of the first file that has any. Files that lack them are refused later. */
 static enum lm_code first_directories(const struct lm_inspect_request *request,
                                       GPtrArray **directories, struct lm_error *err)
@@ -82,8 +76,9 @@ static enum lm_code define_table(struct survey *survey, struct lm_error *err)
         const struct lm_partition_term *term = terms->pdata[i];
         if (!lm_field_child(survey->plan.schema->root, term->column) &&
             lm_directory_value_find(directories, term->column))
-            LM_TRY(lm_schema_plan_add_column(&survey->plan, term->column,
-                                             directory_type(survey->contract, term->column), err));
+            LM_TRY(lm_schema_plan_add_column(
+                &survey->plan, term->column,
+                lm_directory_column_type(survey->contract, term->column), err));
     }
     LM_TRY(lm_schema_plan_finish(&survey->plan, err));
     LM_TRY(lm_partition_terms_bind(terms, survey->plan.schema, &survey->inspection->spec, err));
@@ -175,7 +170,8 @@ static enum lm_code place_file(struct survey *survey, const struct lm_parquet_fi
     bind_columns(survey, &placement, placement.schema->root, file->root);
     LM_TRY(lm_prove_partition(&placement, out, err));
     LM_TRY(check_required(&placement, out, placement.schema->root, err));
-    // CONTRACT2
+    if (survey->contract)
+        LM_TRY(lm_check_parquet(survey->contract, file, placement.notes, err));
     lm_collect_metrics(&placement, table ? table->metadata->properties : NULL, out);
     return LM_OK;
 }

@@ -7,7 +7,8 @@
 #define LM_CONTRACT_FILE "_contract.json"
 
 enum {
-    LM_CONTRACT_MAX_BYTES = 256 << 10
+    LM_CONTRACT_MAX_BYTES = 256 << 10,
+    LM_CONTRACT_MAX_KEYS = 100
 };
 
 enum lm_contract_type {
@@ -52,6 +53,8 @@ struct lm_contract_field {
     const char *decimal_char;
     const char *group_char;
     bool bare_number;
+    enum lm_contract_type item_type; /* of a list */
+    const char *item_delimiter;
     const cJSON *true_values;
     const cJSON *false_values;
     const cJSON *missing_values; /* its own, else the schema's */
@@ -95,6 +98,7 @@ struct lm_contract {
     GHashTable *fields_by_name;
     bool allows_other_columns;
     bool allows_absent_columns;
+    bool fixes_column_order;
     GPtrArray *keys;      /* of lm_contract_key */
     GPtrArray *unchecked; /* names of keys in it that are kept, but that nothing checks */
 };
@@ -109,12 +113,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_contract, lm_contract_free)
 const struct lm_contract_field *lm_contract_field(const struct lm_contract *contract,
                                                   const char *name);
 const char *lm_contract_type_name(enum lm_contract_type type);
+/* Numbers, booleans, dates, times and durations. */
+bool lm_contract_type_is_ordered(enum lm_contract_type type);
 const char *lm_limit_name(enum lm_limit_kind kind); /* "minimum" */
 
 struct lm_contract_change {
     char *text; /* 'field "amount": unit changed from "RUB" to "kopecks"' */
     bool breaking;
-    bool drops_field;
+    bool redefines; /* a unit or type is stated on both sides, and differs */
 };
 
 /* Every difference, as lm_contract_change, in an array that owns them. */

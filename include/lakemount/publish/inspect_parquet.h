@@ -4,6 +4,9 @@
 #include "lakemount/format/parquet.h"
 #include "lakemount/publish/inspect.h"
 
+/* Adds a phrase to notes, unless it is there or there are already many. */
+void lm_note(GPtrArray *notes, const char *format, ...) LM_PRINTF(2);
+
 /* Shaped as an lm_field is: a list has the child "element", and a map "key" and "value". */
 struct lm_column {
     const char *name;
@@ -55,6 +58,7 @@ typedef struct lm_statistics {
     /* In Iceberg's units and order. Both present, or neither; NaN lies outside them. */
     struct lm_value lower;
     struct lm_value upper;
+    bool exact;   /* for one row group: the writer says that rows have these values */
     bool inexact; /* the writer says that they only enclose the values */
 } lm_statistics;
 

@@ -4,9 +4,6 @@
 #include "lakemount/lake/contract.h"
 #include "lakemount/publish/inspect_parquet.h"
 
-/* Adds a phrase to notes, unless it is there or there are already many. */
-void lm_note(GPtrArray *notes, const char *format, ...) LM_PRINTF(2);
-
 /* Fills inspection's fields for tables. contract may be NULL. */
 enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
                               const struct lm_contract *contract, struct lm_inspection *inspection,

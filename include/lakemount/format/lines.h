@@ -1,0 +1,41 @@
+/* Streams text in any encoding as lines of UTF-8, in bounded memory. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lakemount/base/error.h"
+
+enum {
+    LM_LINE_MAX_BYTES = 4 << 20
+};
+
+struct lm_byte_source {
+    /* Gives fewer bytes than size only at the end. */
+    enum lm_code (*read)(void *context, uint64_t offset, char *into, size_t size, size_t *got,
+                         struct lm_error *err);
+    void *context;
+};
+
+struct lm_line {
+    const char *text; /* valid until the next call, with no NUL within; NULL at the end */
+    size_t length;    /* without the LF, CRLF or CR */
+    int64_t number;   /* from 1 */
+};
+
+typedef struct lm_lines lm_lines;
+
+/* Also takes Python's names, such as utf-8-sig and latin-1. */
+bool lm_encoding_is_known(const char *name);
+
+/* encoding is what the contract says, or NULL for UTF-8 and UTF-16. LM_INVALID if the text plainly
+ * has another. */
+enum lm_code lm_lines_open(struct lm_byte_source source, const char *encoding,
+                           struct lm_lines **lines, struct lm_error *err);
+void lm_lines_free(struct lm_lines *lines);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_lines, lm_lines_free)
+
+enum lm_code lm_lines_next(struct lm_lines *lines, struct lm_line *line, struct lm_error *err);
+/* The name of the encoding being read: "UTF-16LE". */
+const char *lm_lines_encoding(const struct lm_lines *lines);
