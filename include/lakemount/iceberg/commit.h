@@ -22,6 +22,9 @@ void lm_commit_set_schema(struct lm_commit *commit, const struct lm_table *base,
                           const struct lm_schema *schema);
 /* Requires only that a ref is where it is in base. */
 void lm_commit_assert_ref(struct lm_commit *commit, const struct lm_table *base, const char *name);
+/* Requires that the current schema and the default spec are those of base. */
+void lm_commit_assert_layout(struct lm_commit *commit, const struct lm_table *base);
+void lm_commit_add_snapshot(struct lm_commit *commit, cJSON *snapshot); /* takes snapshot */
 void lm_commit_set_property(struct lm_commit *commit, const char *key, const char *value);
 
 /* What a REST server does, for catalogs that have none: checks the requirements against current
@@ -29,6 +32,10 @@ void lm_commit_set_property(struct lm_commit *commit, const char *key, const cha
  * draft, and must be one if the commit asserts creation. */
 enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_table *current,
                              struct lm_metadata **next, struct lm_error *err);
+
+/* Now, or just after the table's last change if that is later: Java refuses logs that run
+ * backwards. */
+int64_t lm_metadata_next_time_ms(const struct lm_metadata *metadata);
 
 struct lm_table_definition {
     const struct lm_schema *schema;

@@ -8,6 +8,7 @@
 #define LM_NO_SNAPSHOT INT64_C(-1)
 #define LM_MAIN_BRANCH "main"
 #define LM_METADATA_LIMIT ((size_t)256 << 20)
+#define LM_METADATA_MAX_VALUES 4000000
 
 struct lm_snapshot {
     int64_t id;

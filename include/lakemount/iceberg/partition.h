@@ -15,6 +15,11 @@ enum lm_transform {
     LM_UNKNOWN_TRANSFORM,
 };
 
+enum {
+    LM_SPEC_MAX_FIELDS = 1000,
+    LM_FIRST_PARTITION_FIELD_ID = 1000
+};
+
 struct lm_partition_field {
     int field_id;
     int source_id;
@@ -36,6 +41,9 @@ struct lm_spec *lm_spec_new(int id);
 /* Adds a field, numbered from 1000. LM_INVALID if the transform does not fit the column. */
 enum lm_code lm_spec_add(struct lm_spec *spec, const struct lm_field *source, const char *name,
                          const char *transform_text, struct lm_error *err);
+/* json is a spec, or v1's bare array of fields. columns maps ids to their lm_field. */
+enum lm_code lm_spec_parse(const cJSON *json, GHashTable *columns, struct lm_spec **spec,
+                           struct lm_error *err);
 struct lm_spec *lm_spec_copy(const struct lm_spec *spec);
 void lm_spec_free(struct lm_spec *spec);
 bool lm_spec_is_unpartitioned(const struct lm_spec *spec); /* no field but void ones */

@@ -3,6 +3,11 @@
 
 #include "lakemount/base/json.h"
 
+enum {
+    LM_SCHEMA_MAX_DEPTH = 100,
+    LM_SCHEMA_MAX_FIELDS = 100000
+};
+
 enum lm_type_kind {
     LM_TYPE_BOOLEAN,
     LM_TYPE_INT,
@@ -63,7 +68,8 @@ int lm_schema_highest_id(const struct lm_schema *schema);
  * after: a rename, a drop or an initial default. NULL if there is none; else g_free it. */
 char *lm_schema_hidden_change(const struct lm_schema *before, const struct lm_schema *after);
 
-char *lm_type_name(struct lm_type type); /* "decimal(9, 2)"; g_free it */
+char *lm_type_name(struct lm_type type);        /* "decimal(9, 2)"; g_free it */
+struct lm_type lm_type_parse(const char *name); /* LM_TYPE_OTHER if it is not a known primitive */
 /* Whether the types are equal, or Iceberg allows promoting from to to. */
 bool lm_type_promotes(struct lm_type from, struct lm_type to);
 
@@ -86,3 +92,13 @@ char *lm_value_text(struct lm_type type, const struct lm_value *value);
 /* The reverse, also with a space in place of T. LM_INVALID says what form was expected. */
 enum lm_code lm_value_parse(struct lm_type type, const char *text, struct lm_value *value,
                             struct lm_error *err);
+/* Appends the binary form that bounds use. value is not null. */
+void lm_value_serialize(struct lm_type type, const struct lm_value *value, GString *out);
+
+/* Which of a value's members a type uses. */
+bool lm_type_is_integral(struct lm_type type);
+bool lm_type_is_real(struct lm_type type);
+
+struct lm_value lm_value_of_bytes(const void *bytes, size_t length); /* copies them */
+struct lm_value lm_value_of_decimal(__int128 unscaled);
+__int128 lm_value_unscaled(const struct lm_value *decimal);

@@ -1,0 +1,256 @@
+/* Applies a commit to a table's JSON, as a REST server would. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "lakemount/base/clock.h"
+#include "lakemount/base/location.h"
+#include "lakemount/base/text.h"
+#include "lakemount/iceberg/commit.h"
+
+enum {
+    DEFAULT_LOGGED_VERSIONS = 100
+};
+
+struct edit {
+    const struct lm_metadata *base;
+    cJSON *json;
+    const cJSON *added_schema;
+    int64_t added_snapshot_id;
+    int64_t updated_ms;
+};
+
+static enum lm_code check_ref(const cJSON *requirement, const struct lm_metadata *metadata,
+                              struct lm_error *err)
+{
+    const char *name = lm_json_string(requirement, "ref");
+    int64_t head = lm_metadata_head(metadata, name);
+    if (head == lm_json_int(requirement, "snapshot-id", LM_NO_SNAPSHOT))
+        return LM_OK;
+    if (head == LM_NO_SNAPSHOT)
+        return lm_fail(err, LM_CONFLICT, "another writer has removed %s", name);
+    return lm_fail(err, LM_CONFLICT, "another writer has moved %s to snapshot %" PRId64, name,
+                   head);
+}
+
+static enum lm_code check(const cJSON *requirement, const struct lm_table *current,
+                          struct lm_error *err)
+{
+    const struct lm_metadata *metadata = current->metadata;
+    const struct {
+        const char *type;
+        bool holds;
+        const char *otherwise;
+    } checks[] = {
+        {"assert-create", current->draft, "created the table"},
+        {"assert-table-uuid", lm_text_equal(lm_json_string(requirement, "uuid"), metadata->uuid),
+         "replaced the table"},
+        {"assert-current-schema-id",
+         lm_json_int(requirement, "current-schema-id", -1) == metadata->schema->id,
+         "changed the schema"},
+        {"assert-last-assigned-field-id",
+         lm_json_int(requirement, "last-assigned-field-id", -1) == metadata->last_column_id,
+         "added columns"},
+        {"assert-default-spec-id",
+         lm_json_int(requirement, "default-spec-id", -1) == metadata->spec->id,
+         "changed the partitioning"},
+    };
+    const char *type = lm_json_string(requirement, "type");
+    if (lm_text_equal(type, "assert-ref-snapshot-id"))
+        return check_ref(requirement, metadata, err);
+    for (size_t i = 0; i < G_N_ELEMENTS(checks); i++) {
+        if (lm_text_equal(type, checks[i].type))
+            return checks[i].holds
+                       ? LM_OK
+                       : lm_fail(err, LM_CONFLICT, "another writer has %s", checks[i].otherwise);
+    }
+    return lm_fail(err, LM_UNSUPPORTED, "the commit has an unknown requirement");
+}
+
+static cJSON *array_at(cJSON *json, const char *key)
+{
+    cJSON *array = lm_json_get(json, key);
+    return cJSON_IsArray(array) ? array : lm_json_set(json, key, cJSON_CreateArray());
+}
+
+static cJSON *object_at(cJSON *json, const char *key)
+{
+    cJSON *object = lm_json_get(json, key);
+    return cJSON_IsObject(object) ? object : lm_json_set(json, key, cJSON_CreateObject());
+}
+
+static cJSON *find_by_id(const cJSON *array, const char *key, int64_t id)
+{
+    for (cJSON *item = array->child; item; item = item->next) {
+        if (lm_json_int(item, key, -1) == id)
+            return item;
+    }
+    return NULL;
+}
+
+static enum lm_code add_schema(struct edit *edit, const cJSON *update, struct lm_error *err)
+{
+    cJSON *schemas = array_at(edit->json, "schemas");
+    if (!schemas->child)
+        cJSON_AddItemToArray(schemas, lm_schema_to_json(edit->base->schema));
+    edit->added_schema = lm_json_get(update, "schema");
+    const cJSON *same_id =
+        find_by_id(schemas, "schema-id", lm_json_int(edit->added_schema, "schema-id", 0));
+    if (same_id && !cJSON_Compare(same_id, edit->added_schema, true))
+        return lm_fail(err, LM_CONFLICT, "another writer has added a schema");
+    if (!same_id)
+        cJSON_AddItemToArray(schemas, cJSON_Duplicate(edit->added_schema, true));
+    lm_json_set_int(edit->json, "last-column-id",
+                    MAX(lm_json_int(update, "last-column-id", 0), edit->base->last_column_id));
+    return LM_OK;
+}
+
+static enum lm_code set_current_schema(struct edit *edit, const cJSON *update, struct lm_error *err)
+{
+    int64_t id = lm_json_int(update, "schema-id", -1);
+    const cJSON *schema =
+        id < 0 ? edit->added_schema : find_by_id(array_at(edit->json, "schemas"), "schema-id", id);
+    if (!schema)
+        return lm_fail(err, LM_INVALID, "the commit names a schema that the table lacks");
+    lm_json_set_int(edit->json, "current-schema-id", lm_json_int(schema, "schema-id", 0));
+    if (edit->base->format_version == 1)
+        lm_json_set(edit->json, "schema", cJSON_Duplicate(schema, true));
+    return LM_OK;
+}
+
+static enum lm_code add_snapshot(struct edit *edit, const cJSON *update, struct lm_error *err)
+{
+    const struct lm_metadata *base = edit->base;
+    const cJSON *snapshot = lm_json_get(update, "snapshot");
+    edit->added_snapshot_id = lm_json_int(snapshot, "snapshot-id", LM_NO_SNAPSHOT);
+    if (lm_metadata_snapshot(base, edit->added_snapshot_id))
+        return lm_fail(err, LM_CONFLICT, "the table already has snapshot %" PRId64,
+                       edit->added_snapshot_id);
+    if (base->format_version >= 2) {
+        int64_t sequence_number = lm_json_int(snapshot, "sequence-number", 0);
+        if (sequence_number <= base->last_sequence_number)
+            return lm_fail(err, LM_CONFLICT, "another writer has taken sequence number %" PRId64,
+                           sequence_number);
+        lm_json_set_int(edit->json, "last-sequence-number", sequence_number);
+    }
+    if (base->format_version >= 3) {
+        int64_t first_row_id = lm_json_int(snapshot, "first-row-id", -1);
+        if (first_row_id < base->next_row_id)
+            return lm_fail(err, LM_CONFLICT, "another writer has taken the snapshot's row ids");
+        lm_json_set_int(edit->json, "next-row-id",
+                        first_row_id + lm_json_int(snapshot, "added-rows", 0));
+    }
+    edit->updated_ms = MAX(lm_json_int(snapshot, "timestamp-ms", 0), base->last_updated_ms);
+    cJSON_AddItemToArray(array_at(edit->json, "snapshots"), cJSON_Duplicate(snapshot, true));
+    return LM_OK;
+}
+
+static enum lm_code set_ref(struct edit *edit, const cJSON *update, struct lm_error *err)
+{
+    const char *name = lm_json_string(update, "ref-name");
+    int64_t id = lm_json_int(update, "snapshot-id", LM_NO_SNAPSHOT);
+    if (id == LM_NO_SNAPSHOT ||
+        (id != edit->added_snapshot_id && !lm_metadata_snapshot(edit->base, id)))
+        return lm_fail(err, LM_NOT_FOUND,
+                       "the table has no snapshot %" PRId64 "; it may have expired", id);
+    bool is_main = strcmp(name, LM_MAIN_BRANCH) == 0;
+    if (is_main && !lm_text_equal(lm_json_string(update, "type"), "branch"))
+        return lm_fail(err, LM_INVALID, "main must be a branch; choose another name for the tag");
+
+    cJSON *ref = object_at(object_at(edit->json, "refs"), name);
+    for (const cJSON *item = update->child; item; item = item->next) {
+        if (strcmp(item->string, "action") != 0 && strcmp(item->string, "ref-name") != 0)
+            lm_json_set(ref, item->string, cJSON_Duplicate(item, true));
+    }
+    if (!is_main || id == edit->base->current_snapshot_id)
+        return LM_OK;
+    lm_json_set_int(edit->json, "current-snapshot-id", id);
+    cJSON *entry = lm_json_append_object(array_at(edit->json, "snapshot-log"));
+    lm_json_set_int(entry, "timestamp-ms", edit->updated_ms);
+    lm_json_set_int(entry, "snapshot-id", id);
+    return LM_OK;
+}
+
+static void remove_ref(struct edit *edit, const char *name)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(object_at(edit->json, "refs"), name);
+    if (strcmp(name, LM_MAIN_BRANCH) == 0)
+        lm_json_set_int(edit->json, "current-snapshot-id", LM_NO_SNAPSHOT);
+}
+
+static void set_properties(struct edit *edit, const cJSON *updates)
+{
+    cJSON *properties = object_at(edit->json, "properties");
+    for (const cJSON *item = updates ? updates->child : NULL; item; item = item->next)
+        lm_json_set(properties, item->string, cJSON_Duplicate(item, true));
+}
+
+static enum lm_code apply(struct edit *edit, const cJSON *update, bool is_draft,
+                          struct lm_error *err)
+{
+    static const char *const already_in_draft[] = {
+        "assign-uuid",    "upgrade-format-version", "add-spec",     "set-default-spec",
+        "add-sort-order", "set-default-sort-order", "set-location", NULL};
+    const char *action = lm_json_string(update, "action");
+    if (lm_text_equal(action, "add-schema"))
+        return add_schema(edit, update, err);
+    if (lm_text_equal(action, "set-current-schema"))
+        return set_current_schema(edit, update, err);
+    if (lm_text_equal(action, "add-snapshot"))
+        return add_snapshot(edit, update, err);
+    if (lm_text_equal(action, "set-snapshot-ref"))
+        return set_ref(edit, update, err);
+    if (lm_text_equal(action, "remove-snapshot-ref"))
+        remove_ref(edit, lm_json_string(update, "ref-name"));
+    else if (lm_text_equal(action, "set-properties"))
+        set_properties(edit, lm_json_get(update, "updates"));
+    else if (!is_draft || !action || !g_strv_contains(already_in_draft, action))
+        return lm_fail(err, LM_UNSUPPORTED, "the commit has an unknown update");
+    return LM_OK;
+}
+
+static void log_previous_file(cJSON *json, const struct lm_table *current)
+{
+    /* Spelled as the table's location is, since orphan clean-up compares such names. */
+    const char *below = lm_location_below(current->metadata_location, current->root);
+    g_autofree char *previous = below ? lm_location_join(current->metadata->location, below)
+                                      : g_strdup(current->metadata_location);
+    cJSON *log = array_at(json, "metadata-log");
+    cJSON *entry = lm_json_append_object(log);
+    lm_json_set_int(entry, "timestamp-ms", current->metadata->last_updated_ms);
+    lm_json_set_string(entry, "metadata-file", previous);
+
+    int64_t kept = DEFAULT_LOGGED_VERSIONS;
+    lm_parse_int64(
+        lm_json_string(lm_json_get(json, "properties"), "write.metadata.previous-versions-max"),
+        &kept);
+    for (int64_t count = cJSON_GetArraySize(log); count > MAX(kept, 1); count--)
+        cJSON_DeleteItemFromArray(log, 0);
+}
+
+enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_table *current,
+                             struct lm_metadata **next, struct lm_error *err)
+{
+    for (const cJSON *item = commit->requirements->child; item; item = item->next)
+        LM_TRY(check(item, current, err));
+    const struct lm_metadata *base = current->metadata;
+    g_autoptr(cJSON) json = NULL;
+    LM_TRY(lm_json_parse(base->text->str, base->text->len, &json, err));
+    struct edit edit = {base, json, NULL, LM_NO_SNAPSHOT, lm_metadata_next_time_ms(base)};
+    for (const cJSON *item = commit->updates->child; item; item = item->next)
+        LM_TRY(apply(&edit, item, current->draft, err));
+    lm_json_set_int(json, "last-updated-ms", edit.updated_ms);
+    if (!current->draft && current->metadata_location)
+        log_previous_file(json, current);
+    g_autofree char *text = lm_json_print(json, false);
+    g_clear_pointer(&json, cJSON_Delete);
+    return lm_metadata_parse(text, strlen(text), next, err);
+}
+
+int64_t lm_metadata_next_time_ms(const struct lm_metadata *metadata)
+{
+    int64_t latest = metadata->last_updated_ms;
+    if (metadata->log_count > 0)
+        latest = MAX(latest, metadata->log[metadata->log_count - 1].timestamp_ms);
+    int64_t now = lm_time_now_ms();
+    return now > latest ? now : latest + (latest < INT64_MAX);
+}
