@@ -227,13 +227,38 @@ static void read_column_orders(struct parser *parser, struct lm_thrift_field out
     }
 }
 
+static void read_key_values(struct lm_thrift *in, struct lm_thrift_field outer,
+                            struct lm_parquet_footer *footer)
+{
+    enum {
+        KEY = 1,
+        VALUE
+    };
+    static const char wanted[] = "ARROW:schema";
+    struct lm_thrift_field element;
+    for (size_t left = lm_thrift_list(in, outer, &element); left > 0 && !in->failed; left--) {
+        struct lm_thrift_bytes pair[VALUE + 1] = {0};
+        struct lm_thrift_field field = lm_thrift_struct(in, element);
+        while (lm_thrift_next(in, &field)) {
+            if (field.id == KEY || field.id == VALUE)
+                pair[field.id] = lm_thrift_binary(in, field);
+            else
+                lm_thrift_skip(in, field);
+        }
+        if (pair[KEY].length == strlen(wanted) &&
+            memcmp(pair[KEY].start, wanted, strlen(wanted)) == 0)
+            footer->arrow_schema = pair[VALUE];
+    }
+}
+
 static enum lm_code read_footer(struct parser *parser)
 {
     enum {
         SCHEMA = 2,
         ROWS,
         ROW_GROUPS,
-        CREATED_BY = 6,
+        KEY_VALUES,
+        CREATED_BY,
         COLUMN_ORDERS,
         ENCRYPTION
     };
@@ -247,6 +272,8 @@ static enum lm_code read_footer(struct parser *parser)
             footer->rows = lm_thrift_int(in, field);
         else if (field.id == ROW_GROUPS && !footer->row_groups)
             LM_TRY(read_row_groups(parser, field));
+        else if (field.id == KEY_VALUES)
+            read_key_values(in, field, footer);
         else if (field.id == CREATED_BY)
             creator = lm_thrift_binary(in, field);
         else if (field.id == COLUMN_ORDERS)

@@ -1,4 +1,4 @@
-/* Reads a staged Parquet file's footer, and refuses a file that no table could take. */
+/* Reads a staged Parquet file's footer and the directories of its path. */
 #include "lakemount/publish/inspect_parquet.h"
 
 #include <errno.h>
@@ -41,52 +41,6 @@ static enum lm_code read_footer(int fd, uint64_t size, struct lm_parquet_file *f
     return lm_parquet_parse(file->footer_bytes, length, offset, &file->footer, err);
 }
 
-/* The first column below parent that has an id, or that lacks one. */
-static const struct lm_column *find_by_id_presence(const struct lm_column *parent, bool has_id)
-{
-    for (size_t i = 0; i < parent->children->len; i++) {
-        const struct lm_column *child = parent->children->pdata[i];
-        const struct lm_column *found =
-            child->node->has_id == has_id ? child : find_by_id_presence(child, has_id);
-        if (found)
-            return found;
-    }
-    return NULL;
-}
-
-static enum lm_code check_ids(struct lm_parquet_file *file, struct lm_error *err)
-{
-    const struct lm_column *with = find_by_id_presence(file->root, true);
-    const struct lm_column *without = find_by_id_presence(file->root, false);
-    if (with && without)
-        return lm_fail(err, LM_INVALID,
-                       "column \"%s\" has a field id but \"%s\" has none, so engines would read it "
-                       "as null; write ids for all columns or for none",
-                       with->path, without->path);
-    file->has_ids = with != NULL;
-    return LM_OK;
-}
-
-static enum lm_code check_codecs(const struct lm_parquet_footer *footer,
-                                 const struct lm_column *column, struct lm_error *err)
-{
-    for (size_t i = 0; i < column->children->len; i++)
-        LM_TRY(check_codecs(footer, column->children->pdata[i], err));
-    for (size_t i = 0; column->children->len == 0 && i < footer->row_group_count; i++) {
-        int codec = footer->row_groups[i].chunks[column->node->leaf].codec;
-        if (codec == LM_PARQUET_BROTLI || codec == LM_PARQUET_LZO || codec < 0 ||
-            codec > LM_PARQUET_LZ4_RAW)
-            return lm_fail(err, LM_INVALID,
-                           "column \"%s\" is compressed with %s, which some engines can't read; "
-                           "write it with zstd, snappy or gzip",
-                           column->path,
-                           codec == LM_PARQUET_BROTLI ? "Brotli"
-                           : codec == LM_PARQUET_LZO  ? "LZO"
-                                                      : "an unknown codec");
-    }
-    return LM_OK;
-}
-
 enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *staged,
                                   struct lm_parquet_file **file, struct lm_error *err)
 {
@@ -96,8 +50,6 @@ enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *sta
     g_autoptr(lm_parquet_file) result = g_new0(struct lm_parquet_file, 1);
     LM_TRY(read_footer(fd, staged->size, result, err));
     LM_TRY(lm_columns_infer(result->footer, &result->root, err));
-    LM_TRY(check_ids(result, err));
-    LM_TRY(check_codecs(result->footer, result->root, err));
     LM_TRY(lm_directory_values(staged->path, &result->directories, err));
     *file = g_steal_pointer(&result);
     return LM_OK;

@@ -212,6 +212,10 @@ static enum lm_code check_column(const struct subject *subject,
 {
     const struct lm_contract_field *field = subject->field;
     const struct lm_column *column = subject->column;
+    if (column->type.kind == LM_TYPE_OTHER) {
+        note_unproven(subject, "the type and values", "an unusual Parquet type");
+        return LM_OK;
+    }
     if (!type_fits(field, column->type)) {
         g_autofree char *type = lm_type_name(column->type);
         return lm_fail(

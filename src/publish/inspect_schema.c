@@ -3,9 +3,6 @@
 
 #include "lakemount/publish/inspect_table.h"
 
-#define WRITE_MICROSECONDS                                                                         \
-    "write microseconds (pandas and pyarrow: coerce_timestamps='us'; DuckDB: cast to TIMESTAMP)"
-
 enum {
     HIGHEST_FIELD_ID = INT32_MAX - 200 /* the rest are reserved for metadata columns */
 };
@@ -108,7 +105,7 @@ static enum lm_code add_field(struct lm_schema_plan *plan, struct lm_field *pare
     if (is_nanoseconds(column->type) && (!table || table->metadata->format_version < 3))
         return lm_fail(err, LM_INVALID,
                        "column \"%s\" has nanosecond timestamps, which engines round or misread in "
-                       "a table below format v3; " WRITE_MICROSECONDS,
+                       "a table below format v3; " LM_WRITE_MICROSECONDS,
                        column->path);
     if (column->node->has_id)
         LM_TRY(check_new_id(plan, column, err));
@@ -150,10 +147,15 @@ static enum lm_code refuse_type(const struct lm_schema_plan *plan, const struct 
     g_autofree char *found = lm_type_name(column->type);
     g_autofree char *wanted = lm_type_name(field->type);
     const char *where = plan->request->table ? "the table" : "an earlier file";
+    if (column->node->physical == LM_PARQUET_INT96)
+        return lm_fail(err, LM_INVALID,
+                       "column \"%s\" has INT96 timestamps, which not every engine reads as the %s "
+                       "of %s; " LM_WRITE_MICROSECONDS,
+                       column->path, wanted, where);
     if (is_nanoseconds(column->type) && !is_nanoseconds(field->type))
         return lm_fail(
             err, LM_INVALID,
-            "column \"%s\" has nanosecond timestamps but is %s in %s; " WRITE_MICROSECONDS,
+            "column \"%s\" has nanosecond timestamps but is %s in %s; " LM_WRITE_MICROSECONDS,
             column->path, wanted, where);
     return lm_fail(err, LM_INVALID,
                    "column \"%s\" is %s but is %s in %s, and Iceberg allows no such change; cast "

@@ -19,7 +19,7 @@ static bool read_integer(const struct lm_parquet_node *node, struct lm_thrift_by
     memcpy(&bits, bytes.start, width);
     bits = GUINT64_FROM_LE(bits);
     *value = width == 4 && !node->logical.is_unsigned ? (int32_t)bits : (int64_t)bits;
-    return true;
+    return *value >= 0 || !node->logical.is_unsigned;
 }
 
 static bool read_real(const struct lm_parquet_node *node, struct lm_thrift_bytes bytes,
@@ -110,7 +110,7 @@ static bool order_is_trusted(const struct lm_parquet_footer *footer, const struc
 {
     const struct lm_parquet_node *node = column->node;
     bool is_bytes = node->physical == LM_PARQUET_BYTES || node->physical == LM_PARQUET_FIXED;
-    if (node->physical == LM_PARQUET_INT96)
+    if (node->physical == LM_PARQUET_INT96 || column->type.kind == LM_TYPE_OTHER)
         return false;
     if (!is_bytes && !node->logical.is_unsigned)
         return true; /* signed order is the only one that writers have used for these */
@@ -210,7 +210,7 @@ static bool has_full_leaf(const struct lm_parquet_footer *footer, const struct l
     for (size_t i = 0; i < column->children->len; i++)
         if (has_full_leaf(footer, column->children->pdata[i]))
             return true;
-    if (column->children->len > 0)
+    if (column->node->physical == LM_PARQUET_GROUP)
         return false;
     g_auto(lm_statistics) statistics = lm_file_statistics(footer, column);
     return statistics.nulls == 0;

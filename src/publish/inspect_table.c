@@ -43,6 +43,7 @@ static enum lm_code for_each_file(struct survey *survey, file_step step, struct 
 static enum lm_code take_schema(struct survey *survey, const struct lm_parquet_file *file,
                                 size_t index G_GNUC_UNUSED, struct lm_error *err)
 {
+    LM_TRY(lm_check_portable(file, err));
     return lm_schema_plan_add_file(&survey->plan, file, err);
 }
 
@@ -113,8 +114,13 @@ static void bind_columns(struct survey *survey, const struct lm_placement *place
         if (!column)
             continue;
         g_hash_table_insert(placement->columns_by_id, GINT_TO_POINTER(field->id), (void *)column);
-        if (!placement->file->has_ids)
+        if (!column->node->has_id)
             g_hash_table_add(survey->mapped_ids, GINT_TO_POINTER(field->id));
+        if (column->node->physical == LM_PARQUET_INT96)
+            lm_note(placement->notes,
+                    "column \"%s\" is INT96, which has no bounds and which PyIceberg misreads "
+                    "outside the years 1678 to 2261",
+                    column->path);
         bind_columns(survey, placement, field, column);
     }
 }

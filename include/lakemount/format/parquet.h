@@ -123,8 +123,9 @@ struct lm_parquet_row_group {
 
 struct lm_parquet_footer {
     int64_t rows;
-    char *created_by;              /* never NULL */
-    struct lm_parquet_node *nodes; /* the first is the root */
+    char *created_by;                    /* never NULL */
+    struct lm_thrift_bytes arrow_schema; /* in base64; empty if there is none */
+    struct lm_parquet_node *nodes;       /* the first is the root */
     size_t node_count;
     size_t leaf_count;
     struct lm_parquet_row_group *row_groups;

@@ -4,6 +4,10 @@
 #include "lakemount/format/parquet.h"
 #include "lakemount/publish/inspect.h"
 
+#define LM_WRITE_MICROSECONDS                                                                      \
+    "write microseconds (pandas and pyarrow: coerce_timestamps='us'; Spark: "                      \
+    "spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS)"
+
 /* Adds a phrase to notes, unless it is there or there are already many. */
 void lm_note(GPtrArray *notes, const char *format, ...) LM_PRINTF(2);
 
@@ -29,7 +33,6 @@ typedef struct lm_parquet_file {
     uint8_t *footer_bytes;
     struct lm_parquet_footer *footer;
     struct lm_column *root;
-    bool has_ids;           /* on every column; a file with only some is refused */
     GPtrArray *directories; /* of lm_directory_value, outermost first */
 } lm_parquet_file;
 
@@ -39,7 +42,10 @@ enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *sta
 void lm_parquet_file_free(struct lm_parquet_file *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_parquet_file, lm_parquet_file_free)
 
-/* Gives the footer's columns, or refuses those that engines would misread. */
+/* Refuses a file that engines would fail on or misread. */
+enum lm_code lm_check_portable(const struct lm_parquet_file *file, struct lm_error *err);
+
+/* A column that Iceberg has no type for gets LM_TYPE_OTHER, and no children. */
 enum lm_code lm_columns_infer(const struct lm_parquet_footer *footer, struct lm_column **root,
                               struct lm_error *err);
 void lm_column_free(struct lm_column *column);
