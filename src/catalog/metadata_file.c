@@ -1,6 +1,8 @@
 #include "lakemount/catalog/metadata_file.h"
 
 #include <libdeflate.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -31,7 +33,9 @@ char *lm_metadata_file_home(const char *location)
 struct lm_store *lm_catalog_confine(const struct lm_catalog *catalog, const char *home)
 {
     g_autoptr(GPtrArray) directories = g_ptr_array_new();
-    g_autofree char *beside = g_strconcat(home, ".files", NULL);
+    char real[PATH_MAX];
+    bool resolved = lm_location_is_local(home) && realpath(home, real);
+    g_autofree char *beside = g_strconcat(resolved ? real : home, ".files", NULL);
     if (lm_location_is_local(home)) {
         g_ptr_array_add(directories, (char *)home);
         if (!g_file_test(beside, G_FILE_TEST_IS_SYMLINK))

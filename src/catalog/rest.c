@@ -38,6 +38,9 @@ static enum lm_code rest_find(struct lm_catalog *catalog, const char *name, stru
         /* From a server that has not said that it knows HEAD, a 404 may mean that it does not. */
         if (reply.response.status == 404 && has_head)
             return lm_catalog_no_table(name, err);
+        /* That has been tried until the deadline already. */
+        if (reply.response.status >= 500 && reply.response.status != 501)
+            return check_loaded(rest, name, &reply, err);
     }
     request.method = "GET";
     LM_TRY(lm_rest_send(rest->client, &request, &reply, err));

@@ -169,6 +169,8 @@ static enum lm_code fetch(struct lm_rest_auth *auth, struct lm_error *err)
                                       .body = auth->form,
                                       .body_length = strlen(auth->form),
                                       .response_limit = REPLY_LIMIT,
+                                      .remedy =
+                                          "check oauth2-server-uri, or else the catalog's URL",
                                       .idempotent = true};
     int64_t asked_ms = lm_monotonic_ms();
     LM_SCOPED_RESPONSE struct lm_http_response response = {0};

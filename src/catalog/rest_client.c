@@ -120,6 +120,8 @@ static enum lm_code send_once(const struct lm_rest_client *client, const char *u
                                            .body_length = body ? strlen(body) : 0,
                                            .response_limit = LM_METADATA_LIMIT,
                                            .signer = keys ? &signer : NULL,
+                                           .remedy =
+                                               "check the catalog's URL, and that it is running",
                                            .idempotent = strcmp(request->method, "POST") != 0};
     lm_rest_reply_clear(reply);
     LM_TRY(lm_http_send(client->http, &http_request, &reply->response, err));

@@ -44,7 +44,7 @@ static int64_t wait_before_resend(enum lm_code code, const lm_rest_reply *reply,
 {
     long status = code == LM_OK ? reply->response.status : 0;
     const char *after = status ? lm_properties_get(reply->response.headers, "retry-after") : NULL;
-    bool invited = status == 429 || (status == 503 && after);
+    bool invited = status == 503 && after;
     if (sends == MAX_SENDS || !(invited || (key_is_live && leaves_doubt(code, status))))
         return -1;
     int64_t seconds;
