@@ -178,8 +178,8 @@ static enum lm_code write_list(struct lm_job *job, const struct lm_fileset_item 
                                size_t count, GArray *added, struct lm_error *err)
 {
     const struct lm_table *table = job->plan.table;
-    g_autoptr(GString) bytes = g_string_new(NULL);
-    LM_TRY(lm_fileset_encode(table->metadata->schema, items, count, bytes, err));
+    g_autoptr(GString) bytes = NULL;
+    LM_TRY(lm_fileset_encode(table->metadata->schema, items, count, &bytes, err));
     g_autofree char *directory = lm_table_data_directory(table);
     g_autofree char *name = g_strdup_printf("list-%s.avro", lm_uuid_random().text);
     struct lm_new_file file = {.location = lm_location_join(directory, name),

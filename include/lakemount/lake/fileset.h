@@ -43,9 +43,9 @@ struct lm_fileset_item {
 struct lm_schema *lm_fileset_schema(void);
 /* Where the objects go, spelled as the table's location is. g_free it. */
 char *lm_fileset_directory(const struct lm_table *table);
-/* Appends a data file that lists items, with the field ids of schema, the table's. */
+/* Gives a data file that lists items, with the field ids of schema, the table's. */
 enum lm_code lm_fileset_encode(const struct lm_schema *schema, const struct lm_fileset_item *items,
-                               size_t count, GString *out, struct lm_error *err);
+                               size_t count, GString **bytes, struct lm_error *err);
 /* Gives a reference to the rows of a data file. */
 enum lm_code lm_fileset_decode(const struct lm_schema *schema, const char *bytes, size_t length,
                                struct lm_fileset_list **list, struct lm_error *err);
