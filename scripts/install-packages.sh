@@ -7,7 +7,7 @@ declare -A groups=(
         libcjson-dev libavro-dev libglib2.0-dev libssl-dev libdeflate-dev libzstd-dev
         libsnappy-dev libexpat1-dev libinih-dev libxxhash-dev libmurmurhash-dev libsqlite3-dev
         libpq-dev libcsv-dev"
-    [test]="libcmocka-dev python3-pytest postgresql git rsync attr curl openssl sqlite3 dpkg-dev"
+    [test]="libcmocka-dev python3-pytest postgresql git rsync attr curl openssl sqlite3 strace dpkg-dev"
     [lint]="clang-format clang-tidy shellcheck groff-base"
     [fuzz]="clang libclang-rt-dev"
     [deb]="dpkg-dev"

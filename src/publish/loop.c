@@ -45,12 +45,12 @@ enum lm_code lm_transaction_reload(struct lm_transaction *transaction, struct lm
 }
 
 /* Writers of one mount take turns, since all but one would lose a race. */
-static enum lm_code take_turn(const struct lm_request *request, bool *waited, struct lm_error *err)
+static enum lm_code take_turn(const struct lm_request *request, struct lm_error *err)
 {
     struct lm_publisher *publisher = request->publisher;
     LM_LOCKED(&publisher->lock);
     struct lm_activity *activity = lm_publisher_activity(publisher, request->dataset);
-    for (; activity->committing; *waited = true) {
+    while (activity->committing) {
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted");
         lm_cond_wait_ms(&publisher->changed, &publisher->lock, LM_CANCEL_POLL_MS);
@@ -139,19 +139,36 @@ static enum lm_code back_off(struct effort *effort, struct lm_error *err)
     return lm_sleep_ms(lm_backoff_ms(before, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS), err);
 }
 
-/* undecidable is set with a failure that no repeat would clear up. */
-static enum lm_code run_attempts(struct lm_transaction *transaction, bool *undecidable,
-                                 struct lm_error *err)
+enum lm_code lm_transaction_settle(struct lm_transaction *transaction, bool *landed,
+                                   struct lm_error *err)
 {
+    *landed = false;
+    if (!transaction->in_doubt)
+        return LM_OK;
+    enum lm_verdict verdict = LM_UNDECIDED;
+    enum lm_code code = transaction->steps->judge(transaction, &verdict, err);
+    transaction->undecidable = code == LM_CONFLICT;
+    LM_TRY(code);
+    transaction->in_doubt = verdict == LM_UNDECIDED;
+    *landed = verdict == LM_LANDED;
+    return LM_OK;
+}
+
+/* Building on a state that the mount has seen replaced would only lose a race. */
+static enum lm_code catch_up(struct lm_transaction *transaction, struct lm_error *err)
+{
+    LM_SCOPED struct lm_table *known = lm_dataset_peek(transaction->request->dataset, err);
+    return known && known != transaction->table ? lm_transaction_reload(transaction, err) : LM_OK;
+}
+
+static enum lm_code run_attempts(struct lm_transaction *transaction, struct lm_error *err)
+{
+    LM_TRY(catch_up(transaction, err));
     for (struct effort effort = {.began_ms = lm_monotonic_ms()};;) {
-        if (transaction->in_doubt) {
-            enum lm_verdict verdict = LM_UNDECIDED;
-            enum lm_code code = transaction->steps->judge(transaction, &verdict, err);
-            *undecidable = code == LM_CONFLICT;
-            if (code != LM_OK || verdict == LM_LANDED)
-                return code;
-            transaction->in_doubt = verdict == LM_UNDECIDED;
-        }
+        bool landed = false;
+        LM_TRY(lm_transaction_settle(transaction, &landed, err));
+        if (landed)
+            return LM_OK;
         LM_TRY(check_patience(transaction, &effort, err));
         bool retry = false;
         enum lm_code code = attempt(transaction, &retry, err);
@@ -163,22 +180,20 @@ static enum lm_code run_attempts(struct lm_transaction *transaction, bool *undec
     }
 }
 
+enum lm_code lm_transaction_failure(const struct lm_transaction *transaction, struct lm_error *err)
+{
+    return transaction->in_doubt && !transaction->undecidable ? lm_fail_in_doubt(err) : err->code;
+}
+
 enum lm_code lm_transaction_run(struct lm_transaction *transaction, struct lm_error *err)
 {
+    if (take_turn(transaction->request, err) != LM_OK)
+        return lm_transaction_failure(transaction, err);
+    /* Sending a commit turns cancellation off, until here. */
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
     lm_cancel_swap(cancel);
-    bool waited = false;
-    bool undecidable = false;
-    enum lm_code code = take_turn(transaction->request, &waited, err);
-    if (code == LM_OK) {
-        if (waited)
-            code = lm_transaction_reload(transaction, err);
-        if (code == LM_OK)
-            code = run_attempts(transaction, &undecidable, err);
-        end_turn(transaction->request);
-    }
+    enum lm_code code = run_attempts(transaction, err);
     lm_cancel_swap(cancel);
-    if (code == LM_OK)
-        transaction->in_doubt = false;
-    return transaction->in_doubt && !undecidable ? lm_fail_in_doubt(err) : code;
+    end_turn(transaction->request);
+    return code == LM_OK ? LM_OK : lm_transaction_failure(transaction, err);
 }

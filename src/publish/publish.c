@@ -161,11 +161,7 @@ static enum lm_code prepare(struct lm_job *job, bool *landed, struct lm_error *e
     struct lm_transaction *transaction = &job->transaction;
     int64_t began_ms = lm_monotonic_ms();
     LM_TRY(lm_transaction_reload(transaction, err));
-    enum lm_verdict verdict = LM_FAILED;
-    if (transaction->in_doubt)
-        LM_TRY(judge(transaction, &verdict, err));
-    transaction->in_doubt = verdict == LM_UNDECIDED;
-    *landed = verdict == LM_LANDED;
+    LM_TRY(lm_transaction_settle(transaction, landed, err));
     if (*landed)
         return LM_OK;
     LM_TRY(plan_and_upload(job, err));
@@ -175,10 +171,9 @@ static enum lm_code prepare(struct lm_job *job, bool *landed, struct lm_error *e
 
 static enum lm_code commit_stage(struct lm_job *job, bool *earlier, struct lm_error *err)
 {
-    enum lm_code code = prepare(job, earlier, err);
-    if (code == LM_OK)
-        return *earlier ? LM_OK : lm_transaction_run(&job->transaction, err);
-    return job->transaction.in_doubt && code != LM_CONFLICT ? lm_fail_in_doubt(err) : code;
+    if (prepare(job, earlier, err) != LM_OK)
+        return lm_transaction_failure(&job->transaction, err);
+    return *earlier ? LM_OK : lm_transaction_run(&job->transaction, err);
 }
 
 /* The summary says which upload landed; any other is left from a publish that failed. */

@@ -31,12 +31,18 @@ struct lm_transaction {
     const struct lm_request *request;
     struct lm_table *table; /* a reference to the latest state; NULL if there is no table yet */
     bool in_doubt;          /* a commit has been sent and not answered */
+    bool undecidable;       /* and no repeat will ever tell what became of it */
 };
 
 /* Starts from transaction->table. On LM_OK that holds the change, and the dataset shows it. A
  * failure while in doubt is LM_UNKNOWN. */
 enum lm_code lm_transaction_run(struct lm_transaction *transaction, struct lm_error *err);
 enum lm_code lm_transaction_reload(struct lm_transaction *transaction, struct lm_error *err);
+/* Judges the unanswered commit, if there is one, by transaction->table. */
+enum lm_code lm_transaction_settle(struct lm_transaction *transaction, bool *landed,
+                                   struct lm_error *err);
+/* The code that a failure has for the writer: LM_UNKNOWN while a repeat could settle a commit. */
+enum lm_code lm_transaction_failure(const struct lm_transaction *transaction, struct lm_error *err);
 /* Rewrites a failure that leaves a commit unanswered as LM_UNKNOWN. */
 enum lm_code lm_fail_in_doubt(struct lm_error *err);
 
