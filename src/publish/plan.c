@@ -171,6 +171,27 @@ static enum lm_code check_partitions(struct lm_job *job, struct lm_error *err)
     return LM_OK;
 }
 
+/* Files made under one contract version may pass the next one's checks and still mean otherwise:
+ * roubles where kopecks are now expected. A staged contract says for itself what they mean. */
+static enum lm_code check_contract_base(const struct lm_job *job, struct lm_error *err)
+{
+    const struct lm_plan *plan = &job->plan;
+    int64_t base = writers_base(job);
+    if (base == LM_NO_SNAPSHOT || job->contents.contract || job->request->command->force)
+        return LM_OK;
+    int then = 0;
+    int now = 0;
+    lm_contract_in_force(plan->table, base, &then);
+    lm_contract_in_force(plan->table, plan->parent, &now);
+    bool expired = !lm_metadata_snapshot(plan->table->metadata, base);
+    if (then == now || (then == 0 && !(expired && now > 1)))
+        return LM_OK;
+    return lm_fail(err, LM_CONFLICT,
+                   "the dataset %s to contract version %d since this work began; if the files "
+                   "follow info/contract.json, add force=yes",
+                   expired ? "may have moved" : "has moved", now);
+}
+
 static char *inspected_state(const struct lm_plan *plan)
 {
     GString *state = g_string_new(lm_mode_name(plan->mode));
@@ -263,6 +284,7 @@ static enum lm_code plan_change(struct lm_job *job, bool may_draft, struct lm_er
     LM_TRY(choose_mode(job, err));
     if (plan->mode == LM_MODE_REPLACE)
         LM_TRY(check_replace(job, err));
+    LM_TRY(check_contract_base(job, err));
     LM_TRY(inspect(job, err));
     if (!plan->table && may_draft) {
         enum lm_code code = draft(job, err);
