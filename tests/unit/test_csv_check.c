@@ -56,7 +56,7 @@ static void expect_encoded(const char *contract, const char *text, const char *e
     expect_bytes(contract, bytes, fault);
 }
 
-static void expect_value(const char *field, const char *value, const char *fault)
+static void expect_cell(const char *field, const char *value, const char *fault)
 {
     g_autofree char *contract =
         g_strdup_printf("{'schema': {'fields': [{'name': 'k'}, {'name': 'v', %s}]}}", field);
@@ -196,8 +196,8 @@ static void every_type_takes_its_values_and_no_others(void **state G_GNUC_UNUSED
         {"'type': 'string', 'format': 'uuid'", "30313233-3435-3637-3839-616263646566", "3031"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        expect_value(cases[i][0], cases[i][1], NULL);
-        expect_value(cases[i][0], cases[i][2], "\" is not a");
+        expect_cell(cases[i][0], cases[i][1], NULL);
+        expect_cell(cases[i][0], cases[i][2], "\" is not a");
     }
 }
 
@@ -227,8 +227,8 @@ static void constraints_hold_exactly_at_their_edges(void **state G_GNUC_UNUSED)
         {"'categories': [{'value': 'x', 'label': 'Ex'}]", "x", "Ex", "not among"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        expect_value(cases[i][0], cases[i][1], NULL);
-        expect_value(cases[i][0], cases[i][2], cases[i][3]);
+        expect_cell(cases[i][0], cases[i][1], NULL);
+        expect_cell(cases[i][0], cases[i][2], cases[i][3]);
     }
 }
 
