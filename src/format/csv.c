@@ -75,7 +75,7 @@ static enum lm_code refuse(const struct lm_csv *csv, const char *fault, struct l
                    csv->record.count + 1, fault);
 }
 
-enum lm_code lm_csv_feed(struct lm_csv *csv, const struct lm_line *line,
+enum lm_code lm_csv_feed(struct lm_csv *csv, const struct lm_text_line *line,
                          const struct lm_csv_record **record, struct lm_error *err)
 {
     *record = NULL;

@@ -4,7 +4,7 @@
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
-#include "lakemount/format/lines.h"
+#include "lakemount/format/text_reader.h"
 #include "lakemount/lake/contract_parse.h"
 
 static enum lm_code parse_character(const cJSON *json, const char *key, char *character,

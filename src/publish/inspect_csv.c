@@ -217,7 +217,7 @@ static void note_undeclared(const struct lm_csv_check *check, const struct lm_cs
 {
     const struct lm_contract *contract = check->contract;
     char delimiter = rows->layout.syntax.delimiter;
-    const char *encoding = lm_lines_encoding(rows->lines);
+    const char *encoding = lm_text_reader_encoding(rows->lines);
     if (rows->layout.title_lines > 0)
         lm_note(check->notes, "not checked: the text above the header on line %" G_GINT64_FORMAT,
                 rows->layout.first_line);

@@ -75,11 +75,12 @@ const struct lm_contract_field *lm_header_index_find(const struct lm_header_inde
     return g_hash_table_lookup(index->by_folded_name, folded);
 }
 
-static enum lm_code read_sample(struct search *search, struct lm_lines *lines, struct lm_error *err)
+static enum lm_code read_sample(struct search *search, struct lm_text_reader *lines,
+                                struct lm_error *err)
 {
     for (size_t bytes = 0; search->lines->len < SAMPLE_LINES && bytes < SAMPLE_BYTES;) {
-        struct lm_line line;
-        LM_TRY(lm_lines_next(lines, &line, err));
+        struct lm_text_line line;
+        LM_TRY(lm_text_reader_next(lines, &line, err));
         if (!line.text)
             break;
         if (line.number < search->first_number)
@@ -109,8 +110,8 @@ static struct candidate try_candidate(const struct search *search, size_t line, 
     for (size_t i = line; !record; i++) {
         const char *text = i < search->lines->len ? search->lines->pdata[i] : NULL;
         struct lm_error ignored;
-        if (!text ||
-            lm_csv_feed(csv, &(struct lm_line){text, strlen(text), 1}, &record, &ignored) != LM_OK)
+        if (!text || lm_csv_feed(csv, &(struct lm_text_line){text, strlen(text), 1}, &record,
+                                 &ignored) != LM_OK)
             return candidate;
     }
     for (size_t i = 0; i < record->count; i++) {
@@ -192,7 +193,7 @@ static enum lm_code count_titles(const struct search *search, const struct candi
     return LM_OK;
 }
 
-enum lm_code lm_csv_find_layout(const struct lm_contract *contract, struct lm_lines *lines,
+enum lm_code lm_csv_find_layout(const struct lm_contract *contract, struct lm_text_reader *lines,
                                 struct lm_csv_layout *layout, struct lm_error *err)
 {
     const struct lm_contract_dialect *dialect = &contract->dialect;

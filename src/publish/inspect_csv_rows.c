@@ -16,8 +16,8 @@ static enum lm_code next_record(struct lm_csv_rows *rows, const struct lm_csv_re
 {
     const char *comment = rows->contract->dialect.comment_prefix;
     for (;;) {
-        struct lm_line line;
-        LM_TRY(lm_lines_next(rows->lines, &line, err));
+        struct lm_text_line line;
+        LM_TRY(lm_text_reader_next(rows->lines, &line, err));
         if (line.text && !lm_csv_is_within_record(rows->csv) &&
             (line.number < rows->layout.first_line ||
              (comment && g_str_has_prefix(line.text, comment))))
@@ -78,10 +78,10 @@ enum lm_code lm_csv_rows_open(const struct lm_contract *contract, struct lm_byte
     opened->header = g_ptr_array_new_with_free_func(g_free);
     opened->other_columns = g_ptr_array_new();
     opened->columns = g_new0(size_t, contract->field_count);
-    g_autoptr(lm_lines) preview = NULL;
-    LM_TRY(lm_lines_open(source, contract->encoding, &preview, err));
+    g_autoptr(lm_text_reader) preview = NULL;
+    LM_TRY(lm_text_reader_open(source, contract->encoding, &preview, err));
     LM_TRY(lm_csv_find_layout(contract, preview, &opened->layout, err));
-    LM_TRY(lm_lines_open(source, contract->encoding, &opened->lines, err));
+    LM_TRY(lm_text_reader_open(source, contract->encoding, &opened->lines, err));
     opened->csv = lm_csv_new(opened->layout.syntax);
     LM_TRY(read_header(opened, err));
     LM_TRY(find_columns(opened, err));
@@ -93,7 +93,7 @@ void lm_csv_rows_free(struct lm_csv_rows *rows)
 {
     if (!rows)
         return;
-    lm_lines_free(rows->lines);
+    lm_text_reader_free(rows->lines);
     lm_csv_free(rows->csv);
     g_ptr_array_unref(rows->header);
     g_ptr_array_unref(rows->other_columns);

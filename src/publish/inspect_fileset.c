@@ -44,11 +44,11 @@ static enum lm_code read_descriptor(void *context, uint64_t offset, char *into, 
 static enum lm_code check_encoding(struct lm_byte_source source, const char *encoding,
                                    struct lm_error *err)
 {
-    g_autoptr(lm_lines) lines = NULL;
-    LM_TRY(lm_lines_open(source, encoding, &lines, err));
-    struct lm_line line;
+    g_autoptr(lm_text_reader) lines = NULL;
+    LM_TRY(lm_text_reader_open(source, encoding, &lines, err));
+    struct lm_text_line line;
     do
-        LM_TRY(lm_lines_next(lines, &line, err));
+        LM_TRY(lm_text_reader_next(lines, &line, err));
     while (line.text);
     return LM_OK;
 }

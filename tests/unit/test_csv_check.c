@@ -234,10 +234,10 @@ static void constraints_hold_exactly_at_their_edges(void **state G_GNUC_UNUSED)
 
 static void limits_are_refused(void **state G_GNUC_UNUSED)
 {
-    g_autofree char *letters = g_strnfill(LM_LINE_MAX_BYTES + 1, 'x');
+    g_autofree char *letters = g_strnfill(LM_TEXT_MAX_LINE + 1, 'x');
     g_autofree char *long_line = g_strconcat(HEADER, letters, NULL);
     expect(ORDERS, long_line, "line 2 is over the limit of 4 MiB");
-    for (size_t i = 0; i < LM_LINE_MAX_BYTES; i += 1000)
+    for (size_t i = 0; i < LM_TEXT_MAX_LINE; i += 1000)
         letters[i] = '\n';
     g_autofree char *long_row = g_strconcat(HEADER "1,\"", letters, NULL);
     expect(ORDERS, long_row, "the row is over the limit");

@@ -1,11 +1,11 @@
 /* Lines into CSV records, with libcsv. Quoting is strict: a stray quote could swallow rows. */
 #pragma once
 
-#include "lakemount/format/lines.h"
+#include "lakemount/format/text_reader.h"
 
 enum {
     LM_CSV_MAX_CELLS = 20000,
-    LM_CSV_MAX_RECORD_BYTES = LM_LINE_MAX_BYTES
+    LM_CSV_MAX_RECORD_BYTES = LM_TEXT_MAX_LINE
 };
 
 struct lm_csv_syntax {
@@ -28,7 +28,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_csv, lm_csv_free)
 
 /* Gives the record that line completes, or NULL. An empty line is a record of no cells; a quoted
  * line break becomes LF. Give the end of the lines too, so that an open quote is refused. */
-enum lm_code lm_csv_feed(struct lm_csv *csv, const struct lm_line *line,
+enum lm_code lm_csv_feed(struct lm_csv *csv, const struct lm_text_line *line,
                          const struct lm_csv_record **record, struct lm_error *err);
 bool lm_csv_is_within_record(const struct lm_csv *csv);
 

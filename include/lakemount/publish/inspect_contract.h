@@ -51,7 +51,7 @@ struct lm_csv_layout {
     int64_t title_lines; /* lines above it that are neither empty nor comments */
 };
 
-enum lm_code lm_csv_find_layout(const struct lm_contract *contract, struct lm_lines *lines,
+enum lm_code lm_csv_find_layout(const struct lm_contract *contract, struct lm_text_reader *lines,
                                 struct lm_csv_layout *layout, struct lm_error *err);
 
 /* Finds a contract's fields by the names in a header, whatever their case and spacing. */

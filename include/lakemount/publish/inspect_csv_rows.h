@@ -7,7 +7,7 @@
 
 typedef struct lm_csv_rows {
     const struct lm_contract *contract;
-    struct lm_lines *lines;
+    struct lm_text_reader *lines;
     struct lm_csv *csv;
     struct lm_csv_layout layout;
     GPtrArray *header;        /* trimmed names, less empty ones at the end */

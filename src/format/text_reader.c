@@ -1,4 +1,4 @@
-#include "lakemount/format/lines.h"
+#include "lakemount/format/text_reader.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -12,7 +12,7 @@ enum {
     MAX_EXPANSION = 4
 };
 
-struct lm_lines {
+struct lm_text_reader {
     struct lm_byte_source source;
     char *encoding;
     bool declared;
@@ -110,124 +110,126 @@ static const char *evident_container(const char *bytes, size_t length)
     return starts_with(bytes, length, "PAR1\x15", 5) ? "Parquet" : NULL;
 }
 
-static enum lm_code choose_encoding(struct lm_lines *lines, const char *declared,
+static enum lm_code choose_encoding(struct lm_text_reader *reader, const char *declared,
                                     struct lm_error *err)
 {
     size_t length = 0;
-    LM_TRY(lines->source.read(lines->source.context, 0, lines->chunk, CHUNK_BYTES, &length, err));
-    const char *container = evident_container(lines->chunk, length);
+    LM_TRY(
+        reader->source.read(reader->source.context, 0, reader->chunk, CHUNK_BYTES, &length, err));
+    const char *container = evident_container(reader->chunk, length);
     if (container)
         return lm_fail(err, LM_INVALID, "it is %s, not text; save it as CSV, or rename it",
                        container);
-    const char *evident = evident_encoding(lines->chunk, length);
+    const char *evident = evident_encoding(reader->chunk, length);
     g_autofree char *wanted = declared ? iconv_name(declared) : NULL;
     if (wanted && evident && !g_str_has_prefix(evident, wanted))
         return lm_fail(err, LM_INVALID,
                        "it is %s, but the contract's encoding is %s; save it as %s, or change the "
                        "contract",
                        evident, declared, declared);
-    lines->declared = declared != NULL;
-    lines->encoding = g_strdup(evident ? evident : wanted ? wanted : "UTF-8");
-    lines->converter = open_converter(lines->encoding);
-    if (!lines->converter)
+    reader->declared = declared != NULL;
+    reader->encoding = g_strdup(evident ? evident : wanted ? wanted : "UTF-8");
+    reader->converter = open_converter(reader->encoding);
+    if (!reader->converter)
         return lm_fail(err, LM_UNSUPPORTED, "this system can't decode %s; save it as UTF-8",
-                       lines->encoding);
+                       reader->encoding);
     return LM_OK;
 }
 
-enum lm_code lm_lines_open(struct lm_byte_source source, const char *encoding,
-                           struct lm_lines **lines, struct lm_error *err)
+enum lm_code lm_text_reader_open(struct lm_byte_source source, const char *encoding,
+                                 struct lm_text_reader **reader, struct lm_error *err)
 {
-    g_autoptr(lm_lines) opened = g_new0(struct lm_lines, 1);
+    g_autoptr(lm_text_reader) opened = g_new0(struct lm_text_reader, 1);
     opened->source = source;
     opened->text = g_string_new(NULL);
     LM_TRY(choose_encoding(opened, encoding, err));
-    *lines = g_steal_pointer(&opened);
+    *reader = g_steal_pointer(&opened);
     return LM_OK;
 }
 
-void lm_lines_free(struct lm_lines *lines)
+void lm_text_reader_free(struct lm_text_reader *reader)
 {
-    if (!lines)
+    if (!reader)
         return;
-    if (lines->converter)
-        iconv_close(lines->converter);
-    g_string_free(lines->text, true);
-    g_free(lines->encoding);
-    g_free(lines);
+    if (reader->converter)
+        iconv_close(reader->converter);
+    g_string_free(reader->text, true);
+    g_free(reader->encoding);
+    g_free(reader);
 }
 
-static enum lm_code decode_more(struct lm_lines *lines, struct lm_error *err)
+static enum lm_code decode_more(struct lm_text_reader *reader, struct lm_error *err)
 {
     size_t got = 0;
-    LM_TRY(lines->source.read(lines->source.context, lines->offset, lines->chunk, CHUNK_BYTES, &got,
-                              err));
-    GString *text = g_string_erase(lines->text, 0, (gssize)lines->position);
-    lines->position = 0;
+    LM_TRY(reader->source.read(reader->source.context, reader->offset, reader->chunk, CHUNK_BYTES,
+                               &got, err));
+    GString *text = g_string_erase(reader->text, 0, (gssize)reader->position);
+    reader->position = 0;
     size_t kept = text->len;
     size_t room = MAX_EXPANSION * (got + 1);
     char *out = g_string_set_size(text, kept + room)->str + kept;
-    char *in = lines->chunk;
+    char *in = reader->chunk;
     size_t left = got;
-    bool stopped = iconv(lines->converter, &in, &left, &out, &room) == (size_t)-1;
+    bool stopped = iconv(reader->converter, &in, &left, &out, &room) == (size_t)-1;
     /* A character cut by the chunk's end is read again with the next chunk. */
-    lines->undecodable = stopped && (errno == EILSEQ || left == got);
+    reader->undecodable = stopped && (errno == EILSEQ || left == got);
     const char *valid_end = NULL;
     if (!g_utf8_validate_len(text->str + kept, (gsize)(out - text->str) - kept, &valid_end))
-        lines->undecodable = true;
+        reader->undecodable = true;
     g_string_truncate(text, (gsize)(valid_end - text->str));
-    lines->offset += got - left;
-    lines->at_end = got == 0;
+    reader->offset += got - left;
+    reader->at_end = got == 0;
     return LM_OK;
 }
 
-static enum lm_code refuse_undecodable(const struct lm_lines *lines, struct lm_error *err)
+static enum lm_code refuse_undecodable(const struct lm_text_reader *reader, struct lm_error *err)
 {
     return lm_fail(
-        err, LM_INVALID, "line %" G_GINT64_FORMAT " is not %s text%s", lines->number + 1,
-        lines->encoding,
-        lines->declared
+        err, LM_INVALID, "line %" G_GINT64_FORMAT " is not %s text%s", reader->number + 1,
+        reader->encoding,
+        reader->declared
             ? ", which the contract's encoding asks for; save it so, or change the contract"
             : "; save it as UTF-8, or name its code page in the contract, as in "
               "\"encoding\": \"windows-1251\"");
 }
 
 /* Decodes until text holds a whole line with all of its ending, and gives the line's length. */
-static enum lm_code find_line(struct lm_lines *lines, size_t *length, struct lm_error *err)
+static enum lm_code find_line(struct lm_text_reader *reader, size_t *length, struct lm_error *err)
 {
     for (*length = 0;;) {
-        const char *start = lines->text->str + lines->position;
+        const char *start = reader->text->str + reader->position;
         *length += strcspn(start + *length, "\r\n");
         const char *end = start + *length;
-        if (*length > LM_LINE_MAX_BYTES)
+        if (*length > LM_TEXT_MAX_LINE)
             return lm_fail(err, LM_INVALID,
                            "line %" G_GINT64_FORMAT " is over the limit of %d MiB; is this CSV?",
-                           lines->number + 1, LM_LINE_MAX_BYTES >> 20);
-        if (*end == '\n' || (*end == '\r' && (end[1] || lines->undecodable)) || lines->at_end)
+                           reader->number + 1, LM_TEXT_MAX_LINE >> 20);
+        if (*end == '\n' || (*end == '\r' && (end[1] || reader->undecodable)) || reader->at_end)
             return LM_OK;
-        LM_TRY(lines->undecodable ? refuse_undecodable(lines, err) : decode_more(lines, err));
+        LM_TRY(reader->undecodable ? refuse_undecodable(reader, err) : decode_more(reader, err));
     }
 }
 
-enum lm_code lm_lines_next(struct lm_lines *lines, struct lm_line *line, struct lm_error *err)
+enum lm_code lm_text_reader_next(struct lm_text_reader *reader, struct lm_text_line *line,
+                                 struct lm_error *err)
 {
     size_t length = 0;
-    LM_TRY(find_line(lines, &length, err));
-    char *start = lines->text->str + lines->position;
+    LM_TRY(find_line(reader, &length, err));
+    char *start = reader->text->str + reader->position;
     char *end = start + length;
     if (!*start || strcmp(start, END_OF_FILE_MARK) == 0) {
-        *line = (struct lm_line){.number = lines->number};
+        *line = (struct lm_text_line){.number = reader->number};
         return LM_OK;
     }
-    lines->position += length + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
+    reader->position += length + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
     *end = '\0';
-    while (lines->number == 0 && g_str_has_prefix(start, BYTE_ORDER_MARK))
+    while (reader->number == 0 && g_str_has_prefix(start, BYTE_ORDER_MARK))
         start += strlen(BYTE_ORDER_MARK);
-    *line = (struct lm_line){start, (size_t)(end - start), ++lines->number};
+    *line = (struct lm_text_line){start, (size_t)(end - start), ++reader->number};
     return LM_OK;
 }
 
-const char *lm_lines_encoding(const struct lm_lines *lines)
+const char *lm_text_reader_encoding(const struct lm_text_reader *reader)
 {
-    return lines->encoding;
+    return reader->encoding;
 }
