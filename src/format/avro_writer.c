@@ -275,6 +275,11 @@ void lm_avro_set_bytes(struct lm_avro_slot slot, const void *bytes, size_t lengt
         checked(slot, avro_value_set_fixed(&slot.value, start, length));
 }
 
+void lm_avro_set_empty(struct lm_avro_slot array)
+{
+    make_blank(present(array, KIND(ARRAY)));
+}
+
 void lm_avro_set_text(struct lm_avro_slot slot, const char *text)
 {
     lm_avro_set_bytes(slot, text, strlen(text));

@@ -13,3 +13,6 @@ void lm_delete_index_free(struct lm_delete_index *index);
 /* 0 if no delete applies to entry, a data file; else a hash of the set that does, the same in every
  * snapshot. Quick when the snapshot has no deletes. */
 uint64_t lm_delete_index_match(const struct lm_delete_index *index, const struct lm_entry *entry);
+
+/* The one data file, as recorded, that entry can apply to; NULL if it may apply to more. */
+const char *lm_delete_target(const struct lm_entry *entry);

@@ -21,6 +21,7 @@ struct lm_delete_scope {
     const char *lowest_path;
     const char *highest_path;
     int64_t content_offset; /* of a deletion vector in its Puffin file; else -1 */
+    int64_t content_size;
 };
 
 /* A million of these must fit in memory, so the recorded path is kept in two parts. */
@@ -46,14 +47,6 @@ enum lm_file_format {
     LM_FORMAT_PUFFIN
 };
 
-struct lm_manifest {
-    struct lm_shared shared;
-    int spec_id;
-    bool unpartitioned; /* lm_spec_is_unpartitioned of its spec */
-    struct lm_entry *entries;
-    size_t count;
-};
-
 /* A manifest list's row. Counts are -1 when not recorded. */
 struct lm_manifest_file {
     char *path; /* as recorded */
@@ -71,10 +64,23 @@ struct lm_manifest_file {
     int64_t deleted_rows;
 };
 
+struct lm_manifest {
+    struct lm_shared shared;
+    int spec_id;
+    bool unpartitioned; /* lm_spec_is_unpartitioned of its spec */
+    struct lm_entry *entries;
+    size_t count;
+    bool encrypted;                /* some entry is */
+    struct lm_manifest_file tally; /* the row that its content calls for, less the path */
+    GPtrArray *chunks;             /* hold what the entries point to */
+};
+
 struct lm_manifest_list {
     struct lm_shared shared;
     struct lm_manifest_file *files;
     size_t count;
+    GString
+        *stored; /* the file itself, whose rows a commit carries over; NULL for an inline list */
 };
 
 char *lm_entry_path(const struct lm_entry *entry);           /* as recorded; g_free it */

@@ -25,3 +25,10 @@ enum lm_code lm_load_manifests(const struct lm_loader *loader, const struct lm_t
 enum lm_code lm_load_snapshot(const struct lm_loader *loader, const struct lm_table *table,
                               const struct lm_snapshot *snapshot, GPtrArray **manifests,
                               struct lm_error *err);
+
+/* A manifest as stored, for rewriting it. */
+enum lm_code lm_fetch_manifest(const struct lm_loader *loader, const struct lm_table *table,
+                               const struct lm_manifest_file *file, GString **stored,
+                               struct lm_error *err);
+/* How many manifests of that length to have in flight at once. */
+size_t lm_manifest_width(int64_t largest_length);
