@@ -6,7 +6,7 @@
 #include "lakemount/cli/commands.h"
 #include "lakemount/cli/mounts.h"
 #include "lakemount/cli/output.h"
-#include "lakemount/cli/record.h"
+#include "lakemount/cli/run_record.h"
 #include "lakemount/cli/supervisor.h"
 #include "lakemount/cli/usage.h"
 
@@ -110,9 +110,9 @@ static enum lm_code check_replayable(const struct run *run, struct lm_error *err
 static enum lm_code begin(struct run *run, struct lm_error *err)
 {
     if (run->replay_path)
-        LM_TRY(lm_record_read(run->replay_path, &run->replay, err));
+        LM_TRY(lm_run_record_read(run->replay_path, &run->replay, err));
     if (run->record_path)
-        LM_TRY(lm_record_check_writable(run->record_path, err));
+        LM_TRY(lm_run_record_check_writable(run->record_path, err));
     LM_TRY(lm_supervisor_prepare(err));
     g_autoptr(GPtrArray) mountpoints = NULL;
     LM_TRY(lm_mounts_choose(run->chosen, &mountpoints, err));
@@ -165,9 +165,9 @@ static void finish(struct run *run, int wait_status)
     else
         lm_json_set_int(run->record, "exit_status", WEXITSTATUS(wait_status));
     struct lm_error err;
-    if (run->tag && lm_record_tag(run->record, run->tag, &err) != LM_OK)
+    if (run->tag && lm_run_record_tag(run->record, run->tag, &err) != LM_OK)
         fail_run(run, err.text);
-    if (run->record_path && lm_record_write(run->record_path, run->record, &err) != LM_OK)
+    if (run->record_path && lm_run_record_write(run->record_path, run->record, &err) != LM_OK)
         fail_run(run, err.text);
     if (run->json)
         lm_print_json(run->record);
@@ -175,7 +175,7 @@ static void finish(struct run *run, int wait_status)
 
 static int run_command(struct run *run, char **command)
 {
-    run->record = lm_record_new(command);
+    run->record = lm_run_record_new(command);
     struct lm_error err;
     int wait_status = 0;
     if (begin(run, &err) != LM_OK || lm_supervisor_run(command, &wait_status, &err) != LM_OK) {

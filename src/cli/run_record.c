@@ -1,4 +1,4 @@
-#include "lakemount/cli/record.h"
+#include "lakemount/cli/run_record.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@ enum {
 };
 
 /* The arguments may hold secrets, and records get shared, so only the program is named. */
-cJSON *lm_record_new(char **command)
+cJSON *lm_run_record_new(char **command)
 {
     cJSON *record = cJSON_CreateObject();
     lm_json_set_string(record, "format", RECORD_FORMAT);
@@ -61,7 +61,7 @@ static enum lm_code parse_record(GString *text, cJSON **record, struct lm_error 
     return LM_OK;
 }
 
-enum lm_code lm_record_read(const char *path, cJSON **record, struct lm_error *err)
+enum lm_code lm_run_record_read(const char *path, cJSON **record, struct lm_error *err)
 {
     g_autoptr(GString) text = NULL;
     g_autoptr(cJSON) parsed = NULL;
@@ -79,7 +79,7 @@ static bool is_written_in_place(const char *path)
     return lstat(path, &info) == 0 && !S_ISREG(info.st_mode);
 }
 
-enum lm_code lm_record_check_writable(const char *path, struct lm_error *err)
+enum lm_code lm_run_record_check_writable(const char *path, struct lm_error *err)
 {
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
         return lm_fail_errno(err, EISDIR, "%s", path);
@@ -89,7 +89,7 @@ enum lm_code lm_record_check_writable(const char *path, struct lm_error *err)
     return LM_OK;
 }
 
-enum lm_code lm_record_write(const char *path, const cJSON *record, struct lm_error *err)
+enum lm_code lm_run_record_write(const char *path, const cJSON *record, struct lm_error *err)
 {
     g_autofree char *text = lm_json_document(record);
     if (is_written_in_place(path)) {
@@ -138,7 +138,7 @@ static enum lm_code tag_snapshot(cJSON *row, const char *tag, struct lm_error *e
     return LM_OK;
 }
 
-enum lm_code lm_record_tag(cJSON *record, const char *name, struct lm_error *err)
+enum lm_code lm_run_record_tag(cJSON *record, const char *name, struct lm_error *err)
 {
     const cJSON *snapshots = lm_json_get(record, "snapshots");
     unsigned failures = 0;
