@@ -43,6 +43,7 @@ def _copy_then_add_files(bench: Bench, program: str, warehouse: str, delivery: P
     table = WarehouseCatalog(warehouse, bench.shape.s3).load_table("bench.written")
     data = f"{table.location()}/data"
     locations = sorted(f"{data}/{path.name}" for path in delivery.iterdir())
+    bench.s3.put(f"{data}/", b"")  # s3fs refuses to mount an empty prefix
     with bench.mount(program, data, "write") as daemon, bench.timed(daemon) as sample:
         shell(f"cp {delivery}/* .", daemon.path)
         # rclone uploads after close. Asking the proxy first keeps the polling cheap.
