@@ -33,17 +33,21 @@ _lakemount() {
         _lakemount_offer "${current%"${current##*,}"}" "${current##*,}" \
             endpoint= region= profile= anonymous catalog= warehouse= config= datasets= ro \
             refresh= state_dir= cache_dir= cache_size= memory= timeout= deletes=raw size=object \
-            allow_path= hide_snapshots writers= log= uid= gid= umask= allow_other
+            allow_path= hide_snapshots writers= log= log_level= uid= gid= umask= allow_other
         return 0
     fi
 
     case $command in
-    publish | log | diff | status) flags=(--json) ;;
+    unmount) flags=(--lazy) ;;
+    publish) flags=(--json --check) ;;
+    log) flags=(--json --limit) ;;
+    diff) flags=(--json --quiet) ;;
     verify) flags=(--json --deep) ;;
+    run) flags=(--json --record --replay --tag --mount) ;;
     lineage) flags=(--json --dot) ;;
-    run) flags=(--record --replay --tag) ;;
-    unmount | export) ;;
-    *) flags=(-f -o) ;;
+    status) flags=(--json) ;;
+    export) flags=(--json --published) ;;
+    *) flags=(--foreground -o) ;;
     esac
 
     if [[ $current == -* ]]; then
