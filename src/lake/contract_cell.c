@@ -187,13 +187,10 @@ char *lm_cell_expectation(const struct lm_contract_field *field)
     static const char *const expectations[LM_CONTRACT_GEOJSON + 1] = {
         [LM_CONTRACT_INTEGER] = "an integer",
         [LM_CONTRACT_NUMBER] = "a number",
-        [LM_CONTRACT_BOOLEAN] = "a boolean (\"trueValues\" and \"falseValues\" list the spellings)",
-        [LM_CONTRACT_DATE] =
-            "a date such as 2026-09-30 (another spelling needs a \"format\" such as \"%d.%m.%Y\")",
-        [LM_CONTRACT_TIME] =
-            "a time such as 18:30:00 (another spelling needs a \"format\" such as \"%I:%M %p\")",
-        [LM_CONTRACT_DATETIME] = "a datetime such as 2026-09-30T18:30:00Z (another spelling needs "
-                                 "a \"format\" such as \"%d.%m.%Y %H:%M\")",
+        [LM_CONTRACT_BOOLEAN] = "a boolean (\"trueValues\" and \"falseValues\" list others)",
+        [LM_CONTRACT_DATE] = "a date like 2026-09-30 (others need a \"format\" like %d.%m.%Y)",
+        [LM_CONTRACT_TIME] = "a time like 18:30:00 (others need a \"format\" like %I:%M %p)",
+        [LM_CONTRACT_DATETIME] = "a datetime like 2026-09-30T18:30:00 (others need a \"format\")",
         [LM_CONTRACT_YEAR] = "a year of four digits",
         [LM_CONTRACT_YEARMONTH] = "a month such as 2026-09",
         [LM_CONTRACT_DURATION] = "a duration such as P1DT12H",

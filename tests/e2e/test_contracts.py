@@ -54,7 +54,11 @@ def test_a_csv_dataset_publishes_and_bad_deliveries_are_refused(lake, mount):
 def test_files_saved_on_windows_check_the_same_and_are_stored_unchanged(lake, mount):
     m, dataset = mount(lake), lake.dataset()
     saved = "Заказы за сентябрь;;\r\n\r\n ID ;City;Amount\r\n1;Тверь;12,5\r\n;;\r\n2;Oslo;1 000\r\n"
-    for encoding, declared in [("utf-16", {}), ("utf-8-sig", {}), ("cp1251", {"encoding": "cp1251"})]:
+    for encoding, declared in [
+        ("utf-16", {}),
+        ("utf-8-sig", {}),
+        ("cp1251", {"encoding": "cp1251"}),
+    ]:
         text = contract(**declared)["_contract.json"].replace("\n", "\r\n")
         terms = {"_contract.json": text.encode("utf-8-sig" if declared else encoding)}
         m.publish(dataset, {"a.CSV": saved.encode(encoding)} | terms)
@@ -113,7 +117,9 @@ def test_versions_follow_breaks_rollbacks_and_branches(lake, mount):
     m, dataset, data = mount(lake), lake.dataset(), {"a.csv": ORDERS}
     m.publish(dataset, data | contract())
     roubles = m.publish(dataset, data | contract(purpose="reworded"))
-    outcome = refusal(m, dataset, {"b.csv": ORDERS} | contract("kopecks"), "breaking=yes mode=append")
+    outcome = refusal(
+        m, dataset, {"b.csv": ORDERS} | contract("kopecks"), "breaking=yes mode=append"
+    )
     assert "never mixes" in outcome
     m.publish(dataset, data | contract("kopecks"), "breaking=yes mode=replace")
     kopecks = m.publish(dataset, {"b.csv": ORDERS}, "mode=append")
@@ -142,7 +148,9 @@ def test_an_append_staged_before_a_break_does_not_mix_versions(lake, mount):
     m, other, dataset = mount(lake), mount(lake), lake.dataset()
     m.publish(dataset, {"a.csv": ORDERS} | contract())
     m.stage(dataset, "late", {"b.csv": ORDERS})
-    kopecks = other.publish(dataset, {"a.csv": ORDERS} | contract("kopecks"), "breaking=yes mode=replace")
+    kopecks = other.publish(
+        dataset, {"a.csv": ORDERS} | contract("kopecks"), "breaking=yes mode=replace"
+    )
     with pytest.raises(OSError, match="contract"):
         m.control(dataset, "publish late mode=append")
     assert lake.load(dataset).current_snapshot().snapshot_id == kopecks
@@ -153,7 +161,9 @@ def test_the_contract_outlasts_engines_and_expiry(lake, mount):
     m, dataset = mount(lake), lake.dataset()
     rows = pa.table({"id": [1], "city": ["Oslo"], "amount": [1.0]})
     roubles = m.publish(dataset, {"a.parquet": rows} | contract())
-    kopecks = m.publish(dataset, {"a.parquet": rows} | contract("kopecks"), "breaking=yes mode=replace")
+    kopecks = m.publish(
+        dataset, {"a.parquet": rows} | contract("kopecks"), "breaking=yes mode=replace"
+    )
     m.control(dataset, f"rollback {roubles}")
     lake.load(dataset).append(rows)
     m.control(dataset, "refresh")

@@ -104,13 +104,19 @@ def test_evolution_is_explicit_legal_and_on_main(lake, mount):
 
 def test_an_engines_table_keeps_its_rules_and_gains_a_mapping(lake, mount):
     dataset = lake.dataset()
-    fields = [("id", LongType(), True), ("name", StringType(), False), ("at", TimestamptzType(), False)]
+    fields = [
+        ("id", LongType(), True),
+        ("name", StringType(), False),
+        ("at", TimestamptzType(), False),
+    ]
     schema = Schema(*(NestedField(i, *field) for i, field in enumerate(fields, 1)))
     lake.create_table(dataset, schema)
     m = mount(lake)
     assert "requires" in refusal(m, dataset, {"a.parquet": {"id": [1, None]}})
     assert "requires" in refusal(m, dataset, {"a.parquet": {"name": ["x"]}})
-    assert "requires" in refusal(m, dataset, {"a.parquet": parquet({"id": [1]}, write_statistics=False)})
+    assert "requires" in refusal(
+        m, dataset, {"a.parquet": parquet({"id": [1]}, write_statistics=False)}
+    )
     int96 = parquet({"id": [1], "at": [NOON]}, use_deprecated_int96_timestamps=True)
     assert "TIMESTAMP_MICROS" in refusal(m, dataset, {"a.parquet": int96})
     m.publish(dataset, {"a.parquet": {"name": ["one"], "id": [1]}})
