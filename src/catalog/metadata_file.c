@@ -1,16 +1,11 @@
 #include "lakemount/catalog/metadata_file.h"
 
-#include <libdeflate.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "lakemount/base/location.h"
-
-enum {
-    GZIP_LEVEL = 6
-};
+#include "lakemount/format/compress.h"
 
 size_t lm_metadata_file_stem(const char *name)
 {
@@ -54,23 +49,6 @@ struct lm_store *lm_catalog_confine_to_allowed(const struct lm_catalog *catalog)
     return lm_store_confine(catalog->store, (const char *const *)directories->pdata);
 }
 
-/* A table that is reached through a symlink or a bind mount has not moved. */
-static bool is_same_local_directory(const char *recorded, const char *found_at)
-{
-    g_autofree char *location = lm_location_normalize(recorded);
-    struct stat a, b;
-    return lm_location_is_local(location) && lm_location_is_local(found_at) &&
-           stat(location, &a) == 0 && stat(found_at, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
-static struct lm_table *table_found_at(struct lm_metadata *metadata, struct lm_store *store,
-                                       const char *location, const char *directory)
-{
-    bool in_place = is_same_local_directory(metadata->location, directory);
-    return lm_table_new(metadata, store, location, in_place ? NULL : directory);
-}
-
 struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
                                         const char *location)
 {
@@ -81,7 +59,7 @@ struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_
     if (lm_location_below(location, recorded) || strcmp(directory, home) == 0 ||
         lm_properties_get(metadata->properties, "write.metadata.path"))
         return lm_table_new(metadata, store, location, NULL);
-    return table_found_at(metadata, store, location, home);
+    return lm_table_new(metadata, store, location, home);
 }
 
 enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location,
@@ -107,22 +85,10 @@ enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char 
     LM_SCOPED struct lm_metadata *metadata = NULL;
     struct lm_object_info info;
     LM_TRY(lm_metadata_file_parse(store, location, &metadata, &info, err));
-    *table = found_at ? table_found_at(metadata, store, location, found_at)
+    *table = found_at ? lm_table_new(metadata, store, location, found_at)
                       : lm_metadata_file_table(metadata, store, location);
     (*table)->version = g_strdup(info.version);
     return LM_OK;
-}
-
-static GString *gzip(const GString *text)
-{
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(GZIP_LEVEL);
-    if (!compressor)
-        g_error("out of memory");
-    size_t bound = libdeflate_gzip_compress_bound(compressor, text->len);
-    GString *packed = g_string_sized_new(bound);
-    size_t length = libdeflate_gzip_compress(compressor, text->str, text->len, packed->str, bound);
-    libdeflate_free_compressor(compressor);
-    return g_string_set_size(packed, length);
 }
 
 enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_metadata *metadata,
@@ -132,7 +98,9 @@ enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_meta
     /* Racing writers exclude each other only under one name, so choose it as Java does. */
     const char *codec = lm_properties_get(metadata->properties, "write.metadata.compression-codec");
     bool compressed = codec && g_ascii_strcasecmp(codec, "gzip") == 0;
-    g_autoptr(GString) packed = compressed ? gzip(metadata->text) : NULL;
+    g_autoptr(GString) packed = g_string_new(NULL);
+    if (compressed)
+        lm_gzip(metadata->text->str, metadata->text->len, packed);
     const GString *bytes = compressed ? packed : metadata->text;
     g_autofree char *name = g_strconcat(stem, compressed ? ".gz" : "", ".metadata.json", NULL);
     *location = lm_location_join(directory, name);
