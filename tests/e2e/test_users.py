@@ -1,11 +1,13 @@
 """Several users on one mount, under allow_other."""
 
 import os
+import pwd
+import shutil
 import subprocess
 
 import pytest
 
-from rig.tools import SECRET_KEY
+from rig.tools import PROGRAM, SECRET_KEY
 
 WRITERS = 61000
 READER, WRITER, COLLEAGUE = 61001, 61002, 61003
@@ -110,3 +112,45 @@ def test_a_reader_finds_no_credentials_and_no_staged_values(shared):
     )
     assert seen.returncode == 0
     assert SECRET_KEY not in seen.stdout and "confidential" not in seen.stdout
+
+
+ORDINARY_USERS_DAY = """
+    trap 'fusermount3 -uqz lake || true' EXIT
+    mkdir warehouse lake source source/sub
+    echo id > source/sub/a.csv
+    timeout 100 ./lakemount warehouse lake -f &
+    for _ in $(seq 600); do [ -d lake/.lakemount ] && break; sleep 0.1; done
+    mkdir lake/d.t
+    ./lakemount publish lake/d.t source
+    mkdir lake/d.t/staging/again
+    cp -a lake/d.t/current/. lake/d.t/staging/again
+    echo 'publish again' > lake/d.t/control
+    ./lakemount run -- diff -r source lake/d.t/current/
+    test -z "$(find .local -name a.csv)"
+    ./lakemount unmount lake
+    wait $!
+"""
+
+
+def test_a_user_other_than_root_mounts_publishes_and_unmounts(public_path):
+    if os.geteuid() != 0:
+        pytest.skip("acting as other users needs root")
+    nobody = pwd.getpwnam("nobody")
+    shutil.copy(PROGRAM, public_path)
+    os.chown(public_path, nobody.pw_uid, nobody.pw_gid)
+    # Debian's /dev/fuse is open to all, but a container's may not be; this one is ours alone.
+    script = f"""
+        mkdir dev; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229
+        mount --bind dev/fuse /dev/fuse
+        exec setpriv --reuid {nobody.pw_uid} --regid {nobody.pw_gid} --clear-groups bash -ec "$1"
+    """
+    home = {"HOME": str(public_path), "XDG_STATE_HOME": "", "LAKEMOUNT_MOUNTS": "lake"}
+    result = subprocess.run(
+        ["unshare", "--mount", "bash", "-ec", script, "-", ORDINARY_USERS_DAY],
+        cwd=public_path,
+        env=os.environ | home,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
