@@ -145,7 +145,7 @@ static void on_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
     REQUEST(request, fuse);
     struct lm_node *node = node_of(request.fs, parent);
     struct lm_child child = {0};
-    int failure = node->ops->lookup ? node->ops->lookup(&request, node, name, &child) : ENOENT;
+    int failure = lm_request_lookup(&request, node, name, &child);
     reply_child(&request,
                 strlen(name) > NAME_MAX && !failure && !child.node ? ENAMETOOLONG : failure,
                 &child);

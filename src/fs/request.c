@@ -10,7 +10,8 @@
 
 enum {
     MOST_GROUPS = 65536,
-    STATUS_LIMIT = 1 << 20
+    STATUS_LIMIT = 1 << 20,
+    SLOW_MS = 500
 };
 
 static uint64_t signal_mask(const char *status, const char *label)
@@ -73,6 +74,24 @@ int lm_write_failure(const struct lm_error *err)
     if (err->code != LM_CANCELLED && err->code != LM_EXISTS)
         lm_log(LM_ERROR, "%s", err->text);
     return lm_code_errno(err->code);
+}
+
+int lm_request_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+                      struct lm_child *child)
+{
+    if (!node->ops->lookup)
+        return ENOENT;
+    uint64_t hash = lm_node_hash((uintptr_t)node, name);
+    struct lm_slow_failure *recent = &request->fs->slow_failures[hash % LM_SLOW_FAILURES];
+    int64_t began_ms = lm_monotonic_ms();
+    if (recent->name_hash == hash && began_ms < recent->until_ms)
+        return EIO;
+    int failure = node->ops->lookup(request, node, name, child);
+    if (failure == EIO && lm_monotonic_ms() - began_ms >= SLOW_MS) {
+        recent->name_hash = hash;
+        recent->until_ms = lm_monotonic_ms() + SLOW_MS;
+    }
+    return failure;
 }
 
 int lm_request_table(struct lm_dataset *dataset, enum lm_freshness freshness,

@@ -10,6 +10,7 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
+#include "lakemount/fs/handshake.h"
 #include "lakemount/fs/kinds.h"
 #include "lakemount/fs/warm.h"
 
@@ -78,20 +79,6 @@ static enum lm_code attach(struct lm_fs *fs, struct lm_error *err)
                    *last_fuse_message ? last_fuse_message : "FUSE refused");
 }
 
-/* The first request is INIT, and the kernel settles its limits when that is answered. */
-static enum lm_code greet_kernel(struct lm_fs *fs, struct lm_error *err)
-{
-    struct fuse_buf buffer = {0};
-    int received = fuse_session_receive_buf(fs->session, &buffer);
-    if (received > 0)
-        fuse_session_process_buf(fs->session, &buffer);
-    free(buffer.mem);
-    if (received <= 0 || fuse_session_exited(fs->session))
-        return lm_fail(err, LM_IO, "the kernel did not complete the FUSE handshake: %s",
-                       last_fuse_message);
-    return LM_OK;
-}
-
 /* Larger reads cost less per byte. Only root may ask, and the mount works without. */
 static void widen_kernel_reads(const char *mountpoint)
 {
@@ -119,7 +106,7 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     lm_nodes_init(fs);
     fs->root = lm_root_new(fs);
     fs->warm = lm_warm_list_new(fs);
-    if (attach(fs, err) != LM_OK || greet_kernel(fs, err) != LM_OK ||
+    if (attach(fs, err) != LM_OK || lm_kernel_greet(fs->session, err) != LM_OK ||
         lm_warm_list_start(fs->warm, err) != LM_OK) {
         lm_fs_free(fs);
         return err->code;

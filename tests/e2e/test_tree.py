@@ -1,9 +1,11 @@
 """Names, attributes and the life of inodes in snapshot directories."""
 
+import errno
 import os
 import re
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -200,3 +202,22 @@ def test_a_timer_does_not_interrupt_a_slow_listing(lake, mount, faults):
         ["perl", "-MTime::HiRes", "-e", script, m / "d.t/current"], capture_output=True
     )
     assert (listed.stdout, listed.stderr) == (b"a", b"")
+
+
+@pytest.mark.lakes("s3")
+@pytest.mark.parametrize("same_file", [False, True])
+def test_readers_of_one_directory_share_one_timeout(lake, mount, faults, same_file):
+    snapshot = mount(lake).publish("d.t", {str(n): b"1" for n in range(16)})
+    m = mount(lake.behind(faults), timeout=1)
+    directory = m / f"d.t/snapshots/{snapshot}"
+    assert directory.is_dir()
+    frozen = faults.inject(Fault.FREEZE, path=r"snap-.*\.avro")
+
+    def failure(number):
+        with pytest.raises(OSError) as error:
+            (directory / str(0 if same_file else number)).read_bytes()
+        return error.value.errno
+
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(failure, range(16))) == {errno.EIO}
+    assert frozen.fired < 16

@@ -3,6 +3,15 @@
 
 #include "lakemount/fs/node.h"
 
+enum {
+    LM_SLOW_FAILURES = 64
+};
+
+struct lm_slow_failure {
+    _Atomic uint64_t name_hash;
+    _Atomic int64_t until_ms;
+};
+
 struct lm_fs {
     struct lm_fs_options options;
     const struct lm_lake_options *lake_options;
@@ -16,6 +25,8 @@ struct lm_fs {
 
     pthread_mutex_t handles_lock;
     GQueue handles;
+
+    struct lm_slow_failure slow_failures[LM_SLOW_FAILURES];
 
     atomic_bool stopping;
     atomic_size_t unanswered; /* requests that are running or parked */
@@ -35,6 +46,11 @@ bool lm_request_may_write(struct lm_request *request);
  * ENOENT or EACCES would describe the mount wrongly. */
 int lm_read_failure(const struct lm_error *err);
 int lm_write_failure(const struct lm_error *err);
+
+/* The node's own lookup. The kernel lets callers at one name in one by one, so a failure that took
+ * long is repeated at once for a moment: else each would wait out a timeout of its own in turn. */
+int lm_request_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+                      struct lm_child *child);
 
 /* Gives 0 and a reference, which is NULL before a first publish, or an errno. */
 int lm_request_table(struct lm_dataset *dataset, enum lm_freshness freshness,
