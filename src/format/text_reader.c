@@ -23,6 +23,7 @@ struct lm_text_reader {
     int64_t number;
     bool at_end;
     bool undecodable; /* what follows text; reported once the lines before it have been read */
+    bool at_nul;      /* and that is because of a NUL */
     char chunk[CHUNK_BYTES];
 };
 
@@ -174,8 +175,10 @@ static enum lm_code decode_more(struct lm_text_reader *reader, struct lm_error *
     /* A character cut by the chunk's end is read again with the next chunk. */
     reader->undecodable = stopped && (errno == EILSEQ || left == got);
     const char *valid_end = NULL;
-    if (!g_utf8_validate_len(text->str + kept, (gsize)(out - text->str) - kept, &valid_end))
+    if (!g_utf8_validate_len(text->str + kept, (gsize)(out - text->str) - kept, &valid_end)) {
         reader->undecodable = true;
+        reader->at_nul = !*valid_end;
+    }
     g_string_truncate(text, (gsize)(valid_end - text->str));
     reader->offset += got - left;
     reader->at_end = got == 0;
@@ -184,6 +187,11 @@ static enum lm_code decode_more(struct lm_text_reader *reader, struct lm_error *
 
 static enum lm_code refuse_undecodable(const struct lm_text_reader *reader, struct lm_error *err)
 {
+    if (reader->at_nul)
+        return lm_fail(err, LM_INVALID,
+                       "line %" G_GINT64_FORMAT " holds a NUL byte, which text never does; remove "
+                                                "it, or copy the file again if it is damaged",
+                       reader->number + 1);
     return lm_fail(
         err, LM_INVALID, "line %" G_GINT64_FORMAT " is not %s text%s", reader->number + 1,
         reader->encoding,

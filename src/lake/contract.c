@@ -64,8 +64,9 @@ static enum lm_code parse_fields(struct lm_contract *contract, const cJSON *list
     for (const cJSON *json = list ? list->child : NULL; json; json = json->next) {
         struct lm_contract_field *field = &contract->fields[contract->field_count++];
         if (lm_contract_field_parse(contract, json, field, err) != LM_OK)
-            return field->name ? lm_error_wrap(err, "field \"%s\"", field->name)
-                               : lm_error_wrap(err, "field %zu", contract->field_count);
+            return field->name && *field->name
+                       ? lm_error_wrap(err, "field \"%s\"", field->name)
+                       : lm_error_wrap(err, "field %zu", contract->field_count);
         if (!g_hash_table_insert(contract->fields_by_name, (void *)field->name, field))
             return lm_fail(err, LM_INVALID, "field \"%s\" is listed twice; keep one", field->name);
     }

@@ -209,6 +209,8 @@ enum lm_code lm_contract_check_keys(struct lm_contract *contract, const cJSON *o
             LM_TRY(check_unknown(&levels[level], name, err));
         if (!key || key->shape == UNCHECKED)
             g_ptr_array_add(contract->unchecked, (void *)name);
+        if (key && level == LM_LEVEL_CONSTRAINTS && cJSON_IsNull(value))
+            return lm_fail(err, LM_INVALID, "\"%s\" is null; give it a value, or remove it", name);
         const char *wanted = key && !cJSON_IsNull(value) ? misshapen(value, key->shape) : NULL;
         if (wanted)
             return lm_fail(err, LM_INVALID, "\"%s\" must be %s", name, wanted);

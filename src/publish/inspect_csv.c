@@ -106,16 +106,26 @@ static enum lm_code learn_mark(struct lm_csv_check *check, const struct lm_contr
                    field->name, text);
 }
 
+static const char *likely_cause(const struct lm_contract_field *field, const char *text)
+{
+    struct lm_number number;
+    if (text[0] == '#' && strpbrk(text, "!?/"))
+        return " (it looks like a spreadsheet's error)";
+    if (field->type == LM_CONTRACT_INTEGER && lm_number_parse(text, &number) &&
+        lm_number_is_whole(&number))
+        return " (it was written as a float; pandas needs the type Int64 for integers with gaps)";
+    if (!strpbrk(text, G_CSET_DIGITS))
+        return " (a row of totals must go; \"missingValues\" lists what stands for no value)";
+    if (field->type == LM_CONTRACT_NUMBER && field->bare_number && !field->decimal_char)
+        return " (\"bareNumber\": false allows a currency or percent sign)";
+    return "";
+}
+
 static enum lm_code refuse_type(const struct lm_contract_field *field, const char *text,
                                 struct lm_error *err)
 {
     g_autofree char *expected = lm_cell_expectation(field);
-    const char *hint = "";
-    if (!strpbrk(text, G_CSET_DIGITS))
-        hint = " (\"missingValues\" lists what stands for no value)";
-    else if (field->type == LM_CONTRACT_NUMBER && field->bare_number && !field->decimal_char)
-        hint = " (\"bareNumber\": false allows a currency or percent sign)";
-    g_autofree char *fault = g_strconcat("is not ", expected, hint, NULL);
+    g_autofree char *fault = g_strconcat("is not ", expected, likely_cause(field, text), NULL);
     return lm_refuse_value(field->name, text, fault, err);
 }
 
@@ -255,6 +265,8 @@ enum lm_code lm_csv_check_file(struct lm_csv_check *check, const char *path,
         if (check_row(check, rows, row, err) != LM_OK)
             return lm_error_wrap(err, "line %" G_GINT64_FORMAT, row->line);
     }
+    if (last_line == 0)
+        lm_note(check->notes, "%s has no rows", path);
     check->lines_seen += last_line;
     note_undeclared(check, rows);
     return LM_OK;

@@ -19,15 +19,16 @@ struct collector {
     GArray *metrics;
 };
 
-static const char *metrics_mode(struct collector *collector, const char *path)
+/* The manifest's writer applies the table's modes; this only keeps wide tables' manifests small. */
+static bool wants_metrics(struct collector *collector, const char *path)
 {
+    if (collector->defaults_left > 0) {
+        collector->defaults_left--;
+        return true;
+    }
     g_autofree char *key = g_strconcat(METRICS_PREFIX "column.", path, NULL);
-    const char *mode = lm_properties_get(collector->properties, key);
-    if (!mode)
-        mode = lm_properties_get(collector->properties, METRICS_PREFIX "default");
-    bool by_default = collector->defaults_left > 0;
-    collector->defaults_left -= by_default;
-    return mode ? mode : by_default ? "truncate(16)" : "none";
+    return lm_properties_get(collector->properties, key) ||
+           lm_properties_get(collector->properties, METRICS_PREFIX "default");
 }
 
 static bool bounds_are_safe(struct lm_type type, const struct lm_statistics *statistics)
@@ -47,8 +48,7 @@ static bool bounds_are_safe(struct lm_type type, const struct lm_statistics *sta
 static void collect_leaf(struct collector *collector, const struct lm_field *field,
                          const struct lm_column *column)
 {
-    const char *mode = metrics_mode(collector, column->path);
-    if (g_ascii_strcasecmp(mode, "none") == 0)
+    if (!wants_metrics(collector, column->path))
         return;
     g_auto(lm_statistics) statistics =
         lm_file_statistics(collector->placement->file->footer, column);
@@ -61,8 +61,7 @@ static void collect_leaf(struct collector *collector, const struct lm_field *fie
         .nulls = column->repeated ? -1 : statistics.nulls,
         .nans = column->repeated ? -1 : statistics.nans,
     };
-    if (!column->repeated && g_ascii_strcasecmp(mode, "counts") != 0 &&
-        bounds_are_safe(field->type, &statistics)) {
+    if (!column->repeated && bounds_are_safe(field->type, &statistics)) {
         metrics.lower = lm_value_copy(&statistics.lower);
         metrics.upper = lm_value_copy(&statistics.upper);
     }

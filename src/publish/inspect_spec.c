@@ -4,10 +4,6 @@
 #include "lakemount/base/text.h"
 #include "lakemount/publish/inspect_table.h"
 
-enum {
-    MAX_TERMS = 64
-};
-
 static const struct transform {
     const char *name;
     const char *plural; /* Spark's spelling */
@@ -132,11 +128,6 @@ static const struct lm_field *find_source(const struct lm_field *parent, const c
     return field && field->type.kind == LM_TYPE_STRUCT ? find_source(field, dot + 1) : NULL;
 }
 
-static bool is_time_transform(enum lm_transform transform)
-{
-    return transform >= LM_YEAR && transform <= LM_HOUR;
-}
-
 static enum lm_code bind_term(const struct lm_partition_term *term, const struct lm_schema *schema,
                               struct lm_spec *spec, struct lm_error *err)
 {
@@ -149,23 +140,12 @@ static enum lm_code bind_term(const struct lm_partition_term *term, const struct
         return lm_fail(err, LM_INVALID,
                        "the partition field \"%s\" would have a column's name; rename the column",
                        term->name);
-    if (lm_spec_add(spec, source, term->name, term->transform, err) != LM_OK)
-        return err->code;
-    const struct lm_partition_field *added = &spec->fields[spec->count - 1];
-    for (const struct lm_partition_field *other = spec->fields; other < added; other++)
-        if (strcmp(other->name, added->name) == 0 ||
-            (other->source_id == added->source_id && is_time_transform(other->transform) &&
-             is_time_transform(added->transform)))
-            return lm_fail(err, LM_INVALID, "partition fields \"%s\" and \"%s\" overlap; keep one",
-                           other->name, added->name);
-    return LM_OK;
+    return lm_spec_add(spec, source, term->name, term->transform, err);
 }
 
 enum lm_code lm_partition_terms_bind(GPtrArray *terms, const struct lm_schema *schema,
                                      struct lm_spec **spec, struct lm_error *err)
 {
-    if (terms->len > MAX_TERMS)
-        return lm_fail(err, LM_INVALID, "a table can have at most %d partition fields", MAX_TERMS);
     struct lm_spec *bound = lm_spec_new(0);
     for (size_t i = 0; i < terms->len; i++) {
         if (bind_term(terms->pdata[i], schema, bound, err) != LM_OK) {

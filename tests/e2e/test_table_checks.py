@@ -99,7 +99,7 @@ def test_evolution_is_explicit_legal_and_on_main(lake, mount):
     m.publish(dataset, {"old-again.parquet": old}, "mode=append")
     first = {"id": 1, "p": {"x": 1, "y": None}, "d": Decimal("1.5"), "tags": None}
     assert lake.rows(dataset) == [first, first, {name: v[0] for name, v in new.items()}]
-    assert lake.rows(dataset, row_filter="id < 2") == [first, first]
+    assert lake.rows(dataset, row_filter="d < 2.0") == [first, first]
 
 
 def test_an_engines_table_keeps_its_rules_and_gains_a_mapping(lake, mount):
@@ -163,7 +163,7 @@ def test_unprovable_partitions_are_refused(lake, mount):
         ({"j=2/a.parquet": {"k": [1]}, "z.parquet": {"k": [1]}}, "j", 'lacks column "j"'),
         ({"a.parquet": {"k": [1]}}, "j", 'no column "j"'),
         ({"a.parquet": {"k": [NOON]}}, "week(k)", "can't read"),
-        ({"a.parquet": {"k": [NOON]}}, "day(k),month(k)", "overlap"),
+        ({"a.parquet": {"k": [NOON]}}, "day(k),month(k)", "repeats"),
     ]:
         assert cause in refusal(m, dataset, files, f"partition='{partition}'")
     m.publish(dataset, {"a.parquet": {"k": [NOON]}}, "partition='day(k)'")

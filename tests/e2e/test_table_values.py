@@ -48,7 +48,7 @@ def random_rows(rng, band, part):
             "day": sometimes(EPOCH.date() + dt.timedelta(days=near())),
             "ts": sometimes(EPOCH + dt.timedelta(hours=near(), microseconds=rng.randrange(999))),
             "score": sometimes(near() / 4, math.nan),
-            "price": sometimes(Decimal(near()) / 100),
+            "price": sometimes(Decimal(near()).scaleb(-2)),
             "name": sometimes(chr(0x430 + band) + LONG_TEXT + chr(rng.randrange(0x400, 0x500))),
         }
         for i in range(40)

@@ -38,6 +38,7 @@ static void a_key_that_would_do_nothing_is_refused(void **state G_GNUC_UNUSED)
         {FIELD("'minimum': 0"), "\"constraints\""},
         {FIELD("'type': 'int'"), "field \"a\": unknown type"},
         {FIELD("'type': 'date', 'format': 'DD.MM.YYYY'"), "pattern such as"},
+        {FIELD("'constraints': {'maximum': null}"), "is null"},
         {FIELD("'constraints': {'min': 0}"), "unknown key \"min\""},
         {FIELD("'constraints': {'unit': 'RUB'}"), "\"unit\" does nothing"},
         {FIELD("'constraints': {'required': 'true'}"), "true or false"},

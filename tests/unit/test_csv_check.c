@@ -143,7 +143,11 @@ static void doubtful_and_broken_files_name_the_cause(void **state G_GNUC_UNUSED)
     expect(ORDERS, "id,city,amout\n", "no column \"amount\"");
     expect(ORDERS, HEADER ",Oslo,1\n", "a value is required");
     expect(ORDERS, HEADER "7,Oslo,1\n007,Oslo,1\n", "duplicate of line 2");
+    expect(ORDERS, HEADER "1.0,Oslo,1\n", "written as a float");
+    expect(ORDERS, HEADER "1,Oslo,#DIV/0!\n", "spreadsheet's error");
     expect(ORDERS, "", "it is empty");
+    g_autoptr(GString) with_nul = g_string_new(HEADER "1,Oslo,1");
+    expect_bytes(ORDERS, g_string_append_c(with_nul, '\0'), "line 2 holds a NUL");
 }
 
 static void the_dialect_is_followed(void **state G_GNUC_UNUSED)
