@@ -100,7 +100,7 @@ enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct
     if (code == LM_OK)
         code = lm_rest_check(rest->client, &reply, action, err);
     if (code == LM_OK)
-        code = lm_rest_table(rest, path, &reply, base, table, err);
+        code = lm_rest_committed_table(rest, path, &reply, base, table, err);
     if (code == LM_OK)
         return LM_OK;
 

@@ -28,14 +28,6 @@ static enum lm_code parse_inline(const struct lm_rest_catalog *rest, const cJSON
     return LM_OK;
 }
 
-/* The reply to a commit carries no credentials, and those of its base renew themselves. */
-static bool inherits_store(const lm_rest_reply *reply, const struct lm_table *previous,
-                           const char *location)
-{
-    return previous && lm_location_is_s3(location) && lm_location_below(location, previous->root) &&
-           !lm_json_get(reply->json, "config") && !lm_json_get(reply->json, "storage-credentials");
-}
-
 /* A few servers keep metadata in no file, and name none. */
 static char *metadata_location(const lm_rest_reply *reply)
 {
@@ -47,16 +39,18 @@ static char *metadata_location(const lm_rest_reply *reply)
     return home ? lm_location_join(home, "metadata/") : NULL;
 }
 
-enum lm_code lm_rest_table(struct lm_rest_catalog *rest, const char *path,
-                           const lm_rest_reply *reply, struct lm_table *previous,
-                           struct lm_table **table, struct lm_error *err)
+/* kept_store, unless NULL, serves in place of the reply's storage settings. */
+static enum lm_code build_table(struct lm_rest_catalog *rest, const char *path,
+                                const lm_rest_reply *reply, struct lm_table *previous,
+                                struct lm_store *kept_store, struct lm_table **table,
+                                struct lm_error *err)
 {
     g_autofree char *location = metadata_location(reply);
     if (!location)
         return lm_fail(err, LM_CORRUPT, "%s sent neither metadata nor its location",
                        rest->client->url);
-    bool inherits = inherits_store(reply, previous, location);
-    LM_SCOPED struct lm_store *store = inherits ? lm_ref(previous->store) : confine(rest, location);
+    bool inherits = kept_store && lm_location_is_s3(location);
+    LM_SCOPED struct lm_store *store = inherits ? lm_ref(kept_store) : confine(rest, location);
 
     const cJSON *json = lm_json_get(reply->json, "metadata");
     bool same_file = previous && lm_text_equal(previous->metadata_location, location);
@@ -78,6 +72,21 @@ enum lm_code lm_rest_table(struct lm_rest_catalog *rest, const char *path,
     *table = lm_metadata_file_table(metadata, store, location);
     (*table)->version = g_strdup(etag);
     return LM_OK;
+}
+
+enum lm_code lm_rest_table(struct lm_rest_catalog *rest, const char *path,
+                           const lm_rest_reply *reply, struct lm_table *previous,
+                           struct lm_table **table, struct lm_error *err)
+{
+    return build_table(rest, path, reply, previous, NULL, table, err);
+}
+
+enum lm_code lm_rest_committed_table(struct lm_rest_catalog *rest, const char *path,
+                                     const lm_rest_reply *reply, struct lm_table *base,
+                                     struct lm_table **table, struct lm_error *err)
+{
+    struct lm_store *kept_store = lm_location_is_s3(base->root) ? base->store : NULL;
+    return build_table(rest, path, reply, base, kept_store, table, err);
 }
 
 enum lm_code lm_rest_draft(struct lm_rest_catalog *rest, const char *path,

@@ -14,11 +14,15 @@ struct lm_rest_catalog {
 enum lm_code lm_rest_vend(struct lm_rest_client *client, const char *path, const cJSON *loaded,
                           struct lm_store **store, struct lm_error *err);
 
-/* The table in a successful reply to a load, create or commit. previous, which may be NULL, is an
+/* The table in a successful reply to a load or a create. previous, which may be NULL, is an
  * earlier state whose parts are used again. */
 enum lm_code lm_rest_table(struct lm_rest_catalog *rest, const char *path,
                            const lm_rest_reply *reply, struct lm_table *previous,
                            struct lm_table **table, struct lm_error *err);
+/* The reply to a commit carries no credentials, so the table keeps those of base. */
+enum lm_code lm_rest_committed_table(struct lm_rest_catalog *rest, const char *path,
+                                     const lm_rest_reply *reply, struct lm_table *base,
+                                     struct lm_table **table, struct lm_error *err);
 enum lm_code lm_rest_draft(struct lm_rest_catalog *rest, const char *path,
                            const lm_rest_reply *reply, struct lm_table **draft,
                            struct lm_error *err);
