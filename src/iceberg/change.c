@@ -1,6 +1,7 @@
 #include "lakemount/iceberg/change.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
@@ -116,8 +117,8 @@ static enum lm_code encode_manifests(struct attempt *attempt, const char *direct
     int64_t largest = 0;
     for (guint i = 0; i < attempt->plan->jobs->len; i++) {
         struct lm_manifest_job *job = job_at(attempt, i);
-        job->manifest.file.path =
-            g_strdup_printf("%s/" LM_MANIFEST_PREFIX "%s-m%u.avro", directory, uuid, i);
+        job->manifest.file.path = g_strdup_printf("%s/" LM_MANIFEST_PREFIX "%s-m%u.avro", directory,
+                                                  uuid + strlen(LM_MANIFEST_PREFIX), i);
         if (job->sources)
             largest = MAX(largest, job->sources->file->length);
     }
