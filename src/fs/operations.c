@@ -3,14 +3,11 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
-#include "lakemount/fs/session.h"
+#include "lakemount/fs/replies.h"
 
 enum {
-    PREFERRED_IO_BYTES = 128 * 1024,
     MOST_BACKGROUND_REQUESTS = 1024
 };
-
-static const char attribute_prefix[] = "user.lakemount.";
 
 static bool is_abandoned(void *request)
 {
@@ -47,61 +44,6 @@ static struct lm_handle *handle_of(const struct fuse_file_info *info)
 {
     return info ? (struct lm_handle *)(uintptr_t)info->fh
                 : NULL; // NOLINT(performance-no-int-to-ptr)
-}
-
-/* Positive, for programs that keep inode numbers in a signed integer. */
-static uint64_t inode_number(uint64_t hash)
-{
-    return hash >> 1 | 2;
-}
-
-static int get_status(struct lm_request *request, struct lm_node *node, struct stat *status)
-{
-    const struct lm_fs_options *options = &request->fs->options;
-    *status = (struct stat){.st_nlink = 1,
-                            .st_uid = options->uid,
-                            .st_gid = options->gid,
-                            .st_blksize = PREFERRED_IO_BYTES};
-    lm_status_set_time(status, options->context.started_ms);
-    int failure = node->ops->getattr(request, node, status);
-    if (status->st_ino == 0) {
-        status->st_ino = inode_number(node->hash);
-        status->st_blocks = status->st_size / 512 + (status->st_size % 512 != 0);
-    }
-    return failure;
-}
-
-/* On failure, the child's reference is released. */
-static int fill_entry(struct lm_request *request, const struct lm_child *child,
-                      struct fuse_entry_param *entry)
-{
-    *entry =
-        (struct fuse_entry_param){.ino = (uintptr_t)child->node, .entry_timeout = child->seconds};
-    if (!child->node)
-        return 0;
-    entry->attr_timeout = child->node->ops->attribute_seconds;
-    int failure = get_status(request, child->node, &entry->attr);
-    if (failure)
-        lm_node_release(request->fs, child->node, 1);
-    return failure;
-}
-
-static void reply_child(struct lm_request *request, int failure, const struct lm_child *child)
-{
-    struct fuse_entry_param entry;
-    if (failure || (failure = fill_entry(request, child, &entry)))
-        fuse_reply_err(request->fuse, failure);
-    else if (fuse_reply_entry(request->fuse, &entry) != 0)
-        lm_node_release(request->fs, child->node, 1);
-}
-
-static void reply_status(struct lm_request *request, int failure, struct lm_node *node)
-{
-    struct stat status;
-    if (failure || (failure = get_status(request, node, &status)))
-        fuse_reply_err(request->fuse, failure);
-    else
-        fuse_reply_attr(request->fuse, &status, node->ops->attribute_seconds);
 }
 
 static void register_handle(struct lm_fs *fs, struct lm_handle *handle, struct fuse_file_info *info)
@@ -146,9 +88,9 @@ static void on_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
     struct lm_node *node = node_of(request.fs, parent);
     struct lm_child child = {0};
     int failure = lm_request_lookup(&request, node, name, &child);
-    reply_child(&request,
-                strlen(name) > NAME_MAX && !failure && !child.node ? ENAMETOOLONG : failure,
-                &child);
+    lm_reply_child(&request,
+                   strlen(name) > NAME_MAX && !failure && !child.node ? ENAMETOOLONG : failure,
+                   &child);
 }
 
 static void on_forget_many(fuse_req_t fuse, size_t count, struct fuse_forget_data *forgotten)
@@ -169,7 +111,7 @@ static void on_forget(fuse_req_t fuse, fuse_ino_t id, uint64_t lookups)
 static void on_getattr(fuse_req_t fuse, fuse_ino_t id, G_GNUC_UNUSED struct fuse_file_info *info)
 {
     REQUEST(request, fuse);
-    reply_status(&request, 0, node_of(request.fs, id));
+    lm_reply_status(&request, 0, node_of(request.fs, id));
 }
 
 static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int fields,
@@ -180,7 +122,7 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int 
     int failure = node->ops->setattr
                       ? node->ops->setattr(&request, node, wanted, fields, handle_of(info))
                       : EROFS;
-    reply_status(&request, failure, node);
+    lm_reply_status(&request, failure, node);
 }
 
 static void on_readlink(fuse_req_t fuse, fuse_ino_t id)
@@ -203,7 +145,7 @@ static void on_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_
     struct lm_child child = {0};
     int failure =
         node->ops->make ? node->ops->make(&request, node, name, mode, &child, NULL, NULL) : EROFS;
-    reply_child(&request, failure, &child);
+    lm_reply_child(&request, failure, &child);
 }
 
 static void on_mkdir(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_t mode)
@@ -233,7 +175,7 @@ static void on_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode
     }
     register_handle(request.fs, handle, info);
     struct fuse_entry_param entry;
-    failure = fill_entry(&request, &child, &entry);
+    failure = lm_child_entry(&request, &child, &entry);
     if (failure) {
         close_handle(request.fs, handle);
         fuse_reply_err(fuse, failure);
@@ -280,7 +222,7 @@ static void on_link(fuse_req_t fuse, fuse_ino_t id, fuse_ino_t parent, const cha
     int failure = node->ops->link
                       ? node->ops->link(&request, node, name, node_of(request.fs, id), &child)
                       : EROFS;
-    reply_child(&request, failure, &child);
+    lm_reply_child(&request, failure, &child);
 }
 
 static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
@@ -351,68 +293,11 @@ static void on_fallocate(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t id, int mode,
                                                : EOPNOTSUPP);
 }
 
-struct page {
-    char *bytes;
-    size_t size;
-    size_t used;
-    bool with_nodes;
-    GPtrArray *nodes; /* whose references pass to the kernel with the reply */
-};
-
-/* False if the page is full. */
-static bool add_to_page(struct lm_request *request, struct page *page,
-                        struct lm_listed_child *listed, off_t next)
-{
-    struct fuse_entry_param entry = {0};
-    if (!listed->child.node || fill_entry(request, &listed->child, &entry) != 0) {
-        listed->child.node = NULL;
-        entry =
-            (struct fuse_entry_param){.attr = {.st_mode = listed->type, .st_ino = listed->inode}};
-    }
-    char *at = page->bytes + page->used;
-    size_t room = page->size - page->used;
-    size_t needed =
-        page->with_nodes
-            ? fuse_add_direntry_plus(request->fuse, at, room, listed->name, &entry, next)
-            : fuse_add_direntry(request->fuse, at, room, listed->name, &entry.attr, next);
-    if (needed <= room && page->with_nodes)
-        g_ptr_array_add(page->nodes, listed->child.node);
-    else
-        lm_node_release(request->fs, listed->child.node, 1);
-    page->used += needed <= room ? needed : 0;
-    return needed <= room;
-}
-
 static void list_directory(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset,
                            struct fuse_file_info *info, bool with_nodes)
 {
     REQUEST(request, fuse);
-    struct lm_handle *handle = handle_of(info);
-    int failure = offset == 0 && handle->ops->rewind ? handle->ops->rewind(handle) : 0;
-    if (failure) {
-        fuse_reply_err(fuse, failure);
-        return;
-    }
-    g_autofree char *bytes = g_malloc(size);
-    g_autoptr(GPtrArray) nodes = g_ptr_array_new();
-    struct page page = {bytes, size, 0, with_nodes, nodes};
-    for (off_t position = offset;; position++) {
-        struct lm_listed_child listed = {.inode = FUSE_ROOT_ID};
-        if (position < 2) {
-            listed.name = position == 0 ? "." : "..";
-            listed.type = S_IFDIR;
-            listed.inode =
-                position == 0 ? inode_number(node_of(request.fs, id)->hash) : FUSE_ROOT_ID;
-        } else if (!handle->ops->child_at(&request, handle, (size_t)position - 2, &listed)) {
-            break;
-        }
-        if (!add_to_page(&request, &page, &listed, position + 1))
-            break;
-    }
-    if (fuse_reply_buf(fuse, bytes, page.used) == 0)
-        return;
-    for (guint i = 0; i < nodes->len; i++)
-        lm_node_release(request.fs, nodes->pdata[i], 1);
+    lm_reply_listing(&request, node_of(request.fs, id), handle_of(info), size, offset, with_nodes);
 }
 
 static void on_readdir(fuse_req_t fuse, fuse_ino_t id, size_t size, off_t offset,
@@ -437,53 +322,16 @@ static void on_statfs(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t id)
     fuse_reply_statfs(fuse, &status);
 }
 
-static GHashTable *describe(struct lm_request *request, fuse_ino_t id)
-{
-    struct lm_node *node = node_of(request->fs, id);
-    GHashTable *attributes = lm_properties_new();
-    if (node->ops->describe)
-        node->ops->describe(request, node, attributes);
-    return attributes;
-}
-
-static void reply_attribute(fuse_req_t fuse, size_t room, const char *bytes, size_t length)
-{
-    if (room == 0)
-        fuse_reply_xattr(fuse, length);
-    else if (length > room)
-        fuse_reply_err(fuse, ERANGE);
-    else
-        fuse_reply_buf(fuse, bytes, length);
-}
-
 static void on_getxattr(fuse_req_t fuse, fuse_ino_t id, const char *name, size_t room)
 {
-    /* Told ENODATA, ls -l would ask again about every file's label and ACL. */
-    if (!g_str_has_prefix(name, "user.")) {
-        fuse_reply_err(fuse, EOPNOTSUPP);
-        return;
-    }
     REQUEST(request, fuse);
-    g_autoptr(GHashTable) attributes = describe(&request, id);
-    const char *value = g_str_has_prefix(name, attribute_prefix)
-                            ? g_hash_table_lookup(attributes, name + strlen(attribute_prefix))
-                            : NULL;
-    if (value)
-        reply_attribute(fuse, room, value, strlen(value));
-    else
-        fuse_reply_err(fuse, ENODATA);
+    lm_reply_attribute(&request, node_of(request.fs, id), name, room);
 }
 
 static void on_listxattr(fuse_req_t fuse, fuse_ino_t id, size_t room)
 {
     REQUEST(request, fuse);
-    g_autoptr(GHashTable) attributes = describe(&request, id);
-    g_autoptr(GString) names = g_string_new(NULL);
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, attributes);
-    for (void *name = NULL; g_hash_table_iter_next(&iterator, &name, NULL);)
-        g_string_append_c(g_string_append(g_string_append(names, attribute_prefix), name), '\0');
-    reply_attribute(fuse, room, names->str, names->len);
+    lm_reply_attribute_names(&request, node_of(request.fs, id), room);
 }
 
 const struct fuse_lowlevel_ops lm_fuse_operations = {

@@ -20,7 +20,7 @@ struct lm_fs_options {
 
 /* Mounts at options->context.mountpoint. Requests wait until lm_fs_serve. Borrows what options
  * points to. */
-enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **fs,
+enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mounted,
                          struct lm_error *err);
 /* Serves until the filesystem is unmounted, or until SIGINT, SIGTERM or SIGHUP, which every thread
  * must have blocked. Then it calls stop_network, which must fail whatever still waits. */
