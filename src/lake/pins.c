@@ -5,7 +5,7 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/thread.h"
-#include "lakemount/lake/pins_process.h"
+#include "lakemount/lake/pins_run.h"
 
 enum {
     MAX_RUNS_PER_USER = 4096,
@@ -16,23 +16,6 @@ enum {
 LM_COUNTER(ancestry_walks, "lakemount_run_lookups_total",
            "Times that a caller was looked up in /proc because a run was active.")
 
-struct view {
-    struct lm_dataset *dataset;
-    char *ref;
-    int64_t snapshot_id;
-    bool seen; /* false for a replayed answer that nothing has asked for yet */
-};
-
-/* A run is the descendants of its root, which is a subreaper and so keeps its orphans. */
-struct run {
-    struct lm_process root;
-    uid_t uid;
-    bool replaying;
-    GHashTable *views;  /* a set of struct view */
-    GHashTable *inputs; /* a set of "DATASET@ID" */
-    struct lm_run_report *report;
-};
-
 struct lm_pins {
     atomic_uint active; /* the length of runs, to read without the lock */
     pthread_mutex_t lock;
@@ -40,89 +23,11 @@ struct lm_pins {
     int64_t swept_ms;
 };
 
-static guint view_hash(const void *key)
-{
-    const struct view *view = key;
-    return g_direct_hash(view->dataset) ^ g_str_hash(view->ref);
-}
-
-static gboolean view_equal(const void *a, const void *b)
-{
-    const struct view *left = a;
-    const struct view *right = b;
-    return left->dataset == right->dataset && g_str_equal(left->ref, right->ref);
-}
-
-static void view_free(void *data)
-{
-    struct view *view = data;
-    g_free(view->ref);
-    g_free(view);
-}
-
-static struct view *find_view(const struct run *run, const struct lm_dataset *dataset,
-                              const char *ref)
-{
-    struct view key = {.dataset = (struct lm_dataset *)dataset, .ref = (char *)ref};
-    return g_hash_table_lookup(run->views, &key);
-}
-
-static struct view *set_view(struct run *run, struct lm_dataset *dataset, const char *ref,
-                             int64_t snapshot_id)
-{
-    struct view *view = g_new(struct view, 1);
-    *view = (struct view){.dataset = dataset, .ref = g_strdup(ref), .snapshot_id = snapshot_id};
-    g_hash_table_add(run->views, view);
-    return view;
-}
-
-static void pin_clear(void *data)
-{
-    struct lm_pin *pin = data;
-    g_free(pin->ref);
-    g_free(pin->table_uuid);
-}
-
-void lm_run_report_free(struct lm_run_report *report)
-{
-    if (!report)
-        return;
-    g_array_unref(report->pins);
-    g_ptr_array_unref(report->refusals);
-    g_free(report);
-}
-
-static struct run *run_new(struct lm_process root, uid_t uid, bool replaying)
-{
-    struct run *run = g_new(struct run, 1);
-    *run = (struct run){
-        .root = root,
-        .uid = uid,
-        .replaying = replaying,
-        .views = g_hash_table_new_full(view_hash, view_equal, view_free, NULL),
-        .inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .report = g_new(struct lm_run_report, 1),
-    };
-    run->report->pins = g_array_new(FALSE, FALSE, sizeof(struct lm_pin));
-    g_array_set_clear_func(run->report->pins, pin_clear);
-    run->report->refusals = g_ptr_array_new_with_free_func(g_free);
-    return run;
-}
-
-static void run_free(void *data)
-{
-    struct run *run = data;
-    g_hash_table_unref(run->views);
-    g_hash_table_unref(run->inputs);
-    lm_run_report_free(run->report);
-    g_free(run);
-}
-
 struct lm_pins *lm_pins_new(void)
 {
     struct lm_pins *pins = g_new0(struct lm_pins, 1);
     pthread_mutex_init(&pins->lock, NULL);
-    pins->runs = g_ptr_array_new_with_free_func(run_free);
+    pins->runs = g_ptr_array_new_with_free_func(lm_run_free);
     return pins;
 }
 
@@ -137,17 +42,17 @@ void lm_pins_free(struct lm_pins *pins)
 
 /* Finding a caller's runs */
 
-static struct run *find_run(const struct lm_pins *pins, struct lm_process root)
+static struct lm_run *find_run(const struct lm_pins *pins, struct lm_process root)
 {
     for (guint i = 0; i < pins->runs->len; i++) {
-        struct run *run = pins->runs->pdata[i];
+        struct lm_run *run = pins->runs->pdata[i];
         if (lm_process_equal(run->root, root))
             return run;
     }
     return NULL;
 }
 
-static void remove_run(struct lm_pins *pins, struct run *run)
+static void remove_run(struct lm_pins *pins, struct lm_run *run)
 {
     g_ptr_array_remove_fast(pins->runs, run);
     pins->active = pins->runs->len;
@@ -158,7 +63,7 @@ static void sweep(struct lm_pins *pins)
 {
     pins->swept_ms = lm_monotonic_ms();
     for (guint i = pins->runs->len; i-- > 0;) {
-        struct run *run = pins->runs->pdata[i];
+        struct lm_run *run = pins->runs->pdata[i];
         if (!lm_process_is_alive(run->root))
             remove_run(pins, run);
     }
@@ -172,13 +77,13 @@ static bool earliest_start(struct lm_pins *pins, uint64_t *started)
         sweep(pins);
     *started = UINT64_MAX;
     for (guint i = 0; i < pins->runs->len; i++) {
-        const struct run *run = pins->runs->pdata[i];
+        const struct lm_run *run = pins->runs->pdata[i];
         *started = MIN(*started, run->root.started);
     }
     return pins->runs->len > 0;
 }
 
-static bool may_pin(const struct run *run, const struct lm_caller *caller)
+static bool may_pin(const struct lm_run *run, const struct lm_caller *caller)
 {
     return run->uid == 0 || run->uid == caller->uid;
 }
@@ -224,15 +129,15 @@ static GPtrArray *runs_of(const struct lm_pins *pins, const GArray *ancestors)
 {
     GPtrArray *runs = g_ptr_array_new();
     for (guint i = 0; i < ancestors->len; i++) {
-        struct run *run = find_run(pins, g_array_index(ancestors, struct lm_process, i));
+        struct lm_run *run = find_run(pins, g_array_index(ancestors, struct lm_process, i));
         if (run)
             g_ptr_array_add(runs, run);
     }
     return runs;
 }
 
-static struct run *innermost_run(const struct lm_pins *pins, const GArray *ancestors,
-                                 const struct lm_caller *caller)
+static struct lm_run *innermost_run(const struct lm_pins *pins, const GArray *ancestors,
+                                    const struct lm_caller *caller)
 {
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     return runs->len > 0 && may_pin(runs->pdata[0], caller) ? runs->pdata[0] : NULL;
@@ -247,23 +152,6 @@ struct question {
     const char *ref;
 };
 
-static void note_read(struct run *run, const struct question *question, int64_t snapshot_id)
-{
-    struct view *view = find_view(run, question->dataset, question->ref);
-    if (!view)
-        view = set_view(run, question->dataset, question->ref, snapshot_id);
-    if (view->seen)
-        return;
-    view->seen = true;
-    struct lm_pin pin = {
-        .dataset = question->dataset,
-        .ref = g_strdup(question->ref),
-        .table_uuid = question->table ? g_strdup(question->table->metadata->uuid) : NULL,
-        .snapshot_id = snapshot_id,
-    };
-    g_array_append_val(run->report->pins, pin);
-}
-
 /* A nested run sees what the run around it sees, unless it replays. */
 static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
                            const struct question *question, int64_t *snapshot_id,
@@ -274,13 +162,13 @@ static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
     const char *name = lm_dataset_name(question->dataset);
     guint asked = 0;
     while (asked < runs->len) {
-        const struct run *run = runs->pdata[asked++];
+        const struct lm_run *run = runs->pdata[asked++];
         if (!may_pin(run, question->caller))
             return lm_fail(err, LM_DENIED,
                            "%s: a run of user %u can't pin a process of user %u; start the run as "
                            "that user",
                            name, run->uid, question->caller->uid);
-        const struct view *view = find_view(run, question->dataset, question->ref);
+        const struct lm_view *view = lm_run_view(run, question->dataset, question->ref);
         if (view) {
             *snapshot_id = view->snapshot_id;
             break;
@@ -291,9 +179,9 @@ static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
                            name, question->ref);
     }
     for (guint i = 0; i < runs->len; i++) {
-        struct run *run = runs->pdata[i];
+        struct lm_run *run = runs->pdata[i];
         if (i < asked)
-            note_read(run, question, *snapshot_id);
+            lm_run_note_read(run, question->dataset, question->table, question->ref, *snapshot_id);
         if (*snapshot_id != LM_NO_SNAPSHOT && may_pin(run, question->caller))
             g_hash_table_add(run->inputs, g_strdup_printf("%s@%" PRId64, name, *snapshot_id));
     }
@@ -326,7 +214,7 @@ static void note_refusal(struct lm_pins *pins, const GArray *ancestors, const st
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     if (runs->len == 0)
         return;
-    GPtrArray *refusals = ((struct run *)runs->pdata[0])->report->refusals;
+    GPtrArray *refusals = ((struct lm_run *)runs->pdata[0])->report->refusals;
     if (refusals->len < MAX_REFUSALS &&
         !g_ptr_array_find_with_equal_func(refusals, err->text, g_str_equal, NULL))
         g_ptr_array_add(refusals, g_strdup(err->text));
@@ -357,7 +245,7 @@ bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        const struct view *view = find_view(runs->pdata[i], dataset, ref);
+        const struct lm_view *view = lm_run_view(runs->pdata[i], dataset, ref);
         if (view && view->seen) {
             *snapshot_id = view->snapshot_id;
             return true;
@@ -372,7 +260,7 @@ void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrAr
     if (!ancestors)
         return;
     LM_LOCKED(&pins->lock);
-    const struct run *run = innermost_run(pins, ancestors, caller);
+    const struct lm_run *run = innermost_run(pins, ancestors, caller);
     if (!run)
         return;
     g_autoptr(GList) names = g_list_sort(g_hash_table_get_keys(run->inputs), (GCompareFunc)strcmp);
@@ -389,7 +277,7 @@ void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct l
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++)
-        set_view(runs->pdata[i], dataset, ref, snapshot_id)->seen = true;
+        lm_run_set_view(runs->pdata[i], dataset, ref, snapshot_id)->seen = true;
 }
 
 /* A run's life */
@@ -405,15 +293,15 @@ enum lm_code lm_pins_begin(struct lm_pins *pins, const struct lm_caller *caller,
         return lm_fail(err, LM_EXISTS, "process %d has begun a run already", root.id);
     guint owned = 0;
     for (guint i = 0; i < pins->runs->len; i++)
-        owned += ((const struct run *)pins->runs->pdata[i])->uid == caller->uid;
+        owned += ((const struct lm_run *)pins->runs->pdata[i])->uid == caller->uid;
     if (owned >= MAX_RUNS_PER_USER)
         return lm_fail(err, LM_BUSY, "you have %u runs already; wait for one to end", owned);
 
-    struct run *run = run_new(root, caller->uid, replay != NULL);
+    struct lm_run *run = lm_run_new(root, caller->uid, replay != NULL);
     for (guint i = 0; replay && i < replay->len; i++) {
         const struct lm_pin *pin = &g_array_index(replay, struct lm_pin, i);
-        if (!find_view(run, pin->dataset, pin->ref))
-            set_view(run, pin->dataset, pin->ref, pin->snapshot_id);
+        if (!lm_run_view(run, pin->dataset, pin->ref))
+            lm_run_set_view(run, pin->dataset, pin->ref, pin->snapshot_id);
     }
     g_ptr_array_add(pins->runs, run);
     pins->active = pins->runs->len;
@@ -426,7 +314,7 @@ enum lm_code lm_pins_end(struct lm_pins *pins, const struct lm_caller *caller,
     struct lm_process root;
     LM_TRY(lm_process_identify(caller->process, &root, err));
     LM_LOCKED(&pins->lock);
-    struct run *run = find_run(pins, root);
+    struct lm_run *run = find_run(pins, root);
     if (!run)
         return lm_fail(err, LM_NOT_FOUND, "process %d has begun no run here", root.id);
     *report = g_steal_pointer(&run->report);
