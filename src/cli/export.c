@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "lakemount/base/text.h"
 #include "lakemount/cli/client.h"
 #include "lakemount/cli/commands.h"
+#include "lakemount/cli/interruption.h"
 #include "lakemount/cli/mounts.h"
 #include "lakemount/cli/output.h"
 #include "lakemount/cli/usage.h"
@@ -207,6 +209,14 @@ static enum lm_code check_replaceable(const char *file, struct lm_error *err)
                    file);
 }
 
+static char unfinished_path[PATH_MAX];
+
+static void remove_unfinished(int number)
+{
+    unlink(unfinished_path);
+    raise(number);
+}
+
 /* The file appears whole or not at all. */
 static enum lm_code write_export(struct export *export, const char *path, struct lm_error *err)
 {
@@ -228,6 +238,8 @@ static enum lm_code write_export(struct export *export, const char *path, struct
     LM_SCOPED_FD int fd = g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, 0666);
     if (fd < 0)
         return lm_fail_errno(err, errno, "%s", export->file);
+    g_strlcpy(unfinished_path, temporary, sizeof unfinished_path);
+    lm_catch_interruption(remove_unfinished);
     enum lm_code code = fill_database(export, temporary, listing, err);
     export_close(export);
     if (code == LM_OK && rename(temporary, export->file) != 0)

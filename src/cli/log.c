@@ -24,8 +24,9 @@ static char *footnote_marks(const cJSON *notes, GPtrArray *footnotes)
     return g_string_free(marks, FALSE);
 }
 
-static void print_snapshots(const cJSON *snapshots)
+static void print_log(const cJSON *log)
 {
+    const cJSON *snapshots = lm_json_get(log, "snapshots");
     struct lm_grid *grid = lm_grid_new(headings);
     g_autoptr(GPtrArray) footnotes = g_ptr_array_new();
     bool terminal = lm_output_is_terminal();
@@ -47,33 +48,23 @@ static void print_snapshots(const cJSON *snapshots)
         lm_say("[%u] %s", i + 1, (const char *)footnotes->pdata[i]);
     if (terminal && !snapshots->child)
         lm_say("No version has been published yet.");
-}
-
-static void keep_first(cJSON *array, int64_t count)
-{
-    cJSON *item = array->child;
-    for (int64_t i = 0; item && i < count; i++)
-        item = item->next;
-    while (item) {
-        cJSON *next = item->next;
-        cJSON_Delete(cJSON_DetachItemViaPointer(array, item));
-        item = next;
-    }
+    /* With a current version, its row carries this. */
+    if (lm_json_get(log, "caveat") && !lm_json_get(log, "current"))
+        lm_complain("guessed: %s", lm_json_string(log, "caveat"));
 }
 
 static enum lm_code fetch_log(const char *path, const char *limit_text, cJSON **log,
                               struct lm_error *err)
 {
     int64_t limit = INT64_MAX;
-    if (limit_text && (!lm_parse_int64(limit_text, &limit) || limit < 0))
+    if (limit_text && (!lm_parse_int64(limit_text, &limit) || limit < 1))
         return lm_fail(err, LM_INVALID, "log: --limit takes a count, not \"%s\"", limit_text);
     LM_SCOPED_PLACE struct lm_place place = {0};
     LM_TRY(lm_place_find_dataset(path, &place, err));
     g_autoptr(cJSON) request = lm_client_request("log");
     lm_json_set_string(request, "dataset", place.dataset);
-    LM_TRY(lm_client_ask_all(place.mountpoint, request, "snapshots", log, err));
-    keep_first(lm_json_get(*log, "snapshots"), limit);
-    return LM_OK;
+    lm_json_set_int(request, "limit", limit);
+    return lm_client_ask_all(place.mountpoint, request, "snapshots", log, err);
 }
 
 int lm_command_log(int argc, char **argv)
@@ -109,6 +100,6 @@ int lm_command_log(int argc, char **argv)
     if (json)
         lm_print_json(log);
     else
-        print_snapshots(lm_json_get(log, "snapshots"));
+        print_log(log);
     return LM_EXIT_OK;
 }

@@ -15,6 +15,7 @@ enum {
     FIELD_DEVICE = 2,
     FIELD_ROOT = 3,
     FIELD_PATH = 4,
+    FIELD_OPTIONS = 5,
 };
 
 static void mount_entry_free(void *data)
@@ -36,28 +37,27 @@ enum lm_code lm_mounts_list(GPtrArray **mounts, struct lm_error *err)
         if (!strstr(*line, " - fuse.lakemount "))
             continue;
         g_auto(GStrv) fields = g_strsplit(*line, " ", -1);
-        if (g_strv_length(fields) <= FIELD_PATH)
+        if (g_strv_length(fields) <= FIELD_OPTIONS)
             continue;
         struct lm_mount_entry *entry = g_new(struct lm_mount_entry, 1);
-        *entry = (struct lm_mount_entry){g_strcompress(fields[FIELD_PATH]),
-                                         g_strcompress(fields[FIELD_ROOT]),
-                                         g_strdup(fields[FIELD_DEVICE])};
+        *entry = (struct lm_mount_entry){
+            g_strcompress(fields[FIELD_PATH]), g_strcompress(fields[FIELD_ROOT]),
+            g_strdup(fields[FIELD_DEVICE]), g_str_has_prefix(fields[FIELD_OPTIONS], "ro")};
         g_ptr_array_add(*mounts, entry);
     }
     return LM_OK;
 }
 
-/* Where the whole tree of entry's daemon is mounted, or NULL. */
+/* Where the whole tree of entry's daemon is mounted, or NULL. Asking the daemon takes a write. */
 static const char *whole_mount(const GPtrArray *mounts, const struct lm_mount_entry *entry)
 {
-    if (g_str_equal(entry->root, "/"))
-        return entry->path;
-    for (guint i = 0; i < mounts->len; i++) {
+    const struct lm_mount_entry *best = g_str_equal(entry->root, "/") ? entry : NULL;
+    for (guint i = 0; i < mounts->len && (!best || best->read_only); i++) {
         const struct lm_mount_entry *other = mounts->pdata[i];
         if (g_str_equal(other->device, entry->device) && g_str_equal(other->root, "/"))
-            return other->path;
+            best = other;
     }
-    return NULL;
+    return best ? best->path : NULL;
 }
 
 static enum lm_code refuse_partial(const struct lm_mount_entry *entry, struct lm_error *err)
@@ -186,16 +186,20 @@ enum lm_code lm_place_find(const char *path, struct lm_place *place, struct lm_e
     return LM_OK;
 }
 
-/* Names the dataset that a mistyped one, directly in a mount, probably means. */
-static enum lm_code suggest_dataset(const char *path, struct lm_error *err)
+/* Says where to look for a version, or names the dataset that a mistyped one probably means. */
+static enum lm_code explain_missing(const char *path, struct lm_error *err)
 {
     g_autofree char *absolute = g_canonicalize_filename(path, NULL);
     g_autofree char *parent = g_path_get_dirname(absolute);
     LM_SCOPED_PLACE struct lm_place top = {0};
     g_autoptr(GPtrArray) names = NULL;
     struct lm_error ignored;
-    if (lm_place_find(parent, &top, &ignored) != LM_OK || top.dataset ||
-        lm_directory_list(top.mountpoint, &names, &ignored) != LM_OK)
+    if (lm_place_find(parent, &top, &ignored) != LM_OK || top.is_version)
+        return err->code;
+    if (top.dataset)
+        return lm_fail(err, err->code, "%s; \"lakemount log\" lists the versions of %s", err->text,
+                       top.dataset);
+    if (lm_directory_list(top.mountpoint, &names, &ignored) != LM_OK)
         return err->code;
     g_ptr_array_add(names, NULL);
     const char *meant =
@@ -207,7 +211,7 @@ enum lm_code lm_place_find_dataset(const char *path, struct lm_place *place, str
 {
     enum lm_code code = lm_place_find(path, place, err);
     if (code == LM_NOT_FOUND)
-        return suggest_dataset(path, err);
+        return explain_missing(path, err);
     if (code == LM_OK && !place->dataset)
         return lm_fail(err, LM_INVALID, "%s is not a dataset; name one, as in %s/NAME", path,
                        place->mountpoint);

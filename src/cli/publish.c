@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "lakemount/cli/client.h"
 #include "lakemount/cli/commands.h"
 #include "lakemount/cli/delivery.h"
+#include "lakemount/cli/interruption.h"
 #include "lakemount/cli/mounts.h"
 #include "lakemount/cli/usage.h"
 
@@ -124,6 +126,19 @@ static enum lm_code prepare(struct job *job, char **operands, struct lm_error *e
 
 /* Publishing */
 
+/* mkdir gives only an errno. NULL if the dataset has no more to say; else g_free it. */
+static char *dataset_objection(const struct job *job)
+{
+    g_autoptr(cJSON) request = lm_client_request("status");
+    lm_json_set_string(request, "dataset", job->place.dataset);
+    g_autoptr(cJSON) answer = NULL;
+    struct lm_error ignored;
+    lm_client_ask_once(job->place.mountpoint, request, &answer, &ignored);
+    const cJSON *dataset = lm_json_first(answer, "datasets");
+    const char *error = lm_json_string(dataset, "error");
+    return g_strdup(error ? error : lm_json_string(dataset, "read_only"));
+}
+
 static enum lm_code refuse_directory(const struct job *job, const char *what, struct lm_error *err)
 {
     int errnum = errno;
@@ -131,6 +146,9 @@ static enum lm_code refuse_directory(const struct job *job, const char *what, st
     if (errnum == EACCES || errnum == EPERM)
         return lm_fail(err, err->code, "%s; only the mounting user and writers= may publish",
                        err->text);
+    g_autofree char *objection = errnum == EROFS || errnum == EIO ? dataset_objection(job) : NULL;
+    if (objection)
+        return lm_fail(err, err->code, "%s", objection);
     return lm_fail(err, err->code, "%s; %s/.lakemount/errors may say more", err->text,
                    job->place.mountpoint);
 }
@@ -212,18 +230,6 @@ static void on_signal(int number)
     interrupting_signal = number;
 }
 
-/* A second signal kills. One that we were started to ignore, as under nohup, stays ignored. */
-static void catch_signals(void)
-{
-    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND};
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-        struct sigaction before;
-        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &action, NULL);
-    }
-}
-
 /* Reporting */
 
 static void add_outcome_word(cJSON *report, char *word)
@@ -256,15 +262,17 @@ static void report_success(const struct job *job, const char *outcome)
         lm_print_json(report);
         return;
     }
-    const char *snapshot = lm_json_string(report, "snapshot");
-    const char *details = strstr(outcome, job->stage);
-    if (!snapshot) {
-        lm_say("ok%s", details ? details + strlen(job->stage) : "");
-        return;
-    }
     for (const cJSON *note = notes->child; note; note = note->next)
         lm_complain("note: %s", note->valuestring);
-    lm_say("%s", snapshot);
+    if (job->check_only) {
+        for (const cJSON *fact = notes->next; fact; fact = fact->next)
+            lm_say("%s: %s", fact->string, fact->valuestring);
+        return;
+    }
+    /* A mistyped name makes a dataset too. */
+    if (job->made_dataset && lm_output_is_terminal())
+        lm_complain("note: %s is a new dataset", job->place.dataset);
+    lm_say("%s", lm_json_string(report, "snapshot"));
 }
 
 static int report_unknown(const struct job *job, const struct lm_error *err)
@@ -292,7 +300,7 @@ static int report_unknown(const struct job *job, const struct lm_error *err)
 
 static int publish(struct job *job)
 {
-    catch_signals();
+    lm_catch_interruption(on_signal);
     job->progress = lm_progress_start();
     g_autofree char *outcome = NULL;
     struct lm_error err;

@@ -6,9 +6,13 @@
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/provenance.h"
 
+enum {
+    CHANGES_TEXT_LIMIT = 400
+};
+
 struct lm_history {
     const struct lm_table *table;
-    GHashTable *hidden_changes; /* by schema: the latest one up to it */
+    GHashTable *hidden_changes; /* by schema: those up to it, latest first */
     GHashTable *once_current;   /* a set of snapshots */
     GHashTable *refs;           /* by snapshot: a JSON array of names */
     bool has_contract;
@@ -52,6 +56,14 @@ static int compare_schemas(const void *a, const void *b)
     return (left->id > right->id) - (left->id < right->id);
 }
 
+static char *join_changes(const char *latest, const char *earlier)
+{
+    if (!latest || !earlier)
+        return g_strdup(latest ? latest : earlier);
+    int length = (int)lm_utf8_prefix(earlier, CHANGES_TEXT_LIMIT);
+    return g_strdup_printf("%s, %.*s%s", latest, length, earlier, earlier[length] ? "..." : "");
+}
+
 /* Files outlive the schema that they were written under, so a change flags all later schemas. */
 static void find_hidden_changes(struct lm_history *history)
 {
@@ -61,11 +73,10 @@ static void find_hidden_changes(struct lm_history *history)
     g_ptr_array_sort(schemas, compare_schemas);
     const char *earlier = NULL;
     for (guint i = 1; i < schemas->len; i++) {
-        char *change = lm_schema_hidden_change(schemas->pdata[i - 1], schemas->pdata[i]);
-        if (!change)
-            change = g_strdup(earlier);
-        g_hash_table_insert(history->hidden_changes, schemas->pdata[i], change);
-        earlier = change;
+        g_autofree char *change = lm_schema_hidden_change(schemas->pdata[i - 1], schemas->pdata[i]);
+        char *changes = join_changes(change, earlier);
+        g_hash_table_insert(history->hidden_changes, schemas->pdata[i], changes);
+        earlier = changes;
     }
 }
 

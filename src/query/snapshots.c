@@ -52,12 +52,13 @@ enum lm_code lm_answer_log(struct lm_request *request, struct lm_error *err)
 
     struct lm_history *history = lm_history_new(table);
     g_autoptr(GPtrArray) snapshots = lm_snapshots_by_time(table);
-    size_t start = lm_request_offset(request, snapshots->len);
-    size_t end = MIN(start + LM_QUERY_PAGE, snapshots->len);
+    size_t count = MIN((uint64_t)lm_json_int(request->arguments, "limit", -1), snapshots->len);
+    size_t start = lm_request_offset(request, count);
+    size_t end = MIN(start + LM_QUERY_PAGE, count);
     for (size_t i = start; i < end; i++)
         cJSON_AddItemToArray(
             rows, lm_history_describe(history, snapshots->pdata[snapshots->len - 1 - i]));
-    lm_request_set_next(request, end, snapshots->len);
+    lm_request_set_next(request, end, count);
     lm_history_free(history);
     return LM_OK;
 }

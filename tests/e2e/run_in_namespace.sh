@@ -39,6 +39,11 @@ wait "$supervisor" || true
 echo $((supervisor - 1)) >/proc/sys/kernel/ns_last_pid
 sh -c "[ \$\$ = $supervisor ] && echo same id: \$(cat left/ops.rates/current/a)"
 
+mkdir read-only
+mount --bind -o ro left read-only
+echo "read-only bind: $("$LAKEMOUNT" run cat read-only/ops.rates/current/a)"
+umount read-only
+
 mkdir bound
 mount --bind left/ops.rates bound
 echo "bound dataset: $("$LAKEMOUNT" run cat bound/current/a)"

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import time
@@ -323,6 +324,19 @@ def test_long_answers_come_whole(lake, mount, tmp_path):
     ]
     path.with_name("v2.metadata.json").write_text(json.dumps(metadata))
     assert [int(row["id"]) for row in tsv(cli("log", m / "a.b").stdout)] == [*range(4100, 0, -1)]
+
+
+@pytest.mark.lakes("s3")
+def test_an_interrupted_export_leaves_no_file(lake, mount, faults, tmp_path):
+    mount(lake).publish(lake.dataset(), {"x": "1"})
+    m = mount(lake.behind(faults))
+    frozen = faults.inject(Fault.FREEZE, path=r"\.avro")
+    out = write_tree(tmp_path / "out", {})
+    with Commands(m).start("export", m, out / "lake.db") as job:
+        wait_until(lambda: frozen.fired)
+        job.terminate()
+        assert job.wait(120) == -signal.SIGTERM
+    assert os.listdir(out) == []
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

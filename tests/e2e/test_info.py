@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from pyiceberg.types import StringType
 
 from rig.commands import Commands, tsv
 from rig.faults import Fault
@@ -95,8 +96,15 @@ def test_history_flags_what_a_plain_reader_would_miss(lake, mount):
     assert ["; ".join(n) for n in notes] == [row["notes"] for row in history(m, "a.b")]
     assert notes[0] == []
     assert re.match("schema: .*renamed", notes[1][0]) and notes[1][1].startswith("unchecked: ")
-    assert re.match("schema: .*dropped", notes[2][0])
+    assert re.match("schema: .*dropped.*renamed", notes[2][0])
     assert Commands(m).terminal("log", m / "a.b").count("unchecked: ") == 1
+
+
+def test_history_flags_a_default(lake, mount):
+    table = lake.create_table(lake.dataset(), SCHEMA)
+    table.append(ROWS)
+    table.update_schema().add_column("unit", StringType(), default_value="EUR").commit()
+    assert re.match("schema: .*unit.*default", history(mount(lake), lake.dataset())[0]["notes"])
 
 
 def test_a_guessed_state_is_flagged(make_lake, mount, tmp_path):

@@ -59,9 +59,19 @@ def test_a_failure_or_a_check_leaves_nothing(lake, mount, tmp_path):
         ]:
             result = cli("publish", m / dataset, *arguments, status=status)
             assert complaint in result.stderr and result.stderr.count("\n") == 1
-        assert "files=1" in cli("publish", "--check", m / dataset, good).stdout
+        assert "files: 1\n" in cli("publish", "--check", m / dataset, good).stdout
     assert [name for name in os.listdir(m) if name[0] != "."] == ["a.old"]
     assert os.listdir(m / "a.old/staging") == [] and m.snapshots("a.old") == {first}
+
+
+def test_a_read_only_dataset_says_why(lake, mount, tmp_path):
+    m = mount(lake)
+    out = write_tree(tmp_path / "out", {"a.parquet": {"id": [1]}})
+    Commands(m)("publish", m / "a.b", out)
+    frozen = mount(lake.load("a.b").metadata_location)
+    (dataset,) = Commands(frozen).json("status", frozen)["datasets"]
+    result = Commands(frozen)("publish", frozen / dataset["dataset"], out, status=1)
+    assert dataset["read_only"] in result.stderr
 
 
 def test_parallel_publishes_each_get_their_own_outcome(lake, mount, tmp_path):
@@ -88,7 +98,7 @@ def test_it_shows_progress_and_cleans_up_when_interrupted(lake, mount, faults, t
     output = cli.terminal("publish", dataset, write_tree(tmp_path / "1", {"payload": "one"}))
     assert re.search(r"uploading +\[", output)
     first = m.current(lake.dataset())
-    assert output.endswith(f"\r\x1b[K{first}\n")
+    assert output.endswith(f"\r\x1b[Klakemount: note: {dataset.name} is a new dataset\n{first}\n")
 
     frozen = faults.inject(Fault.FREEZE, method="PUT", path="payload")
     with cli.start("publish", dataset, write_tree(tmp_path / "2", {"payload": "two"})) as job:

@@ -314,6 +314,7 @@ def test_every_mount_is_pinned_and_a_reused_id_is_not(tmp_path):
         "pinned: one one",
         "outside: two two",
         "same id: two",
+        "read-only bind: two",
         "bound dataset: two",
         "only a dataset: 125",
     ], result.stderr

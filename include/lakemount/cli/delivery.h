@@ -1,8 +1,6 @@
 /* The local files that "lakemount publish" copies into a stage. */
 #pragma once
 
-#include <signal.h>
-
 #include "lakemount/cli/output.h"
 
 struct lm_delivery {

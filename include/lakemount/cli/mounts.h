@@ -10,6 +10,7 @@ struct lm_mount_entry {
     char *path;
     char *root; /* the part of the tree that is mounted there: "/" but for bind mounts */
     char *device;
+    bool read_only;
 };
 
 /* From the mount table alone, so a dead mount is listed too. The array owns its entries. */
