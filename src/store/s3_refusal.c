@@ -35,6 +35,8 @@ static const struct refusal {
     {"XAmzContentSHA256Mismatch", LM_IO, RESEND,
      "something between here and the store damages uploads"},
     {"IncompleteBody", LM_IO, RESEND, NULL},
+    /* Some stores parse the list of parts before they check its hash. */
+    {"MalformedXML", LM_IO, RESEND, NULL},
     {"ExpiredToken", LM_DENIED, RENEW_KEYS, "renew them"},
     {"TokenRefreshRequired", LM_DENIED, RENEW_KEYS, "renew them"},
     {"InvalidToken", LM_DENIED, RENEW_KEYS, "check the session token"},
