@@ -30,6 +30,7 @@ static enum lm_code get(const struct lm_key_context *context, const char *url, c
 {
     const char *headers[] = {header, NULL};
     struct lm_http_request request = direct_request("GET", url, headers);
+    request.timeout_ms = lm_keys_timeout_ms(context);
     return lm_http_send(context->http, &request, response, err);
 }
 

@@ -88,7 +88,7 @@ static enum lm_code run(const struct lm_key_context *context, char **words, GStr
     if (failure)
         return lm_fail_errno(err, failure, "cannot be started");
     int status = 0;
-    LM_TRY(collect(pid, reading, lm_http_timeout_ms(context->http), output, &status, err));
+    LM_TRY(collect(pid, reading, lm_keys_timeout_ms(context), output, &status, err));
     if (status != 0)
         return lm_fail(err, LM_DENIED, "ended with %s %d; run it yourself to see why",
                        WIFEXITED(status) ? "status" : "signal",

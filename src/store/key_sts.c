@@ -56,6 +56,7 @@ static enum lm_code ask(const struct lm_key_context *context, const struct assum
         .proxy = lm_properties_get(context->settings, "s3.proxy-uri"),
         .ca_bundle = lm_properties_get(context->settings, LM_AWS_CA_BUNDLE),
         .remedy = "check AWS_ENDPOINT_URL_STS and the region",
+        .timeout_ms = lm_keys_timeout_ms(context),
     };
     return lm_http_send(context->http, &request, response, err);
 }

@@ -14,7 +14,7 @@ from rig.aws import Aws, WebProxy, make_certificate
 from rig.files import read_tree
 from rig.mount import MountError, run
 from rig.sample import Sample
-from rig.tools import wait_until
+from rig.tools import process_alive, wait_until
 
 ROLE = "arn:aws:iam::123456789012:role/"
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
@@ -192,6 +192,7 @@ def test_an_anonymous_mount_sends_no_keys(enter, refusal, aws, sample):
     assert set(aws.used) == {"anonymous"}
 
 
+@pytest.mark.slow
 def test_keys_are_renewed_before_they_expire(enter, aws, sample):
     aws.lifetime = 4
     m = enter(aws, env=container(aws))
@@ -253,9 +254,11 @@ def test_a_profile_without_usable_keys_is_explained(refusal, aws, profile, words
     assert words in refusal(aws, aws_config=f"[default]\n{profile}\n")
 
 
-def test_a_credential_process_that_hangs_is_ended(refusal, aws):
-    config = "[default]\ncredential_process = sleep 600\n"
-    assert "has not answered" in refusal(aws, aws_config=config, timeout=1)
+def test_a_credential_process_that_hangs_is_ended(refusal, aws, tmp_path):
+    config = f"[default]\ncredential_process = sh -c 'echo $$ >{tmp_path}/pid; exec sleep 200'\n"
+    line = refusal(aws, aws_config=config, timeout=1)
+    assert "did not finish in time" in line or "has not answered" in line
+    assert not process_alive(int((tmp_path / "pid").read_text()))
 
 
 def test_a_refused_token_is_explained_but_not_shown(refusal, aws, tmp_path):

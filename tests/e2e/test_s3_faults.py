@@ -1,6 +1,7 @@
 """A store that fails, lies, stalls or dies never gives wrong bytes, and never hangs a reader."""
 
 import errno
+import http.client
 import os
 import random
 import signal
@@ -10,13 +11,14 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
 from rig.faults import TRANSIENT, Fault
 from rig.files import list_tree, read_tree
 from rig.sample import Sample
+from rig.signing import sign
 from rig.tools import wait_until
 
 DATA = r"\.parquet"
@@ -167,12 +169,17 @@ class Line:
                 sock.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outage", ["dead", "frozen"])
 def test_an_outage_gives_errors_in_time_and_passes(mount, sample, faults, minio, outage):
     line = Line(int(faults.front(minio.url).rpartition(":")[2]))
     m = mount(sample.lake, endpoint=f"http://127.0.0.1:{line.port}", timeout=3)
     sample.check(m, 0)
-    line.cut() if outage == "dead" else faults.inject(Fault.FREEZE)
+    if outage == "dead":
+        begin, end = line.cut, line.mend
+    else:
+        begin, end = lambda: faults.inject(Fault.FREEZE), faults.clear
+    begin()
 
     def seconds_to_fail(number):
         started = time.monotonic()
@@ -189,7 +196,7 @@ def test_an_outage_gives_errors_in_time_and_passes(mount, sample, faults, minio,
     sample.check(m, 0)
     assert f"127.0.0.1:{line.port}" in (m / ".lakemount/errors").read_text()
 
-    line.mend() if outage == "dead" else faults.clear()
+    end()
     sample.await_recovery(m, 31)
     line.cut()
     line.held.close()
@@ -222,10 +229,11 @@ def test_sigterm_does_not_wait_for_a_frozen_store(mount, sample, faults):
 
 def test_every_lookup_is_answered_while_the_store_is_frozen(mount, sample, faults):
     m = mount(sample.lake.behind(faults), timeout=2)
-    faults.inject(Fault.FREEZE, path=r"\.avro")
+    rule = faults.inject(Fault.FREEZE, path=r"\.avro")
     actions = [sample.path(m, 0).stat, lambda: os.listdir(sample.path(m, 0).parent)] * 8
     with ThreadPoolExecutor(len(actions)) as pool:
         list(pool.map(assert_eio, actions))
+    assert rule.fired < 8, "the callers waited out their timeouts one after another"
     faults.clear()
     sample.await_recovery(m)
 
@@ -281,8 +289,12 @@ def test_awkward_keys_and_large_files_on_each_store(mount, s3, faults, unique):
 def test_a_listing_goes_past_its_first_page(mount, s3, faults, unique):
     source = f"s3://{s3.bucket}/{unique}"
     mount(source, endpoint=s3.url).publish("ns.table", {"a.txt": b"a"})
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: s3.put(f"{source}/a {n}+", b""), range(1000)))
+    with closing(http.client.HTTPConnection("127.0.0.1", s3.port)) as connection:
+        for number in range(1000):  # boto3 would take several times as long
+            target = f"/{s3.bucket}/{unique}/a%20{number}%2B"
+            connection.request("PUT", target, b"", sign("PUT", s3.url + target, {}, b""))
+            response = connection.getresponse()
+            assert (response.status, response.read()) == (200, b"")
     m = mount(source, endpoint=faults.front(s3.url))
     assert "ns.table" in os.listdir(m)
     assert faults.seen("GET", "list-type=2.*continuation-token=")

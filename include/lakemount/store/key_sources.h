@@ -18,6 +18,12 @@ struct lm_role {
     const char *duration_seconds;
 };
 
+/* Less than timeout=, so that a source's own error reaches the request that waits for it. */
+static inline int64_t lm_keys_timeout_ms(const struct lm_key_context *context)
+{
+    return lm_http_timeout_ms(context->http) * 4 / 5;
+}
+
 /* Leaves keys NULL if properties has none. */
 enum lm_code lm_keys_from_properties(GHashTable *properties, const char *origin,
                                      struct lm_aws_keys **keys, struct lm_error *err);
