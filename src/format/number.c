@@ -1,9 +1,6 @@
 #include "lakemount/format/number.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -85,12 +82,31 @@ bool lm_number_parse(const char *text, struct lm_number *number)
     return true;
 }
 
+/* Writes at least width digits that end before end, and gives their start. printf would take a
+ * good part of the time that checking a CSV file does. */
+static char *prepend_digits(char *end, uint64_t value, int width)
+{
+    for (; value > 0 || width > 0; value /= 10, width--)
+        *--end = (char)('0' + value % 10);
+    return end;
+}
+
 struct lm_number lm_number_from_int(int64_t value)
 {
-    char text[24];
+    struct lm_number number =
+        lm_number_from_fixed(value < 0 ? -(uint64_t)value : (uint64_t)value, 0);
+    if (value < 0)
+        number.sign = -1;
+    return number;
+}
+
+struct lm_number lm_number_from_fixed(uint64_t whole, uint32_t billionths)
+{
+    char text[40] = "";
+    char *start = prepend_digits(text + sizeof text - 1, billionths, billionths ? 9 : 0);
+    *--start = '.';
     struct lm_number number = {0};
-    snprintf(text, sizeof text, "%" PRId64, value);
-    lm_number_parse(text, &number);
+    lm_number_parse(prepend_digits(start, whole, 1), &number);
     return number;
 }
 

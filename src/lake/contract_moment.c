@@ -24,12 +24,7 @@ struct lm_number lm_moment_number(int64_t seconds, int64_t nanoseconds)
     const int64_t shift = INT64_C(1000000000000000);
     int64_t carried = lm_floor_div(nanoseconds, NANOSECONDS);
     int64_t fraction = (nanoseconds % NANOSECONDS + NANOSECONDS) % NANOSECONDS;
-    char text[48];
-    struct lm_number number = {0};
-    g_snprintf(text, sizeof text, "%" G_GINT64_FORMAT ".%09d", seconds + carried + shift,
-               (int)fraction);
-    lm_number_parse(text, &number);
-    return number;
+    return lm_number_from_fixed((uint64_t)(seconds + carried + shift), (uint32_t)fraction);
 }
 
 /* These give what follows the part that they read, or NULL, which they also accept. */

@@ -64,18 +64,22 @@ static enum lm_code allow_change(struct lm_schema_plan *plan, const char *change
     return LM_OK;
 }
 
+/* a is valid UTF-8; b, from the table's metadata, may not be. */
+static bool same_but_for_case(const char *a, const char *b)
+{
+    for (; *a && *b; a = g_utf8_next_char(a), b = g_utf8_next_char(b))
+        if (g_unichar_tolower(g_utf8_get_char(a)) !=
+            g_unichar_tolower(g_utf8_get_char_validated(b, -1)))
+            return false;
+    return *a == *b;
+}
+
 static enum lm_code check_case(const struct lm_field *parent, const char *name,
                                struct lm_error *err)
 {
     for (size_t i = 0; i < parent->children->len; i++) {
         const struct lm_field *sibling = parent->children->pdata[i];
-        bool same = g_ascii_strcasecmp(sibling->name, name) == 0;
-        if (!same && !g_str_is_ascii(name) && strlen(name) == strlen(sibling->name)) {
-            g_autofree char *ours = g_utf8_strdown(name, -1);
-            g_autofree char *theirs = g_utf8_strdown(sibling->name, -1);
-            same = strcmp(ours, theirs) == 0;
-        }
-        if (same)
+        if (same_but_for_case(name, sibling->name))
             return lm_fail(err, LM_INVALID,
                            "column \"%s\" differs from \"%s\" only in case, which engines can't "
                            "tell apart; use one spelling, or another name",

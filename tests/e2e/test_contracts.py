@@ -174,3 +174,22 @@ def test_the_contract_outlasts_engines_and_expiry(lake, mount):
     assert "below the minimum 0 RUB" in refusal(m, dataset, bad, "mode=append")
     later = m.publish(dataset, {"b.parquet": rows}, "mode=append")
     assert versions(m, dataset) == {1: later}
+
+
+@pytest.mark.lakes("rest")
+def test_racing_writers_each_keep_their_own_text(lake, mount, faults):
+    m, other, dataset = mount(lake.behind(faults)), mount(lake), lake.dataset()
+    m.publish(dataset, {"a.csv": ORDERS} | contract())
+
+    def overtake(_request):
+        other.publish(dataset, {"b.csv": ORDERS} | contract(purpose="theirs"), "mode=append")
+
+    rule = faults.before(overtake, method="POST", path="/tables/orders", times=1)
+    m.publish(dataset, {"c.csv": ORDERS} | contract(purpose="ours"), "mode=append")
+    assert rule.fired == 1
+    table = lake.load(dataset)
+    snapshots = sorted(table.snapshots(), key=lambda snapshot: snapshot.sequence_number)
+    names = [snapshot.summary["lakemount.contract"] for snapshot in snapshots]
+    texts = [json.loads(table.properties[f"lakemount.contract.{name}"]) for name in names]
+    assert [text.get("purpose") for text in texts] == [None, "theirs", "ours"]
+    assert all(name.startswith("1.") for name in names)

@@ -71,7 +71,7 @@ def test_a_first_publish_needs_files_that_agree(lake, mount):
     assert "is string but is int" in refusal(
         m, dataset, first | {"b.parquet": {"id": ["2"], "x": ["b"]}}
     )
-    assert "only in case" in refusal(m, dataset, {"a.parquet": {"id": [1], "ID": [1]}})
+    assert "only in case" in refusal(m, dataset, {"a.parquet": {"Код": [1], "код": [1]}})
     uneven = first | {"b.parquet": {"id": [2**40]}}
     assert 'lacks column "x"' in refusal(m, dataset, uneven)
     m.publish(dataset, uneven, "evolve=yes")

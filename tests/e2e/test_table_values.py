@@ -1,6 +1,7 @@
 """Engines read exactly what was staged, and skip files without losing rows."""
 
 import datetime as dt
+import json
 import math
 import random
 import uuid
@@ -281,3 +282,32 @@ def test_the_tables_metrics_mode_is_honoured(lake, mount):
         "c": (1, 0, "До", "Дп"),
         "d": (1, 0, LONG_TEXT, LONG_TEXT),
     }
+
+
+@pytest.mark.lakes("postgres")
+def test_duckdbs_partitioned_copy_is_a_table_with_bounds(lake, mount, trino):
+    m, dataset = mount(lake), lake.dataset()
+    stage = m.stage(dataset, "copy", {})
+    query = """select i id, 'имя' || i as name, (i - 1.25)::decimal(30, 2) price, [{'x': i}] items,
+        map{'k': i} attrs, case i when 0 then 'a/b c' when 1 then 'EU' end region
+        from range(3) t(i)"""
+    duckdb.sql(f"copy ({query}) to '{stage}' (format parquet, partition_by region)")
+    m.control(dataset, "publish copy")
+    assert trino.sql(f"select * from jdbc.{dataset} order by id") == [
+        [i, f"имя{i}", f"{i - 1.25:.2f}", [[i]], {"k": i}, region]
+        for i, region in enumerate(["a/b c", "EU", None])
+    ]
+    for condition in ("name = 'имя1'", "price < -1.00", "region is null"):
+        assert len(list(lake.load(dataset).scan(condition).plan_files())) == 1
+
+
+def test_a_v3_table_takes_nanoseconds(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    m.publish(dataset, {"a.parquet": {"id": [1]}})
+    location = lake.load(dataset).metadata_location
+    metadata = json.loads(lake.get(location)) | {"format-version": 3, "next-row-id": 0}
+    lake.put(location.replace("/v1.", "/v2."), json.dumps(metadata).encode())
+    nanoseconds = pa.array([-1, 1_000_000_001], pa.timestamp("ns"))
+    m.publish(dataset, {"a.parquet": {"id": [1, 2], "ts": nanoseconds}}, "evolve=yes")
+    assert lake.load(dataset).scan().to_arrow()["ts"].combine_chunks() == nanoseconds
+    assert recorded(lake, dataset)["ts"] == (2, 0, -1, 1_000_000_001)

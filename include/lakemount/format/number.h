@@ -21,6 +21,7 @@ struct lm_number {
 /* "-12.5", ".5", "1e-3", "NaN", "-INF". False beyond LM_NUMBER_DIGITS significant digits. */
 bool lm_number_parse(const char *text, struct lm_number *number);
 struct lm_number lm_number_from_int(int64_t value);
+struct lm_number lm_number_from_fixed(uint64_t whole, uint32_t billionths);
 /* The shortest decimal that reads back as value: the 0.1 that the writer meant. */
 struct lm_number lm_number_from_real(double value, bool single_precision);
 bool lm_number_is_whole(const struct lm_number *number);
