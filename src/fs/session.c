@@ -82,7 +82,7 @@ static enum lm_code attach(struct lm_fs *fs, struct lm_error *err)
 /* Larger reads cost less per byte. Only root may ask, and the mount works without. */
 static void widen_kernel_reads(const char *mountpoint)
 {
-    static const char kilobytes[] = "1024";
+    static const char kilobytes[] = "128";
     struct statx status;
     /* Asks for nothing, so the kernel sends no request, which nobody would answer yet. */
     if (statx(AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, 0, &status) != 0)

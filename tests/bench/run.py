@@ -3,6 +3,7 @@
 import argparse
 import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -91,6 +92,7 @@ def main() -> int:
         shutil.rmtree(arguments.data / "minio", ignore_errors=True)
         return 0
     isolate_environment()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that mounts are cleaned up
     chosen = [w for w in WORKLOADS if w.name in arguments.workloads or not arguments.workloads]
     with (
         store.minio(arguments.data / "minio") as s3,
