@@ -135,8 +135,8 @@ enum lm_code lm_catalog_load(struct lm_catalog *catalog, const char *name, struc
     return catalog->ops->load(catalog, name, known && !known->draft ? known : NULL, table, err);
 }
 
-enum lm_code lm_catalog_check_name(struct lm_catalog *catalog, const char *name,
-                                   struct lm_error *err)
+static enum lm_code check_any_new_name(const struct lm_catalog *catalog, const char *name,
+                                       struct lm_error *err)
 {
     if (!catalog->ops->check_name)
         return lm_fail(err, LM_READ_ONLY,
@@ -147,6 +147,13 @@ enum lm_code lm_catalog_check_name(struct lm_catalog *catalog, const char *name,
                        "\"%s\" is not a dataset name; use NAMESPACE.TABLE, in at most %d bytes, "
                        "with no empty part, control character or %%",
                        name, NAME_MAX);
+    return LM_OK;
+}
+
+enum lm_code lm_catalog_check_name(struct lm_catalog *catalog, const char *name,
+                                   struct lm_error *err)
+{
+    LM_TRY(check_any_new_name(catalog, name, err));
     return catalog->ops->check_name(catalog, name, err);
 }
 
@@ -154,7 +161,7 @@ enum lm_code lm_catalog_create(struct lm_catalog *catalog, const char *name,
                                const struct lm_table_definition *definition,
                                struct lm_table **draft, struct lm_error *err)
 {
-    LM_TRY(lm_catalog_check_name(catalog, name, err));
+    LM_TRY(check_any_new_name(catalog, name, err));
     return catalog->ops->create(catalog, name, definition, draft, err);
 }
 

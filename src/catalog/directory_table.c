@@ -52,7 +52,9 @@ static enum lm_code prefer_hinted_table(const struct lm_catalog *catalog, const 
                         "table; remove the files of the one that was dropped",
                         end->name, highest->name);
     LM_SCOPED struct lm_table *hinted = NULL;
-    LM_TRY(read_file(catalog, directory, survey, end, caveat, &hinted, err));
+    enum lm_code code = read_file(catalog, directory, survey, end, caveat, &hinted, err);
+    if (code != LM_OK)
+        return code == LM_CORRUPT ? LM_OK : code;
     if (!lm_text_equal(hinted->metadata->uuid, (*table)->metadata->uuid)) {
         lm_unref(*table);
         *table = g_steal_pointer(&hinted);

@@ -96,6 +96,7 @@ enum lm_code lm_rest_create(struct lm_catalog *catalog, const char *name,
                             struct lm_error *err)
 {
     struct lm_rest_catalog *rest = (struct lm_rest_catalog *)catalog;
+    LM_TRY(lm_catalog_check_name(catalog, name, err));
     g_auto(GStrv) identifier = lm_identifier_parse(name);
     g_autofree char *path = NULL;
     LM_TRY(lm_rest_table_path(rest->client, name, &path, err));

@@ -194,6 +194,8 @@ enum lm_code lm_survey_take(struct lm_store *store, const char *table_directory,
     LM_TRY(lm_parallel(2, width_for(table_directory, 2), list_or_read_hint, &listing, err));
     if (listing.limit && listing.count >= listing.limit)
         LM_TRY(survey_large(store, taken, err));
+    else if (taken->hint && g_hash_table_size(taken->files) == 0)
+        LM_TRY(list_all(store, taken, "", err)); /* a first commit fell between the two requests */
     *survey = g_steal_pointer(&taken);
     return LM_OK;
 }

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import shutil
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -100,6 +101,21 @@ def test_a_tie_is_an_error_that_names_both(lake, mount):
         assert failure(m.current, name).errno == errno.EIO
         assert all(f"{stem}.metadata.json" in problems(m) for stem in stems)
     assert f"00002-{B}" in refusal_to_mount(mount, f"{lake.warehouse}/a")
+
+
+@pytest.mark.lakes("s3")
+def test_a_first_commit_during_a_look_is_no_error(lake, mount, faults):
+    def commit(_):
+        put_states(lake, "t", {"v1": 1}, "1")
+        committed.set()
+
+    committed = threading.Event()
+    m = mount(lake.behind(faults))
+    os.mkdir(m / "t")
+    faults.after(commit, path="prefix=.*/t/metadata/")
+    faults.before(lambda _: committed.wait(30), path="/t/metadata/version-hint")
+    m.control("t", "refresh")
+    assert m.current("t") == 1
 
 
 def test_a_guess_is_announced_and_read_only(lake, mount):

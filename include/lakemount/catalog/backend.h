@@ -4,8 +4,9 @@
 #include "lakemount/catalog/catalog.h"
 #include "lakemount/catalog/identifier.h"
 
-/* As in catalog.h. A name has passed lm_identifier_parse, and one to create has passed check_name.
- * A read-only base never reaches commit. Sources of one table leave check_name and create NULL. */
+/* As in catalog.h. A name has passed lm_identifier_parse, and create repeats the checks of
+ * check_name. A read-only base never reaches commit. Sources of one table leave check_name and
+ * create NULL. */
 struct lm_catalog_ops {
     enum lm_code (*list)(struct lm_catalog *catalog, GPtrArray *names, struct lm_error *err);
     enum lm_code (*find)(struct lm_catalog *catalog, const char *name, struct lm_error *err);
