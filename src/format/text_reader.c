@@ -190,7 +190,7 @@ static enum lm_code refuse_undecodable(const struct lm_text_reader *reader, stru
     if (reader->at_nul)
         return lm_fail(err, LM_INVALID,
                        "line %" G_GINT64_FORMAT " holds a NUL byte, which text never does; remove "
-                                                "it, or copy the file again if it is damaged",
+                       "it, or copy the file again if it is damaged",
                        reader->number + 1);
     return lm_fail(
         err, LM_INVALID, "line %" G_GINT64_FORMAT " is not %s text%s", reader->number + 1,

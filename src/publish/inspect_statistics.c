@@ -114,7 +114,7 @@ static bool order_is_trusted(const struct lm_parquet_footer *footer, const struc
         return false;
     if (!is_bytes && !node->logical.is_unsigned)
         return true; /* signed order is the only one that writers have used for these */
-    if (chunk->old_order)
+    if (chunk->old_order || !chunk->min.start)
         return false;
     if (chunk->min.length == chunk->max.length &&
         memcmp(chunk->min.start, chunk->max.start, chunk->min.length) == 0)
