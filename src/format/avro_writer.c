@@ -6,6 +6,7 @@
 #include "lakemount/format/compress.h"
 
 enum {
+    STEP_BYTES = 20,     /* the most that one call to Avro C adds, less any bytes it is given */
     BLOCK_BYTES = 64000, /* as in Java */
     MAX_ITEMS = 1000000  /* in the arrays of one record */
 };
@@ -17,6 +18,7 @@ struct lm_avro_writer {
     avro_writer_t encoder;
     const char *fault; /* of the record being built */
     size_t items;
+    size_t room; /* enough for its encoding, known without a second pass */
 
     uint8_t sync[16];
     GString *header; /* its encoded entries */
@@ -144,6 +146,7 @@ static struct lm_avro_slot misfit(struct lm_avro_slot slot, const char *fault)
 
 static struct lm_avro_slot checked(struct lm_avro_slot slot, int status)
 {
+    slot.writer->room += STEP_BYTES + (slot.type ? slot.type->size : 0);
     return status == 0 ? slot : misfit(slot, "the encoder refused a value");
 }
 
@@ -158,7 +161,7 @@ static struct lm_avro_slot field_at(struct lm_avro_slot record, size_t index)
 
 static struct lm_avro_slot select_branch(struct lm_avro_slot slot, size_t index);
 
-/* Avro C's reset leaves each union as it was, or with no branch at all. */
+/* Avro C's own reset leaves unions with any branch or none, and bytes that it can't write. */
 static void make_blank(struct lm_avro_slot slot)
 {
     if (!slot.type || slot.type->part_count == 0)
@@ -171,6 +174,8 @@ static void make_blank(struct lm_avro_slot slot)
         while (index > 0 && slot.type->fields[index].type->kind != LM_AVRO_NULL)
             index--;
         make_blank(select_branch(slot, index));
+    } else if (slot.type->kind == LM_AVRO_BYTES || slot.type->kind == LM_AVRO_STRING) {
+        lm_avro_set_bytes(slot, "", 0);
     } else {
         checked(slot, avro_value_reset(&slot.value));
     }
@@ -206,6 +211,7 @@ struct lm_avro_slot lm_avro_begin(struct lm_avro_writer *writer)
 {
     writer->fault = NULL;
     writer->items = 0;
+    writer->room = 0;
     struct lm_avro_slot record = {writer, writer->schema->root, writer->record};
     make_blank(record);
     return record;
@@ -267,6 +273,7 @@ void lm_avro_set_bytes(struct lm_avro_slot slot, const void *bytes, size_t lengt
     void *start = (void *)(length > 0 ? bytes : "");
     if (!slot.type)
         return;
+    slot.writer->room += length;
     if (slot.type->kind != LM_AVRO_FIXED)
         checked(slot, avro_value_set_bytes(&slot.value, start, length));
     else if (length != slot.type->size)
@@ -340,18 +347,16 @@ static void end_block(struct lm_avro_writer *writer)
 
 enum lm_code lm_avro_append(struct lm_avro_writer *writer, struct lm_error *err)
 {
-    size_t size = 0;
-    if (writer->fault || avro_value_sizeof(&writer->record, &size) != 0)
-        return lm_fail(err, LM_CORRUPT, "cannot encode an Avro record: %s",
-                       writer->fault ? writer->fault : "it is incomplete");
+    if (writer->fault)
+        return lm_fail(err, LM_CORRUPT, "cannot encode an Avro record: %s", writer->fault);
     size_t start = writer->block->len;
-    g_string_set_size(writer->block, start + size);
-    avro_writer_memory_set_dest(writer->encoder, writer->block->str + start, (int64_t)size);
-    if (avro_value_write(writer->encoder, &writer->record) != 0 ||
-        avro_writer_tell(writer->encoder) != (int64_t)size) {
-        g_string_truncate(writer->block, start);
+    g_string_set_size(writer->block, start + writer->room);
+    avro_writer_memory_set_dest(writer->encoder, writer->block->str + start, (int64_t)writer->room);
+    int status = avro_value_write(writer->encoder, &writer->record);
+    g_string_truncate(writer->block,
+                      start + (status == 0 ? (size_t)avro_writer_tell(writer->encoder) : 0));
+    if (status != 0)
         return lm_fail(err, LM_CORRUPT, "cannot encode an Avro record");
-    }
     writer->block_count++;
     if (writer->block->len >= BLOCK_BYTES)
         end_block(writer);

@@ -287,8 +287,7 @@ enum lm_code lm_manifest_parse(const GString *stored, const struct lm_metadata *
                                             .added_snapshot_id = file->added_snapshot_id};
     LM_TRY(read_entries(made, &reader, err));
     LM_TRY(check_counts(made, file, lm_avro_count(reader.avro), err));
-    if (lm_manifest_file_live(file) < 0 && made->tally.length < file->length &&
-        lm_avro_may_be_cut(reader.avro))
+    if (lm_manifest_file_live(file) < 0 && made->tally.length < file->length)
         return lm_fail(err, LM_CORRUPT,
                        "it is truncated: it has %zu bytes but the manifest list says %" PRId64
                        "; restore it, or use another snapshot",

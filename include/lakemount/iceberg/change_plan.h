@@ -4,8 +4,9 @@
 #include "lakemount/iceberg/manifest_write.h"
 #include "lakemount/iceberg/summary.h"
 
-/* Starts the names of the manifests that we write, the only ones that we merge. It stands in for
- * the first group of a UUID, since SeaweedFS's table buckets accept only names like Java's. */
+/* Starts the names of the manifests that we write, the only ones that we merge. It reads as part of
+ * a uuid, since some table buckets allow no other name. It stands in for the first group of a UUID,
+ * since SeaweedFS's table buckets accept only names like Java's. */
 #define LM_MANIFEST_PREFIX "6c6d0001-"
 
 /* One manifest to write: of new files, or of what sources keep. */
