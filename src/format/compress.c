@@ -59,15 +59,13 @@ static enum outcome try_deflate(struct lm_decompressor *self, struct lm_bytes in
     size_t used = 0;
     enum outcome outcome = outcome_of(libdeflate_deflate_decompress_ex(
         self->deflate, in.data, in.length, self->buffer, room, &used, length));
-    if (outcome != DONE || used == in.length)
+    size_t left = in.length - used;
+    if (outcome != DONE || left == 0 || left > sizeof(uint32_t))
         return outcome;
     /* Python's Avro writers leave part of zlib's checksum behind the stream. It is the only
      * checksum that a deflate block ever has, so use it. */
     uint32_t checksum = GUINT32_TO_BE(libdeflate_adler32(1, self->buffer, *length));
-    size_t left = in.length - used;
-    return left <= sizeof checksum && memcmp((const char *)in.data + used, &checksum, left) == 0
-               ? DONE
-               : DAMAGED;
+    return memcmp((const char *)in.data + used, &checksum, left) == 0 ? DONE : DAMAGED;
 }
 
 static enum outcome try_gzip(struct lm_decompressor *self, struct lm_bytes in, size_t room,

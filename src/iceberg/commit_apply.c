@@ -144,6 +144,19 @@ static enum lm_code add_snapshot(struct edit *edit, const cJSON *update, struct 
     return LM_OK;
 }
 
+/* Once a table has refs, engines expect main among them, and expire what no ref reaches. */
+static cJSON *refs_of(struct edit *edit)
+{
+    cJSON *refs = object_at(edit->json, "refs");
+    int64_t current = lm_json_int(edit->json, "current-snapshot-id", LM_NO_SNAPSHOT);
+    if (lm_metadata_snapshot(edit->base, current) && !lm_json_get(refs, LM_MAIN_BRANCH)) {
+        cJSON *main_ref = object_at(refs, LM_MAIN_BRANCH);
+        lm_json_set_int(main_ref, "snapshot-id", current);
+        lm_json_set_string(main_ref, "type", "branch");
+    }
+    return refs;
+}
+
 static enum lm_code set_ref(struct edit *edit, const cJSON *update, struct lm_error *err)
 {
     const char *name = lm_json_string(update, "ref-name");
@@ -156,7 +169,7 @@ static enum lm_code set_ref(struct edit *edit, const cJSON *update, struct lm_er
     if (is_main && !lm_text_equal(lm_json_string(update, "type"), "branch"))
         return lm_fail(err, LM_INVALID, "main must be a branch; choose another name for the tag");
 
-    cJSON *ref = object_at(object_at(edit->json, "refs"), name);
+    cJSON *ref = object_at(refs_of(edit), name);
     for (const cJSON *item = update->child; item; item = item->next) {
         if (strcmp(item->string, "action") != 0 && strcmp(item->string, "ref-name") != 0)
             lm_json_set(ref, item->string, cJSON_Duplicate(item, true));

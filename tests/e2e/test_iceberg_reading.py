@@ -298,6 +298,7 @@ def test_a_wrong_total_alone_is_only_reported(table, warehouse, mount):
     assert "total-data-files=5" in (m / ".lakemount/errors").read_text()
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_what_pyiceberg_wrote_never_shows_other_files(lake, mount):
     import pyarrow as pa
 

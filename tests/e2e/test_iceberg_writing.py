@@ -238,6 +238,15 @@ def test_an_inline_v1_list_becomes_a_manifest_list(tmp_path, mount):
     assert list_tree(m / "t/current") == ["new.parquet", "old"]
 
 
+def test_a_first_tag_spells_out_the_implied_main(tmp_path, mount):
+    table = Handmade(tmp_path / "warehouse/t")
+    table.snapshot([table.manifest([table.entry("a")])])
+    table.commit()
+    m = mount(tmp_path / "warehouse")
+    m.control("t", "tag first")
+    assert Written(m, "t").metadata["refs"]["main"] == {"snapshot-id": 1, "type": "branch"}
+
+
 @pytest.mark.slow
 def test_many_appends_leave_few_manifests_and_other_writers_alone(lake, mount):
     dataset = lake.dataset()
