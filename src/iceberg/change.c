@@ -100,7 +100,8 @@ static enum lm_code encode_manifest(void *context, size_t index, struct lm_error
                                        &job->manifest, err));
     else
         LM_TRY(rewrite(attempt, job, err));
-    size_t held = attempt->bytes_held += job->manifest.stored->len;
+    size_t length = job->manifest.stored->len;
+    size_t held = atomic_fetch_add(&attempt->bytes_held, length) + length;
     return held > MOST_BYTES_HELD ? put_manifest(attempt, &job->manifest, err) : LM_OK;
 }
 
