@@ -182,6 +182,8 @@ static enum lm_code check_text(const char *line, size_t length, struct lm_error 
     const char *bad = NULL;
     if (g_utf8_validate_len(line, length, &bad))
         return LM_OK;
+    if (*bad == '\0')
+        return lm_fail(err, LM_INVALID, "byte %td of the line is NUL; remove it", bad - line + 1);
     return lm_fail(err, LM_INVALID, "the line is not UTF-8 (byte 0x%02x at %td); save it as UTF-8",
                    (unsigned char)*bad, bad - line + 1);
 }

@@ -10,6 +10,7 @@ import random
 import signal
 import subprocess
 import threading
+import time
 from contextlib import suppress
 from errno import EBUSY, ENOENT, ENOSPC, ESTALE, ETIMEDOUT
 
@@ -41,7 +42,7 @@ def try_publish(m, dataset, line=APPEND):
 
 
 def settle(m, dataset, number, outcome):
-    """After a restart the version is whole or absent, and a repeat makes it appear once."""
+    """The version is whole or absent, and is there once after a repeat. Was it there before?"""
     before = list_tree(m / dataset / "current")
     assert before == names(number + 1) or (not outcome and before == names(number))
     repeat = keys(m.control(dataset, APPEND))
@@ -49,6 +50,7 @@ def settle(m, dataset, number, outcome):
     assert list_tree(m / dataset / "current") == names(number + 1)
     assert len(m.snapshots(dataset)) == number + 1
     assert stages(m / dataset) == []
+    return before != names(number)
 
 
 @pytest.mark.slow
@@ -299,10 +301,10 @@ def test_a_full_state_disk_loses_nothing(lake, mount, tmp_path):
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def spoil(m, lake, faults, chance):
+def spoil(m, lake, faults, chance, usual_seconds):
     """Arranges a kill or a fault, and returns what calls it off and says whether it killed."""
     if not lake.s3 or chance.random() < 0.2:
-        timer = threading.Timer(chance.uniform(0, 0.03), m.kill)
+        timer = threading.Timer(chance.uniform(0, 1.1 * usual_seconds), m.kill)
         timer.start()
         return lambda: timer.join() or "killed"
     point = chance.choice([{"nth": chance.randint(1, 6)}, {"where": is_commit}])
@@ -324,16 +326,21 @@ def test_publishes_with_a_kill_or_a_fault_at_a_random_point(lake, mount, faults)
     while left > 0:
         assert tally.total() < 10 * CRASHES, "the faults keep missing"
         dataset = lake.dataset(f"t{tally.total()}")
-        for number in range(min(left, 10)):
+        m.stage(dataset, "s", pair(0))
+        began = time.monotonic()
+        m.control(dataset, APPEND)
+        usual_seconds = time.monotonic() - began
+        for number in range(1, min(left, 10) + 1):
             m.stage(dataset, "s", pair(number))
-            finish = spoil(m, lake, faults, chance)
+            finish = spoil(m, lake, faults, chance, usual_seconds)
             outcome = try_publish(m, dataset)
             event = finish()
             if event == "killed":
                 m.remount()
             m.control(dataset, "refresh")
-            settle(m, dataset, number, outcome)
-            tally[f"{event}, {'acknowledged' if outcome else 'not acknowledged'}"] += 1
+            had_landed = settle(m, dataset, number, outcome)
+            fate = "acknowledged" if outcome else "landed unheard" if had_landed else "redone"
+            tally[f"{event}, {fate}"] += 1
             left -= event != "missed"
         assert read_ids(lake, dataset) == list(range(2 * number + 2))
     print(f"\n{lake.kind}: {dict(sorted(tally.items()))}")
