@@ -12,6 +12,7 @@
 #include "lakemount/base/log.h"
 #include "lakemount/fs/handshake.h"
 #include "lakemount/fs/kinds.h"
+#include "lakemount/fs/known_stages.h"
 #include "lakemount/fs/warm.h"
 
 enum {
@@ -106,6 +107,7 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     lm_nodes_init(fs);
     fs->root = lm_root_new(fs);
     fs->warm = lm_warm_list_new(fs);
+    fs->known_stages = lm_known_stages_new(fs);
     if (attach(fs, err) != LM_OK || lm_kernel_greet(fs->session, err) != LM_OK ||
         lm_warm_list_start(fs->warm, err) != LM_OK) {
         lm_fs_free(fs);
@@ -189,6 +191,7 @@ void lm_fs_free(struct lm_fs *fs)
     if (!fs)
         return;
     lm_warm_list_free(fs->warm);
+    lm_known_stages_free(fs->known_stages);
     if (fs->session) {
         fuse_session_unmount(fs->session);
         fuse_session_destroy(fs->session);

@@ -2,13 +2,19 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "lakemount/fs/staged.h"
+#include "lakemount/fs/known_stages.h"
 
 static struct lm_stage *find_stage(const struct lm_request *request, const struct lm_node *node,
                                    const char *name)
 {
     return lm_stage_find(request->fs->options.context.publisher,
                          ((const struct lm_fixed_node *)node)->dataset, name);
+}
+
+static struct lm_node *stage_node(struct lm_fs *fs, struct lm_node *staging, struct lm_stage *stage)
+{
+    lm_known_stages_add(fs->known_stages, (struct lm_fixed_node *)staging, stage);
+    return lm_stage_directory_new(fs, stage);
 }
 
 static bool is_owner(const struct lm_request *request, const struct lm_stage *stage)
@@ -32,7 +38,7 @@ static int staging_lookup(struct lm_request *request, struct lm_node *node, cons
     LM_SCOPED struct lm_stage *stage = find_stage(request, node, name);
     if (!stage)
         return ENOENT;
-    child->node = lm_stage_directory_new(request->fs, stage);
+    child->node = stage_node(request->fs, node, stage);
     return 0;
 }
 
@@ -65,7 +71,7 @@ static int staging_make(struct lm_request *request, struct lm_node *node, const 
                         ((struct lm_fixed_node *)node)->dataset, name, &request->caller, &stage,
                         &err) != LM_OK)
         return lm_write_failure(&err);
-    child->node = lm_stage_directory_new(request->fs, stage);
+    child->node = stage_node(request->fs, node, stage);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
+#include "lakemount/fs/known_stages.h"
 
 enum {
     TICK_MS = 200,
@@ -124,6 +125,7 @@ static void *run(void *argument)
             cool(list, warm);
             lm_metric_add(&snapshots_cooled, 1);
         }
+        lm_known_stages_sweep(list->fs->known_stages);
         lm_memo_trim(list->fs->lake_options->loader.memo);
         if (cooled && !warm)
             malloc_trim(0);

@@ -287,6 +287,12 @@ struct lm_caller lm_stage_owner(const struct lm_stage *stage)
     return stage->owner;
 }
 
+bool lm_stage_is_gone(struct lm_stage *stage)
+{
+    LM_LOCKED(&stage->publisher->lock);
+    return !is_shown(stage);
+}
+
 int lm_stage_fd(const struct lm_stage *stage)
 {
     return stage->fd;

@@ -100,3 +100,19 @@ def test_the_publish_command_appends_a_directory(lake, mount, tmp_path):
         assert str(lake.load(dataset).current_snapshot().snapshot_id) in result.stdout
     assert list_tree(m / dataset / "current") == ["1.parquet", "2.parquet"]
     assert lake.rows(dataset) == [{"id": 1}, {"id": 2}]
+
+
+def test_a_finished_stage_holds_no_descriptor(lake, mount):
+    dataset = lake.dataset()
+    m = mount(lake)
+
+    def descriptors():
+        return len(os.listdir(f"/proc/{m.pid}/fd"))
+
+    m.publish(dataset, {"first": "0"})
+    before = descriptors()
+    for number in range(10):
+        m.publish(dataset, {"directory/file": str(number)})
+        m.stage(dataset, f"unwanted{number}", {"directory/file": ""})
+        m.control(dataset, f"abort unwanted{number}")
+    wait_until(lambda: descriptors() <= before, "the stages' descriptors to close", timeout=20)

@@ -19,6 +19,7 @@ struct lm_fs {
     struct lm_node_table nodes;
     struct lm_node *root;
     struct lm_warm_list *warm;
+    struct lm_known_stages *known_stages;
 
     /* Read-locked while a staged node's path is in use; write-locked to change names. */
     pthread_rwlock_t staged_names;

@@ -22,6 +22,8 @@ enum lm_code lm_stage_rename(struct lm_stage *stage, const char *name, struct lm
 
 char *lm_stage_name(struct lm_stage *stage); /* g_free it */
 struct lm_caller lm_stage_owner(const struct lm_stage *stage);
+/* Whether it has been published, aborted or removed. */
+bool lm_stage_is_gone(struct lm_stage *stage);
 /* The directory that holds the staged files; open while the reference is held. */
 int lm_stage_fd(const struct lm_stage *stage);
 
