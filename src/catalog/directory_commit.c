@@ -127,6 +127,10 @@ static void write_hint(const struct attempt *attempt)
     struct lm_error err;
     if (lm_store_put(attempt->base->store, location, text, strlen(text), &err) != LM_OK)
         lm_log(LM_WARNING, "committed, but readers that trust the hint will lag: %s", err.text);
+    /* Hadoop's local file system would reject the new hint by the old one's checksum. */
+    g_autofree char *checksum = lm_location_join(attempt->directory, "." LM_VERSION_HINT ".crc");
+    if (lm_location_is_local(checksum))
+        lm_store_delete(attempt->base->store, checksum, &err);
 }
 
 static enum lm_code fail_unconfirmed(const struct attempt *attempt, struct lm_error *err)

@@ -38,7 +38,7 @@ static enum lm_code default_home(struct lm_sql_catalog *sql, const lm_sql_entry 
     return LM_OK;
 }
 
-static enum lm_code place(struct lm_sql_catalog *sql, const char *name, char **home,
+static enum lm_code place(struct lm_sql_catalog *sql, const char *name, char **home, bool *taken,
                           struct lm_error *err)
 {
     g_auto(GStrv) identifier = lm_identifier_parse(name);
@@ -49,13 +49,15 @@ static enum lm_code place(struct lm_sql_catalog *sql, const char *name, char **h
     LM_TRY(lm_sql_look_up(sql, name, &entry, err));
     if (entry.is_view)
         return lm_fail(err, LM_INVALID, "%s is a view; choose another name", name);
+    *taken = entry.pointer != NULL;
     return default_home(sql, &entry, home, err);
 }
 
 enum lm_code lm_sql_check_name(struct lm_catalog *catalog, const char *name, struct lm_error *err)
 {
     g_autofree char *home = NULL;
-    return place((struct lm_sql_catalog *)catalog, name, &home, err);
+    bool taken;
+    return place((struct lm_sql_catalog *)catalog, name, &home, &taken, err);
 }
 
 static bool is_occupied(const lm_rows *rows, const char *home)
@@ -75,10 +77,14 @@ enum lm_code lm_sql_create(struct lm_catalog *catalog, const char *name,
 {
     struct lm_sql_catalog *sql = (struct lm_sql_catalog *)catalog;
     g_autofree char *usual = NULL;
-    LM_TRY(place(sql, name, &usual, err));
-    /* A renamed table keeps its directory, and its orphan clean-up would delete our files. */
+    /* The rows come first, so that a table made meanwhile under name is not taken for another. */
     g_auto(lm_rows) rows = {0};
     LM_TRY(lm_sql_all_rows(sql, &rows, err));
+    bool taken;
+    LM_TRY(place(sql, name, &usual, &taken, err));
+    if (taken)
+        return lm_fail(err, LM_CONFLICT, "another writer created %s first", name);
+    /* A renamed table keeps its directory, and its orphan clean-up would delete our files. */
     g_autofree char *home = g_strdup(usual);
     for (size_t suffix = 2; is_occupied(&rows, home); suffix++) {
         g_free(home);

@@ -144,6 +144,14 @@ def test_a_commit_that_loses_a_race_is_made_again(lake, mount, faults):
     assert len([name for name in lake.objects() if name.endswith(".metadata.json")]) == 4
 
 
+@pytest.mark.lakes("s3", "postgres", "rest")
+def test_a_first_publish_joins_a_table_that_was_made_meanwhile(lake, mount, faults):
+    m = mount(lake.behind(faults))
+    faults.before(lambda _: make_table(lake, lake.dataset(), 1), method="PUT", path="snap-")
+    m.publish(lake.dataset(), {"a.parquet": ids(2)}, "mode=append")
+    assert stored_ids(lake, lake.dataset()) == [1, 2]
+
+
 @pytest.mark.lakes("s3", "rest")
 @pytest.mark.parametrize("fault", [Fault.LOSE_REPLY, Fault.APPLY_THEN_500])
 def test_a_commit_whose_reply_is_lost_counts_once(lake, mount, faults, fault):

@@ -231,6 +231,7 @@ def test_the_password_arrives_as_it_was_meant(mount, tmp_path):
     assert heard == ["a/b?c@d@%", "from config"]
 
 
+@pytest.mark.slow
 @pytest.mark.lakes("postgres")
 def test_a_frozen_server_meets_the_deadline_and_recovers(lake, mount, relay):
     make_table(lake, lake.dataset(), 1)

@@ -275,6 +275,13 @@ def test_no_commit_beside_the_files_of_a_catalog(lake, mount):
     assert stored_ids(lake, "ns.t") == [1]
 
 
+def test_a_new_hint_drops_hadoops_checksum_of_the_old_one(lake, mount):
+    checksum = Path(make_table(lake, "ns.t").location(), "metadata/.version-hint.text.crc")
+    checksum.touch()
+    mount(lake).publish("ns.t", {"a.parquet": ids(1)})
+    assert not checksum.exists()
+
+
 def test_a_table_that_asks_for_gzip_gets_it(lake, mount):
     make_table(lake, "ns.t", properties={"write.metadata.compression-codec": "gzip"})
     mount(lake).publish("ns.t", {"a.parquet": ids(1)})
