@@ -92,9 +92,39 @@ static inline void skip(struct lm_avro_cursor *cursor, const struct lm_avro_type
     }
 }
 
+/* Skips up to count items of a number and a short value, and gives how many are left for the
+ * general way. Column statistics have this shape, and are most of a manifest. */
+static int64_t skip_short_pairs(struct lm_avro_cursor *cursor, const struct lm_avro_type *item,
+                                int64_t count)
+{
+    enum {
+        LONGEST_PAIR = 2 + 1 + 63
+    };
+    if (item->part_count != 2 || item->parts[0]->kind != LM_AVRO_INT)
+        return count;
+    bool has_bytes = item->parts[1]->kind == LM_AVRO_BYTES;
+    if (!has_bytes && item->parts[1]->kind != LM_AVRO_LONG)
+        return count;
+    const uint8_t *at = cursor->at;
+    for (; count > 0 && cursor->end - at >= LONGEST_PAIR; count--) {
+        const uint8_t *value = at + 1;
+        if (at[0] >= 0x80 && *value++ >= 0x80)
+            break;
+        uint64_t word;
+        memcpy(&word, value, sizeof word);
+        uint64_t last_bytes = ~GUINT64_FROM_LE(word) & UINT64_C(0x8080808080808080);
+        if (has_bytes ? (*value & 0x81) != 0 : last_bytes == 0)
+            break;
+        at = value + 1 + (has_bytes ? *value / 2 : __builtin_ctzll(last_bytes) / 8);
+    }
+    cursor->at = at;
+    return count;
+}
+
 static void skip_array(struct lm_avro_cursor *cursor, const struct lm_avro_type *item)
 {
     for (int64_t count; (count = read_item_count(cursor)) > 0;) {
+        count = skip_short_pairs(cursor, item, count);
         for (; count > 0 && item->part_count > 0 && !cursor->fault; count--)
             skip(cursor, item);
     }

@@ -198,6 +198,49 @@ static void arrays_may_count_their_blocks_negatively(void **state)
     lm_avro_schema_free(parsed);
 }
 
+static void append_long(GString *out, uint64_t magnitude)
+{
+    uint64_t zigzag = magnitude << 1;
+    for (; zigzag >= 0x80; zigzag >>= 7)
+        g_string_append_c(out, (char)(zigzag | 0x80));
+    g_string_append_c(out, (char)zigzag);
+}
+
+static void statistics_of_every_width_are_skipped_exactly(void **state)
+{
+    (void)state;
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int round = 0; round < 2000; round++) {
+        bool has_bytes = round % 2;
+        g_autofree char *text = g_strdup_printf(
+            "{\"type\":\"array\",\"items\":{\"type\":\"record\",\"name\":\"pair\",\"fields\":["
+            "{\"name\":\"key\",\"type\":\"int\"},{\"name\":\"value\",\"type\":\"%s\"}]}}",
+            has_bytes ? "bytes" : "long");
+        struct lm_avro_schema *parsed = NULL;
+        assert_int_equal(lm_avro_schema_parse(text, strlen(text), &parsed, &err), LM_OK);
+
+        g_autoptr(GString) encoded = g_string_new(NULL);
+        int count = g_rand_int_range(random, 1, 40);
+        append_long(encoded, count);
+        while (count-- > 0) {
+            append_long(encoded, 1U << g_rand_int_range(random, 0, 15));
+            int width = g_rand_int_range(random, 0, has_bytes ? 70 : 63);
+            append_long(encoded, has_bytes ? (uint64_t)width : UINT64_C(1) << width);
+            while (has_bytes && width-- > 0)
+                g_string_append_c(encoded, (char)g_rand_int(random));
+        }
+        append_long(encoded, 0);
+
+        g_autofree uint8_t *bytes = g_memdup2(encoded->str, encoded->len);
+        struct lm_avro_cursor cursor = {bytes, bytes + encoded->len, NULL};
+        struct lm_avro_value array;
+        lm_avro_read(&cursor, parsed->root, &array);
+        assert_null(cursor.fault);
+        assert_int_equal(array.length, encoded->len);
+        lm_avro_schema_free(parsed);
+    }
+}
+
 static void a_value_that_does_not_fit_fails_its_record(void **state)
 {
     (void)state;
@@ -218,6 +261,7 @@ int main(void)
         cmocka_unit_test(the_plan_agrees_with_avro_c),
         cmocka_unit_test(a_copy_encodes_to_the_same_bytes),
         cmocka_unit_test(a_file_cut_between_blocks_looks_cut),
+        cmocka_unit_test(statistics_of_every_width_are_skipped_exactly),
         cmocka_unit_test(arrays_may_count_their_blocks_negatively),
         cmocka_unit_test(a_value_that_does_not_fit_fails_its_record),
     };
