@@ -9,12 +9,6 @@ enum {
 
 static const char attribute_prefix[] = "user.lakemount.";
 
-/* Positive, for programs that keep inode numbers in a signed integer. */
-static uint64_t inode_number(uint64_t hash)
-{
-    return hash >> 1 | 2;
-}
-
 static int get_status(struct lm_request *request, struct lm_node *node, struct stat *status)
 {
     const struct lm_fs_options *options = &request->fs->options;
@@ -25,7 +19,7 @@ static int get_status(struct lm_request *request, struct lm_node *node, struct s
     lm_status_set_time(status, options->context.started_ms);
     int failure = node->ops->getattr(request, node, status);
     if (status->st_ino == 0) {
-        status->st_ino = inode_number(node->hash);
+        status->st_ino = lm_inode_number(node->hash);
         status->st_blocks = status->st_size / 512 + (status->st_size % 512 != 0);
     }
     return failure;
@@ -111,7 +105,7 @@ void lm_reply_listing(struct lm_request *request, const struct lm_node *node,
         if (position < 2) {
             listed.name = position == 0 ? "." : "..";
             listed.type = S_IFDIR;
-            listed.inode = position == 0 ? inode_number(node->hash) : FUSE_ROOT_ID;
+            listed.inode = position == 0 ? lm_inode_number(node->hash) : FUSE_ROOT_ID;
         } else if (!handle->ops->child_at(request, handle, (size_t)position - 2, &listed)) {
             break;
         }

@@ -23,6 +23,7 @@ struct directory_handle {
     struct directory *node; /* the kernel keeps it while it is open */
     struct lm_tree *tree;
     const struct lm_directory *directory;
+    enum lm_listing_detail detail;
 };
 
 static struct directory *top_of(struct directory *node)
@@ -127,10 +128,12 @@ static int directory_lookup(struct lm_request *request, struct lm_node *node, co
     if (failure)
         return failure;
     const struct lm_file *file = lm_tree_find_file(tree, directory, name);
-    if (file)
+    if (file) {
         child->node = lm_data_file_new(request->fs, tree, file);
-    else if (lm_tree_find_directory(tree, directory, name))
+        lm_listers_note_lookup(&request->fs->listers, request->caller.process);
+    } else if (lm_tree_find_directory(tree, directory, name)) {
         child->node = subdirectory_new(request->fs, (struct directory *)node, name);
+    }
     child->seconds = LM_FOREVER;
     return 0;
 }
@@ -150,7 +153,10 @@ static bool directory_child_at(struct lm_request *request, struct lm_handle *han
     if (index < directory->file_count) {
         const struct lm_file *file = &opened->tree->files[directory->first_file + index];
         listed->name = file->name;
-        listed->child.node = lm_data_file_new(request->fs, opened->tree, file);
+        listed->type = S_IFREG;
+        listed->inode = lm_inode_number(lm_tree_file_hash(opened->tree, file));
+        if (opened->detail == LM_LIST_ATTRIBUTES || (opened->detail == LM_LIST_PROBE && index > 0))
+            listed->child.node = lm_data_file_new(request->fs, opened->tree, file);
         return true;
     }
     index -= directory->file_count;
@@ -178,9 +184,14 @@ static int directory_open(struct lm_request *request, struct lm_node *node,
     if (failure)
         return failure;
     struct directory_handle opened = {
-        {.ops = &ops}, (struct directory *)node, g_steal_pointer(&tree), directory};
+        {.ops = &ops},
+        (struct directory *)node,
+        g_steal_pointer(&tree),
+        directory,
+        lm_listers_choose(&request->fs->listers, request->caller.process, directory->file_count)};
     *handle = g_memdup2(&opened, sizeof opened);
-    info->cache_readdir = 1;
+    /* A kept listing of names alone would leave the next ls -l to look up every file. */
+    info->cache_readdir = opened.detail != LM_LIST_NAMES;
     info->keep_cache = 1;
     return 0;
 }

@@ -120,3 +120,9 @@ void lm_node_release(struct lm_fs *fs, void *object, uint64_t references);
 /* For a node whose name has changed. */
 void lm_node_rehash(struct lm_fs *fs, struct lm_node *node, uint64_t hash);
 uint64_t lm_node_hash(uint64_t parent_hash, const char *name);
+
+/* Positive, for programs that keep inode numbers in a signed integer. */
+static inline uint64_t lm_inode_number(uint64_t hash)
+{
+    return hash >> 1 | 2;
+}

@@ -1,6 +1,7 @@
 /* The state of one mount, and what every kind of node needs from it. */
 #pragma once
 
+#include "lakemount/fs/listers.h"
 #include "lakemount/fs/node.h"
 
 enum {
@@ -20,6 +21,7 @@ struct lm_fs {
     struct lm_node *root;
     struct lm_warm_list *warm;
     struct lm_known_stages *known_stages;
+    struct lm_listers listers;
 
     /* Read-locked while a staged node's path is in use; write-locked to change names. */
     pthread_rwlock_t staged_names;
