@@ -295,7 +295,7 @@ uint64_t lm_fetch_ahead(struct lm_source source, struct lm_span span, uint64_t r
     uint64_t step = lm_blocks_in(request_size);
     uint64_t end = lm_blocks_in(MIN(span.end, source.entry->size));
     for (uint64_t index = span.start / LM_BLOCK_SIZE; index < end;) {
-        uint64_t stop = MIN(end, (index / step + 1) * step);
+        uint64_t stop = end - index <= step ? end : (index / step + 1) * step;
         if (cache->stopping || cache->starved.length > 0 || cache->fetches >= MAX_FETCHES_AHEAD ||
             cache->pinned + (stop - index) > lm_blocks_capacity(cache) / 2 ||
             lm_entry_is_failing(source.entry, 0))

@@ -7,6 +7,8 @@
 #include "lakemount/base/metrics.h"
 #include "lakemount/cache/block.h"
 
+#define SMALL_PAGE_BYTES (8 * LM_MIB)
+
 LM_GAUGE(resident_bytes, "lakemount_cache_memory_bytes", "Memory held for data blocks.")
 
 enum lm_code lm_pool_init(struct lm_pool *pool, size_t slots, struct lm_error *err)
@@ -15,6 +17,11 @@ enum lm_code lm_pool_init(struct lm_pool *pool, size_t slots, struct lm_error *e
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
         return lm_fail_errno(err, errno, "lower memory=, since that much can't be reserved");
+    /* Huge pages are quicker to fault in and to send from, but a light user should not pay for
+     * them. */
+    if (slots * LM_BLOCK_SIZE > SMALL_PAGE_BYTES)
+        madvise((char *)base + SMALL_PAGE_BYTES, slots * LM_BLOCK_SIZE - SMALL_PAGE_BYTES,
+                MADV_HUGEPAGE);
     *pool = (struct lm_pool){
         .base = base, .slots = slots, .warm = g_ptr_array_new(), .cold = g_ptr_array_new()};
     return LM_OK;

@@ -17,6 +17,7 @@ from bench.harness import Bench, Goal, Sample, Workload, check, shell, speed_goa
 
 MOUNTS = ("lakemount", "rclone", "s3fs")
 BIG = f"{datasets.location('big')}/data/{BIG_NAME}"
+CONNECTION_RATE = 90e6
 RANDOM_READS = 200
 MEMORY_BOUND_MIB = 512 * 1.25
 
@@ -50,6 +51,12 @@ def _cold(bench: Bench, contender: str) -> Sample:
     sample, transfers = bench.curl(_ranges(bench, range(0, BIG_SIZE, 8 * MIB), 8 * MIB), 32)
     check(sum(size for _, size in transfers), BIG_SIZE, "the bytes received")
     return sample
+
+
+def _cold_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
+    yield from speed_goals(medians, 1.5, 1.5)
+    rate = BIG_SIZE / medians["lakemount"].seconds
+    yield Goal("speed over one connection", rate / CONNECTION_RATE, 3, at_least=True)
 
 
 def _warm_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
@@ -175,9 +182,7 @@ def memory_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
     yield Goal("peak memory", peak, MEMORY_BOUND_MIB, unit=" MiB")
 
 
-COLD = Workload(
-    "cold", "1 GiB, cold", "big", (*MOUNTS, "curl"), _cold, lambda m, _: speed_goals(m, 1.5, 1.5)
-)
+COLD = Workload("cold", "1 GiB, cold", "big", (*MOUNTS, "curl"), _cold, _cold_goals)
 WARM = Workload(
     "warm", "1 GiB, warm", "big", MOUNTS, lambda b, c: _cat_big(b, c, warm=True), _warm_goals
 )

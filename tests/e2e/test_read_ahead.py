@@ -220,3 +220,25 @@ def test_hundreds_of_streams_stay_within_the_memory_limit(minio, mount, unique):
     assert m.memory("VmHWM") <= 128 * MIB * 1.25
     objects = [{"Key": f"{unique}/t/data/{name}"} for name in names]
     minio.client.delete_objects(Bucket=minio.bucket, Delete={"Objects": objects})
+
+
+@pytest.mark.parametrize("disk", [False, True])
+def test_readers_of_every_kind_at_once_get_the_right_bytes(serve, tmp_path, disk):
+    files = {f"{n:02}": noise(n * n * 20_011 + 1, n) for n in range(16)}
+    options = {"cache_dir": tmp_path / "cache", "cache_size": "8M"} if disk else {}
+    served = serve(files, memory="32M", **options)
+
+    def wander(seed):
+        chance = random.Random(seed)
+        for name in sorted(files)[seed % 4 :]:
+            content = files[name]
+            with open(served.directory / name, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                offset = chance.choice((0, chance.randrange(len(content))))
+                for _ in range(chance.randrange(8)):
+                    length = chance.choice((1, 5000, 300_000))
+                    assert os.pread(file.fileno(), length, offset) == content[offset:][:length]
+                    offset += length
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(wander, range(8)))
