@@ -9,8 +9,8 @@ docs=$root/usr/share/doc/lakemount
 
 strip --strip-unneeded "$root/usr/bin/lakemount"
 gzip -9n "$root"/usr/share/man/man*/*
-install -D -m 644 -t "$docs/docs" docs/*
-install -m 644 README.md "$docs"
+mkdir -p "$docs"
+cp -r README.md docs "$docs"
 echo "lakemount is under the Apache License 2.0: /usr/share/common-licenses/Apache-2.0" \
     >"$docs/copyright"
 
