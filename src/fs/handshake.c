@@ -26,7 +26,8 @@ static ssize_t catch_reply(struct fuse_session *session, const struct fuse_buf *
         return -1;
     LM_SCOPED_FD int reading = ends[0];
     LM_SCOPED_FD int writing = ends[1];
-    LM_SCOPED_FD int saved = fcntl(device, F_DUPFD_CLOEXEC, 0);
+    /* ThreadSanitizer follows dup but not fcntl, and learns the order of requests from this fd. */
+    LM_SCOPED_FD int saved = dup(device);
     if (saved < 0 || dup3(writing, device, O_CLOEXEC) < 0)
         return -1;
     fuse_session_process_buf(session, request);
