@@ -307,7 +307,9 @@ static void copy_members(struct lm_avro_slot slot, const struct lm_avro_value *v
             continue;
         const struct lm_avro_field *field =
             lm_avro_find(slot.type, members.field->id, members.field->name);
-        if (field)
+        if (field && lm_avro_find(value->type, field->id, field->name) != members.field)
+            misfit(slot, "two fields have the same id or name");
+        else if (field)
             lm_avro_set_copy(field_at(slot, (size_t)(field - slot.type->fields)), &member, except);
     }
 }

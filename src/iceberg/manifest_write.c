@@ -224,6 +224,9 @@ static enum lm_code keep_entry(struct rewrite *rewrite, struct lm_entry_reader *
                                enum lm_status status, struct lm_error *err)
 {
     const struct lm_new_snapshot *snapshot = rewrite->snapshot;
+    if (!lm_avro_is_integer(&reader->columns[LM_COLUMN_RECORDS]) ||
+        !lm_avro_is_text(&reader->columns[LM_COLUMN_FORMAT]))
+        return lm_fail(err, LM_CORRUPT, "an entry lacks its record count or file format");
     LM_TRY(lm_entry_reader_partition(reader, err));
     struct lm_avro_value record = lm_avro_record(reader->avro);
     struct lm_avro_slot entry = lm_avro_begin(rewrite->writer);

@@ -274,17 +274,9 @@ static enum lm_code parse_ref(struct lm_metadata *metadata, const cJSON *json, s
     return LM_OK;
 }
 
-static enum lm_code parse_refs(struct lm_metadata *metadata, const cJSON *json,
-                               struct lm_error *err)
+/* Either of current-snapshot-id and refs.main implies the other. */
+static enum lm_code settle_main(struct lm_metadata *metadata, struct lm_error *err)
 {
-    const cJSON *item = NULL;
-    size_t count = 0;
-    LM_TRY(items_of(json, "refs", cJSON_Object, &item, &count, err));
-    metadata->refs = g_new0(struct lm_snapshot_ref, count + 1);
-    for (; item; item = item->next)
-        LM_TRY(parse_ref(metadata, item, err));
-    qsort(metadata->refs, metadata->ref_count, sizeof *metadata->refs, compare_refs);
-
     int64_t head = lm_metadata_head(metadata, LM_MAIN_BRANCH);
     int64_t current = metadata->current_snapshot_id;
     if (current == 0 && metadata->snapshot_count == 0)
@@ -302,6 +294,23 @@ static enum lm_code parse_refs(struct lm_metadata *metadata, const cJSON *json,
         (struct lm_snapshot_ref){g_strdup(LM_MAIN_BRANCH), current, true, NULL};
     qsort(metadata->refs, metadata->ref_count, sizeof *metadata->refs, compare_refs);
     return LM_OK;
+}
+
+static enum lm_code parse_refs(struct lm_metadata *metadata, const cJSON *json,
+                               struct lm_error *err)
+{
+    const cJSON *item = NULL;
+    size_t count = 0;
+    LM_TRY(items_of(json, "refs", cJSON_Object, &item, &count, err));
+    metadata->refs = g_new0(struct lm_snapshot_ref, count + 1);
+    for (; item; item = item->next)
+        LM_TRY(parse_ref(metadata, item, err));
+    qsort(metadata->refs, metadata->ref_count, sizeof *metadata->refs, compare_refs);
+    for (size_t i = 1; i < metadata->ref_count; i++) {
+        if (compare_refs(&metadata->refs[i - 1], &metadata->refs[i]) == 0)
+            return lm_fail(err, LM_CORRUPT, "two refs are named %s", metadata->refs[i].name);
+    }
+    return settle_main(metadata, err);
 }
 
 /* A JSON tree takes about a hundred bytes for a value, however short its text. */

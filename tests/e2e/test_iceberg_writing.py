@@ -186,6 +186,20 @@ def test_a_rewrite_keeps_what_other_writers_recorded(tmp_path, mount):
     assert "total-records" not in written.snapshot["summary"]
 
 
+@pytest.mark.parametrize(("name", "flipped_id"), [("file_format", 100), ("record_count", 113)])
+def test_a_manifest_with_a_damaged_schema_is_not_rewritten(tmp_path, mount, name, flipped_id):
+    def flip(schema):
+        next(f for f in file_fields(schema) if f["name"] == name)["field-id"] = flipped_id
+
+    table = Handmade(tmp_path / "warehouse/t")
+    table.snapshot([table.manifest([table.entry("a", "p"), table.entry("b", "q")], flip)])
+    table.commit(lambda m: m.update({"default-spec-id": 1}))
+    m = mount(tmp_path / "warehouse")
+    with pytest.raises(OSError, match="cannot rewrite manifest"):
+        m.publish("t", {"c.parquet": in_part("p", 1)}, "mode=partitions")
+    assert m.current("t") == 1
+
+
 def test_deletes_are_carried_until_their_files_go(tmp_path, mount):
     table = Handmade(tmp_path / "warehouse/t")
     data = table.manifest([table.entry("a", "p"), table.entry("b", "q")])
