@@ -47,12 +47,14 @@ static void start(int64_t timeout_ms, const char *const *answers)
         static const char *const answers[] = {__VA_ARGS__, NULL};                                  \
         start(60000, answers);                                                                     \
     } while (0)
-#define REFUSAL(status, code) #status "\n\n<Error><Code>" code "</Code></Error>"
+#define REFUSAL(status, code) (#status "\n\n<Error><Code>" code "</Code></Error>")
 #define OBJECT(body) "200\nETag: \"a\"\n\n" body
 #define PART(etag, range, body) "206\nETag: " etag "\nContent-Range: bytes " range "\n\n" body
 /* Two bytes of the six at offset 2, and then the connection breaks. */
 #define BROKEN_PART "206\nETag: a\nContent-Length: 6\nContent-Range: bytes 2-7/10\n\n23"
 #define PAGE(content) "200\n\n<ListBucketResult>" content "</ListBucketResult>"
+#define EXPLAINED(message)                                                                         \
+    ("403\n\n<Error><Code>AccessDenied</Code><Message>" message "</Message></Error>")
 #define MORE(token)                                                                                \
     "<IsTruncated>true</IsTruncated><NextContinuationToken>" token "</NextContinuationToken>"
 #define ENTRY(key) "<Contents><Key>" key "</Key><Size>1</Size></Contents>"
@@ -292,8 +294,7 @@ static struct lm_store *vend(struct lm_store *base, const char *prefix, const ch
 
 static void vended_keys_follow_the_longest_prefix(void **state G_GNUC_UNUSED)
 {
-    SCRIPT("200", "200", "200", REFUSAL(400, "ExpiredToken"), "200",
-           "403\n\n<Error><Code>AccessDenied</Code><Message>not hunter2</Message></Error>");
+    SCRIPT("200", "200", "200", REFUSAL(400, "ExpiredToken"), "200", EXPLAINED("not hunter2"));
     LM_SCOPED struct lm_store *inner = vend(store, "s3a://b/t/data/", "long");
     LM_SCOPED struct lm_store *view = vend(inner, "s3://b/t/", "short");
     static const char *const locations[] = {"s3://b/u", "s3://b/t/m", "s3://b/t/data/f",
