@@ -8,6 +8,7 @@
 enum {
     MAX_DEPTH = 64,
     MAX_FIELDS = 100000,
+    MAX_PAIRS = 16,
     /* Slots of the tables. */
     MESSAGE_HEADER = 2,
     SCHEMA_FIELDS = 1,
@@ -15,10 +16,17 @@ enum {
     FIELD_TYPE_TAG = 2,
     FIELD_TYPE = 3,
     FIELD_CHILDREN = 5,
+    FIELD_METADATA = 6,
+    PAIR_KEY = 0,
+    PAIR_VALUE = 1,
+    DECIMAL_BITS = 2,
     TIMESTAMP_ZONE = 1,
     /* Tags of the union Type. */
+    TAG_DECIMAL = 7,
     TAG_TIMESTAMP = 10,
     TAG_DURATION = 18,
+    TAG_LIST_VIEW = 25,
+    TAG_LARGE_LIST_VIEW = 26,
 };
 
 struct buffer {
@@ -65,20 +73,47 @@ static void copy_string(const struct buffer *buffer, uint64_t string, char *into
     into[length] = '\0';
 }
 
+static void read_type(const struct buffer *buffer, uint64_t table, struct lm_arrow_field *field)
+{
+    uint32_t tag = read_unsigned(buffer, slot(buffer, table, FIELD_TYPE_TAG), 1);
+    uint64_t type = member(buffer, table, FIELD_TYPE);
+    if (tag == TAG_TIMESTAMP) {
+        field->type = LM_ARROW_TIMESTAMP;
+        copy_string(buffer, member(buffer, type, TIMESTAMP_ZONE), field->time_zone,
+                    sizeof field->time_zone);
+    } else if (tag == TAG_DECIMAL) {
+        uint32_t bits = read_unsigned(buffer, slot(buffer, type, DECIMAL_BITS), 4);
+        field->type = bits == 0 || bits == 128 ? LM_ARROW_OTHER : LM_ARROW_RARE_DECIMAL;
+    } else if (tag == TAG_DURATION) {
+        field->type = LM_ARROW_DURATION;
+    } else if (tag == TAG_LIST_VIEW || tag == TAG_LARGE_LIST_VIEW) {
+        field->type = LM_ARROW_LIST_VIEW;
+    }
+}
+
+static void read_extension(const struct buffer *buffer, uint64_t table,
+                           struct lm_arrow_field *field)
+{
+    uint64_t pairs = member(buffer, table, FIELD_METADATA);
+    for (uint64_t i = 0; i < MIN(read_unsigned(buffer, pairs, 4), MAX_PAIRS); i++) {
+        uint64_t pair = follow(buffer, pairs + 4 + 4 * i);
+        char key[32];
+        copy_string(buffer, member(buffer, pair, PAIR_KEY), key, sizeof key);
+        if (strcmp(key, "ARROW:extension:name") == 0)
+            copy_string(buffer, member(buffer, pair, PAIR_VALUE), field->extension,
+                        sizeof field->extension);
+    }
+}
+
 static void visit_fields(struct buffer *buffer, uint64_t vector, int depth)
 {
     uint64_t count = depth < MAX_DEPTH ? read_unsigned(buffer, vector, 4) : 0;
     for (uint64_t i = 0; i < count && buffer->fields_left > 0; i++) {
         uint64_t table = follow(buffer, vector + 4 + 4 * i);
-        uint32_t tag = read_unsigned(buffer, slot(buffer, table, FIELD_TYPE_TAG), 1);
-        struct lm_arrow_field field = {.type = tag == TAG_DURATION ? LM_ARROW_DURATION
-                                                                   : LM_ARROW_OTHER};
+        struct lm_arrow_field field = {.type = LM_ARROW_OTHER};
         copy_string(buffer, member(buffer, table, FIELD_NAME), field.name, sizeof field.name);
-        if (tag == TAG_TIMESTAMP) {
-            field.type = LM_ARROW_TIMESTAMP;
-            copy_string(buffer, member(buffer, member(buffer, table, FIELD_TYPE), TIMESTAMP_ZONE),
-                        field.time_zone, sizeof field.time_zone);
-        }
+        read_type(buffer, table, &field);
+        read_extension(buffer, table, &field);
         buffer->fields_left--;
         buffer->visit(buffer->context, &field);
         visit_fields(buffer, member(buffer, table, FIELD_CHILDREN), depth + 1);

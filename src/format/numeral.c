@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define UNICODE_MINUS "\u2212"
-
 enum {
     MAX_NUMERAL_BYTES = 400
 };
@@ -12,6 +10,20 @@ static size_t prefix_length(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);
     return strncmp(text, prefix, length) == 0 ? length : 0;
+}
+
+/* Word processors turn a minus into a dash. */
+static size_t minus_length(const char *at)
+{
+    return *at == '-' ? 1 : prefix_length(at, "\u2212") + prefix_length(at, "\u2013");
+}
+
+/* Ledgers write "12.50-" and "12.50 RUB -" for a negative amount. */
+static bool has_minus_at_an_end(const char *text)
+{
+    size_t length = strlen(text);
+    return minus_length(text + strspn(text, " ")) > 0 || text[length - 1] == '-' ||
+           (length >= 3 && minus_length(text + length - 3) == 3);
 }
 
 static size_t group_mark_length(const char *at, const struct lm_numeral_style *style)
@@ -83,7 +95,7 @@ static bool read_is_negative(const char **at, const struct lm_numeral_style *sty
 {
     bool negative = false;
     for (const char *start = *at; **at && !g_ascii_isdigit(**at);) {
-        size_t minus = **at == '-' ? 1 : prefix_length(*at, UNICODE_MINUS);
+        size_t minus = minus_length(*at);
         bool after_word = *at > start && g_ascii_isalpha((*at)[-1]); /* "Rs.5" */
         if (!style->decorated) {
             *at += minus ? minus : **at == '+';
@@ -114,7 +126,7 @@ bool lm_numeral_parse(const char *text, const struct lm_numeral_style *style,
     if (!style->whole)
         copy_fraction_and_exponent(&at, style->decimal_mark, &out);
     *out = '\0';
-    if (*at && (!style->decorated || *at == '-' || strpbrk(at, G_CSET_DIGITS)))
+    if (*at && (!style->decorated || has_minus_at_an_end(at) || strpbrk(at, G_CSET_DIGITS)))
         return false;
     return lm_number_parse(plain, number);
 }

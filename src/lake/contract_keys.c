@@ -126,6 +126,14 @@ static bool is_remark(const char *name)
     return g_str_has_prefix(name, "x-") || name[0] == '_' || g_strv_contains(remarks, name);
 }
 
+/* Frictionless's tools describe a file with these, beside its "schema". */
+static bool describes_resource(const cJSON *value)
+{
+    static const char *const keys[] = {"type",      "format",  "scheme", "path",
+                                       "mediatype", "profile", NULL};
+    return cJSON_IsString(value) && g_strv_contains(keys, value->string);
+}
+
 static bool holds_texts(const cJSON *list)
 {
     const cJSON *item;
@@ -200,7 +208,7 @@ enum lm_code lm_contract_check_keys(struct lm_contract *contract, const cJSON *o
     for (const cJSON *value = object->child; value; value = value->next) {
         const char *name = value->string;
         const struct key *key = find_key(&levels[level], name);
-        if (is_remark(name))
+        if (is_remark(name) || (level == LM_LEVEL_TOP && describes_resource(value)))
             continue;
         if (!g_hash_table_add(seen, (void *)name))
             return lm_fail(err, LM_INVALID, "\"%s\" is given twice %s; keep one", name,

@@ -99,6 +99,10 @@ static enum lm_code add_child(struct lm_column *parent, const struct lm_parquet_
     child->nullable =
         parent->nullable || child->repeated || node->repetition != LM_PARQUET_REQUIRED;
     g_ptr_array_add(parent->children, child);
+    if (strlen(child->path) > LM_PARQUET_MAX_PATH)
+        return lm_fail(err, LM_INVALID,
+                       "a nested column's full name is over %d bytes; shorten its parts",
+                       LM_PARQUET_MAX_PATH);
     if (!*name)
         return lm_fail(err, LM_INVALID, "a column has an empty name; name it or drop it");
     if (!g_hash_table_insert(parent->children_by_name, (void *)name, child))

@@ -217,9 +217,7 @@ static enum lm_code check_header(struct lm_csv_check *check, const struct lm_csv
                        "%s (its header has \"%.100s\", which the contract does not)", err->text,
                        (char *)rows->other_columns->pdata[0]);
     }
-    for (size_t i = 0; i < rows->other_columns->len; i++)
-        LM_TRY(lm_check_other_column(contract, rows->other_columns->pdata[i], check->notes, err));
-    return LM_OK;
+    return lm_check_other_columns(contract, rows->other_columns, check->notes, err);
 }
 
 /* The bytes are stored as they are, so readers must be told what the contract does not say. */
@@ -238,6 +236,10 @@ static void note_undeclared(const struct lm_csv_check *check, const struct lm_cs
                 delimiter == '\t'  ? "tabs"
                 : delimiter == ';' ? "semicolons"
                                    : "bars");
+    /* Spreadsheets that write semicolons mostly write a point between thousands. */
+    if (delimiter == ';' && check->searched_for_mark && !check->decimal_mark)
+        lm_note(check->notes, "read numbers such as 1.234 with a decimal point; if it marks "
+                              "thousands, give the field a \"groupChar\"");
     if (check->decimal_mark == ',')
         lm_note(check->notes, "read with decimal commas, which the contract does not state");
 }

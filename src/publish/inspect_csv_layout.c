@@ -193,6 +193,17 @@ static enum lm_code count_titles(const struct search *search, const struct candi
     return LM_OK;
 }
 
+/* Whether a space follows a delimiter, other than within quotes as in "Amount, RUB". */
+static bool is_spaced(const char *header, struct lm_csv_syntax syntax)
+{
+    for (bool quoted = false; *header; header++) {
+        quoted ^= *header == syntax.quote;
+        if (!quoted && header[0] == syntax.delimiter && header[1] == ' ')
+            return true;
+    }
+    return false;
+}
+
 enum lm_code lm_csv_find_layout(const struct lm_contract *contract, struct lm_text_reader *lines,
                                 struct lm_csv_layout *layout, struct lm_error *err)
 {
@@ -211,9 +222,10 @@ enum lm_code lm_csv_find_layout(const struct lm_contract *contract, struct lm_te
                              "it is empty, with not even a header; copy it again or remove it")
                    : LM_OK;
     LM_TRY(check_candidate(&search, &best, err));
-    const char spaced[] = {best.delimiter, ' ', '\0'};
+
     layout->syntax.delimiter = best.delimiter;
-    layout->syntax.trims |= dialect->has_header && strstr(sample->pdata[best.line], spaced);
+    layout->syntax.trims |=
+        dialect->has_header && is_spaced(sample->pdata[best.line], layout->syntax);
     layout->first_line += (int64_t)best.line;
     return count_titles(&search, &best, layout, err);
 }

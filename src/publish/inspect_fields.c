@@ -50,15 +50,19 @@ enum lm_code lm_check_absent_field(const struct lm_contract *contract,
                    field->name);
 }
 
-enum lm_code lm_check_other_column(const struct lm_contract *contract, const char *name,
-                                   GPtrArray *notes, struct lm_error *err)
+enum lm_code lm_check_other_columns(const struct lm_contract *contract, GPtrArray *names,
+                                    GPtrArray *notes, struct lm_error *err)
 {
+    if (names->len == 0)
+        return LM_OK;
     if (!contract->allows_other_columns)
         return lm_fail(err, LM_INVALID,
                        "column \"%.100s\" is not in the contract, whose fieldsMatch allows no "
                        "others; drop the column, or add it to the contract",
-                       name);
+                       (char *)names->pdata[0]);
+    g_autofree char *listed = lm_names_in_brief(names);
     if (contract->field_count > 0)
-        lm_note(notes, "not checked: column \"%.100s\", which is not in the contract", name);
+        lm_note(notes, "not checked: column%s %s, which the contract does not list",
+                names->len > 1 ? "s" : "", listed);
     return LM_OK;
 }

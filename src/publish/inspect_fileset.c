@@ -2,10 +2,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lakemount/base/file.h"
-#include "lakemount/base/thread.h"
 #include "lakemount/publish/inspect_contract.h"
 
 static bool has_extension(const char *path, const char *const *extensions)
@@ -23,22 +21,6 @@ static bool is_csv(const char *path)
 static bool is_parquet(const char *path)
 {
     return has_extension(path, (const char *[]){".parquet", ".parq", ".pq", NULL});
-}
-
-static enum lm_code read_descriptor(void *context, uint64_t offset, char *into, size_t size,
-                                    size_t *got, struct lm_error *err)
-{
-    if (lm_cancelled())
-        return lm_fail(err, LM_CANCELLED, "interrupted while checking it");
-    for (*got = 0; *got < size;) {
-        ssize_t length = pread(*(int *)context, into + *got, size - *got, (off_t)(offset + *got));
-        if (length == 0)
-            break;
-        if (length < 0 && errno != EINTR)
-            return lm_fail_errno(err, errno, "can't read it");
-        *got += (size_t)MAX(length, 0);
-    }
-    return LM_OK;
 }
 
 static enum lm_code check_encoding(struct lm_byte_source source, const char *encoding,
@@ -59,7 +41,7 @@ static enum lm_code check_csv(int stage_fd, const char *path, const struct lm_co
     LM_SCOPED_FD int fd = openat(stage_fd, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return lm_fail_errno(err, errno, "can't open it");
-    struct lm_byte_source source = {read_descriptor, &fd};
+    struct lm_byte_source source = lm_descriptor_source(&fd);
     if (contract->field_count > 0)
         return lm_csv_check_file(check, path, source, err);
     return contract->encoding ? check_encoding(source, contract->encoding, err) : LM_OK;
@@ -70,7 +52,7 @@ static enum lm_code check_parquet(int stage_fd, const struct lm_staged_file *sta
                                   struct lm_error *err)
 {
     g_autoptr(lm_parquet_file) file = NULL;
-    if (lm_parquet_file_read(stage_fd, staged, &file, err) != LM_OK)
+    if (lm_parquet_file_read(stage_fd, staged, LM_WITH_NANS, &file, err) != LM_OK)
         return err->code;
     return lm_check_parquet(contract, file, notes, err);
 }

@@ -39,10 +39,8 @@ static bool bounds_are_safe(struct lm_type type, const struct lm_statistics *sta
     /* Java compares a uuid's halves as signed numbers, and Parquet its bytes as unsigned. */
     if (type.kind == LM_TYPE_UUID)
         return lm_value_compare(type, &statistics->lower, &statistics->upper) == 0;
-    /* Equal bounds would tell engines that every row has that value, though some may be NaN. */
-    if (type.kind == LM_TYPE_FLOAT || type.kind == LM_TYPE_DOUBLE)
-        return statistics->nans >= 0 || statistics->lower.real != statistics->upper.real;
-    return true;
+    /* They take a missing count of NaN for zero too, and would delete those rows with the rest. */
+    return !lm_type_is_real(type) || statistics->nans >= 0;
 }
 
 static void collect_leaf(struct collector *collector, const struct lm_field *field,

@@ -7,21 +7,38 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
+#include "lakemount/base/thread.h"
 
 #define NULL_DIRECTORY "__HIVE_DEFAULT_PARTITION__"
+
+static enum lm_code read_descriptor(void *context, uint64_t offset, char *into, size_t size,
+                                    size_t *got, struct lm_error *err)
+{
+    if (lm_cancelled())
+        return lm_fail(err, LM_CANCELLED, "interrupted while checking it");
+    for (*got = 0; *got < size;) {
+        ssize_t length = pread(*(int *)context, into + *got, size - *got, (off_t)(offset + *got));
+        if (length == 0)
+            break;
+        if (length < 0 && errno != EINTR)
+            return lm_fail_errno(err, errno, "can't read it");
+        *got += (size_t)MAX(length, 0);
+    }
+    return LM_OK;
+}
+
+struct lm_byte_source lm_descriptor_source(int *fd)
+{
+    return (struct lm_byte_source){read_descriptor, fd};
+}
 
 static enum lm_code read_at(int fd, uint8_t *into, size_t length, uint64_t offset,
                             struct lm_error *err)
 {
-    for (size_t done = 0; done < length;) {
-        ssize_t got = pread(fd, into + done, length - done, (off_t)(offset + done));
-        if (got == 0)
-            return lm_fail(err, LM_IO, "it shrank while being checked; publish again");
-        if (got < 0 && errno != EINTR)
-            return lm_fail_errno(err, errno, "can't read it");
-        done += (size_t)MAX(got, 0);
-    }
-    return LM_OK;
+    size_t got = 0;
+    LM_TRY(read_descriptor(&fd, offset, (char *)into, length, &got, err));
+    return got == length ? LM_OK
+                         : lm_fail(err, LM_IO, "it shrank while being checked; publish again");
 }
 
 static enum lm_code read_footer(int fd, uint64_t size, struct lm_parquet_file *file,
@@ -42,13 +59,16 @@ static enum lm_code read_footer(int fd, uint64_t size, struct lm_parquet_file *f
 }
 
 enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *staged,
-                                  struct lm_parquet_file **file, struct lm_error *err)
+                                  enum lm_parquet_depth depth, struct lm_parquet_file **file,
+                                  struct lm_error *err)
 {
     LM_SCOPED_FD int fd = openat(stage_fd, staged->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return lm_fail_errno(err, errno, "can't open it");
     g_autoptr(lm_parquet_file) result = g_new0(struct lm_parquet_file, 1);
     LM_TRY(read_footer(fd, staged->size, result, err));
+    if (depth == LM_WITH_NANS)
+        LM_TRY(lm_parquet_find_nans(result->footer, lm_descriptor_source(&fd), staged->size, err));
     LM_TRY(lm_columns_infer(result->footer, &result->root, err));
     LM_TRY(lm_directory_values(staged->path, &result->directories, err));
     *file = g_steal_pointer(&result);

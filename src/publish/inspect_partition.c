@@ -51,7 +51,12 @@ static enum lm_code from_statistics(const struct lm_parquet_file *file,
     bool is_real = column->type.kind == LM_TYPE_FLOAT || column->type.kind == LM_TYPE_DOUBLE;
     if (statistics.nulls == statistics.values)
         return LM_OK;
-    if (statistics.nulls < 0 || !statistics.lower.present || (is_real && statistics.nans != 0))
+    if (is_real && statistics.nans != 0)
+        return lm_fail(err, LM_INVALID,
+                       "column \"%s\" may hold NaN, which is a partition of its own in \"%s\"; "
+                       "leave the column out and name its value in a key=value directory",
+                       column->path, field->name);
+    if (statistics.nulls < 0 || !statistics.lower.present)
         return refuse_unproven(field, column, err);
     if (statistics.nulls > 0)
         return lm_fail(err, LM_INVALID,

@@ -123,6 +123,18 @@ static void check_arrow_field(void *context, const struct lm_arrow_field *field)
     if (field->type == LM_ARROW_DURATION)
         refuse(field->name, "is a duration, which Iceberg lacks",
                "write it as a number of seconds or days", err);
+    else if (field->type == LM_ARROW_RARE_DECIMAL)
+        refuse(field->name,
+               "is marked as a decimal of other than 128 bits, which PyIceberg can't read",
+               "cast it to decimal128", err);
+    else if (field->type == LM_ARROW_LIST_VIEW)
+        refuse(field->name, "is marked as a list view, which PyIceberg can't read",
+               "write it as a plain list", err);
+    else if (g_str_has_prefix(field->extension, "pandas."))
+        refuse(field->name,
+               "is a pandas period or interval, which PyIceberg can't read and others show as bare "
+               "numbers",
+               "convert it (dt.to_timestamp() or astype(str))", err);
     else if (!g_strv_contains(utc, field->time_zone))
         lm_fail(err, LM_INVALID,
                 "column \"%s\" is marked with the time zone %s, which PyIceberg can't read; "

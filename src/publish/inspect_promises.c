@@ -1,4 +1,5 @@
-/* A Parquet file against a contract, from its footer alone. */
+/* A Parquet file against a contract, from its schema and statistics. */
+#include <math.h>
 #include <string.h>
 
 #include "lakemount/base/clock.h"
@@ -195,6 +196,10 @@ static enum lm_code check_row_group(const struct subject *subject,
         note_unproven(subject, "required values", "no statistics");
     if (statistics->nulls == statistics->values)
         return LM_OK;
+    if (statistics->has_nan)
+        LM_TRY(check_bound(subject, &(struct lm_value){.present = true, .real = NAN}, err));
+    else if (lm_type_is_real(type) && statistics->nans < 0 && has_limits(field))
+        note_unproven(subject, "the range", "its pages can't be searched for NaN");
     if (!bounds_are_values(subject->column, statistics)) {
         if (has_limits(field) || rule)
             note_unproven(subject, has_limits(field) ? "the range" : rule, "no exact statistics");
@@ -264,10 +269,11 @@ enum lm_code lm_check_parquet(const struct lm_contract *contract,
                    ? check_column(&subject, file->footer, err)
                    : lm_check_absent_field(contract, field, file->directories, &ignored, err));
     }
+    g_autoptr(GPtrArray) others = g_ptr_array_new();
     for (size_t i = 0; i < file->root->children->len; i++) {
         const struct lm_column *column = file->root->children->pdata[i];
         if (!lm_contract_field(contract, column->name))
-            LM_TRY(lm_check_other_column(contract, column->name, notes, err));
+            g_ptr_array_add(others, (void *)column->name);
     }
-    return LM_OK;
+    return lm_check_other_columns(contract, others, notes, err);
 }

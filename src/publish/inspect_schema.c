@@ -13,6 +13,7 @@ void lm_schema_plan_init(struct lm_schema_plan *plan, const struct lm_inspect_re
         .request = request,
         .schema =
             request->table ? lm_schema_copy(request->table->metadata->schema) : lm_schema_new(0),
+        .spellings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .changes = g_ptr_array_new_with_free_func(g_free),
     };
 }
@@ -20,6 +21,7 @@ void lm_schema_plan_init(struct lm_schema_plan *plan, const struct lm_inspect_re
 void lm_schema_plan_clear(struct lm_schema_plan *plan)
 {
     g_clear_pointer(&plan->schema, lm_schema_free);
+    g_clear_pointer(&plan->spellings, g_hash_table_unref);
     g_clear_pointer(&plan->changes, g_ptr_array_unref);
 }
 
@@ -64,28 +66,39 @@ static enum lm_code allow_change(struct lm_schema_plan *plan, const char *change
     return LM_OK;
 }
 
-/* a is valid UTF-8; b, from the table's metadata, may not be. */
-static bool same_but_for_case(const char *a, const char *b)
+/* A name from the table's metadata may not be UTF-8. */
+static char *spelling_key(const struct lm_field *parent, const char *name)
 {
-    for (; *a && *b; a = g_utf8_next_char(a), b = g_utf8_next_char(b))
-        if (g_unichar_tolower(g_utf8_get_char(a)) !=
-            g_unichar_tolower(g_utf8_get_char_validated(b, -1)))
-            return false;
-    return *a == *b;
+    g_autofree char *valid = g_utf8_make_valid(name, -1);
+    g_autofree char *lower = g_utf8_strdown(valid, -1);
+    return g_strdup_printf("%p %s", (const void *)parent, lower);
 }
 
-static enum lm_code check_case(const struct lm_field *parent, const char *name,
-                               struct lm_error *err)
+static void index_spellings(GHashTable *spellings, const struct lm_field *parent)
 {
     for (size_t i = 0; i < parent->children->len; i++) {
-        const struct lm_field *sibling = parent->children->pdata[i];
-        if (same_but_for_case(name, sibling->name))
-            return lm_fail(err, LM_INVALID,
-                           "column \"%s\" differs from \"%s\" only in case, which engines can't "
-                           "tell apart; use one spelling, or another name",
-                           name, sibling->name);
+        const struct lm_field *field = parent->children->pdata[i];
+        g_hash_table_insert(spellings, spelling_key(parent, field->name), field->name);
+        index_spellings(spellings, field);
     }
-    return LM_OK;
+}
+
+/* Takes field. */
+static enum lm_code attach(struct lm_schema_plan *plan, struct lm_field *parent,
+                           struct lm_field *field, struct lm_error *err)
+{
+    if (g_hash_table_size(plan->spellings) == 0)
+        index_spellings(plan->spellings, plan->schema->root);
+    g_ptr_array_add(parent->children, field);
+    char *key = spelling_key(parent, field->name);
+    const char *sibling = g_hash_table_lookup(plan->spellings, key);
+    g_hash_table_insert(plan->spellings, key, field->name);
+    if (!sibling)
+        return LM_OK;
+    return lm_fail(err, LM_INVALID,
+                   "column \"%s\" differs from \"%s\" only in case, which engines can't tell "
+                   "apart; use one spelling, or another name",
+                   field->name, sibling);
 }
 
 static enum lm_code check_new_id(const struct lm_schema_plan *plan, const struct lm_column *column,
@@ -113,12 +126,12 @@ static enum lm_code add_field(struct lm_schema_plan *plan, struct lm_field *pare
                        column->path);
     if (column->node->has_id)
         LM_TRY(check_new_id(plan, column, err));
-    LM_TRY(check_case(parent, column->name, err));
+
     /* Optional whatever this file says, since the next writer may say otherwise. */
     bool is_key = parent->type.kind == LM_TYPE_MAP && parent->children->len == 0;
     struct lm_field *field = lm_field_new(column->node->has_id ? column->node->id : 0, column->name,
                                           is_key, column->type);
-    g_ptr_array_add(parent->children, field);
+    LM_TRY(attach(plan, parent, field, err));
     for (size_t i = 0; i < column->children->len; i++)
         LM_TRY(add_field(plan, field, column->children->pdata[i], err));
     return LM_OK;
@@ -242,9 +255,7 @@ enum lm_code lm_schema_plan_add_file(struct lm_schema_plan *plan,
 enum lm_code lm_schema_plan_add_column(struct lm_schema_plan *plan, const char *name,
                                        struct lm_type type, struct lm_error *err)
 {
-    LM_TRY(check_case(plan->schema->root, name, err));
-    g_ptr_array_add(plan->schema->root->children, lm_field_new(0, name, false, type));
-    return LM_OK;
+    return attach(plan, plan->schema->root, lm_field_new(0, name, false, type), err);
 }
 
 /* In the order in which catalogs number a new table, so that they leave the ids as they are. */

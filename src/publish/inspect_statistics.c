@@ -143,6 +143,7 @@ struct lm_statistics lm_row_group_statistics(const struct lm_parquet_footer *foo
         .nans = is_real ? chunk->nans : -1,
         .lower.present = true,
         .upper.present = true,
+        .has_nan = chunk->has_nan,
         .exact = chunk->said_exact,
         .inexact = chunk->said_inexact,
     };

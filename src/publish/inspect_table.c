@@ -26,14 +26,16 @@ static void survey_clear(struct survey *survey)
 typedef enum lm_code (*file_step)(struct survey *survey, const struct lm_parquet_file *file,
                                   size_t index, struct lm_error *err);
 
-static enum lm_code for_each_file(struct survey *survey, file_step step, struct lm_error *err)
+static enum lm_code for_each_file(struct survey *survey, enum lm_parquet_depth depth,
+                                  file_step step, struct lm_error *err)
 {
     const struct lm_inspect_request *request = survey->request;
     for (size_t i = 0; i < request->file_count; i++) {
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted while checking files");
         g_autoptr(lm_parquet_file) file = NULL;
-        if (lm_parquet_file_read(request->stage_fd, &request->files[i], &file, err) != LM_OK ||
+        if (lm_parquet_file_read(request->stage_fd, &request->files[i], depth, &file, err) !=
+                LM_OK ||
             step(survey, file, i, err) != LM_OK)
             return lm_error_wrap(err, "%s", request->files[i].path);
     }
@@ -133,6 +135,12 @@ static enum lm_code check_absent(const struct lm_placement *placement,
     if (field->required && !(supplied && supplied->present))
         return lm_fail(err, LM_INVALID, "it lacks column \"%s\", which the table requires; add it",
                        field->name);
+    if (supplied && supplied->present && !supplied->integer && supplied->real == 0 &&
+        !supplied->length)
+        lm_note(placement->notes,
+                "PyIceberg 0.11 reads \"%s\" as null where only a directory gives it as 0, false "
+                "or empty; write the column into those files",
+                field->name);
     if (!supplied)
         lm_note(placement->notes, "column \"%s\" is missing from some files, where it reads as %s",
                 field->name,
@@ -204,7 +212,7 @@ enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
         .spec = request->table ? request->table->metadata->spec : NULL,
         .mapped_ids = g_hash_table_new(NULL, NULL)};
     lm_schema_plan_init(&survey.plan, request);
-    LM_TRY(for_each_file(&survey, take_schema, err));
+    LM_TRY(for_each_file(&survey, LM_FOOTER_ONLY, take_schema, err));
     LM_TRY(request->table ? lm_schema_plan_finish(&survey.plan, err) : define_table(&survey, err));
 
     if (request->table && request->partition)
@@ -212,7 +220,7 @@ enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
 
     inspection->files = g_new0(struct lm_new_file, request->file_count);
     inspection->file_count = request->file_count;
-    LM_TRY(for_each_file(&survey, place_file, err));
+    LM_TRY(for_each_file(&survey, LM_WITH_NANS, place_file, err));
     LM_TRY(lm_name_mapping_extend(request->table, survey.plan.schema, survey.mapped_ids,
                                   inspection->properties, err));
     inspection->description = describe(&survey);

@@ -120,12 +120,14 @@ static enum lm_code read_staged(const GString *bytes, GString *text, struct lm_c
 static void note_unchecked(const struct lm_inspect_request *request,
                            const struct lm_contract *contract, GPtrArray *notes)
 {
-    for (size_t i = 0; i < contract->unchecked->len; i++)
-        lm_note(notes, "not checked: the contract's key \"%s\"",
-                (char *)contract->unchecked->pdata[i]);
+    g_autofree char *unknown = lm_names_in_brief(contract->unchecked);
+    if (contract->unchecked->len > 0)
+        lm_note(notes, "not checked: the contract's key%s %s",
+                contract->unchecked->len > 1 ? "s" : "", unknown);
     if (contract->keys->len > 0 && !request->replaces_all && request->head != LM_NO_SNAPSHOT)
-        lm_note(notes, "not checked: %s against files published earlier",
-                ((struct lm_contract_key *)contract->keys->pdata[0])->label);
+        lm_note(notes, "not checked: %s%s against files published earlier",
+                ((struct lm_contract_key *)contract->keys->pdata[0])->label,
+                contract->keys->len > 1 ? " and the other keys" : "");
 }
 
 enum lm_code lm_settle_contract(const struct lm_inspect_request *request,

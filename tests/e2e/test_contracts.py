@@ -80,6 +80,16 @@ def test_what_could_not_be_checked_is_named(lake, mount):
     assert '"Rome" is not among' in outcome
 
 
+def test_many_unlisted_columns_and_keys_crowd_out_no_other_note(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    names = [f"extra{i}" for i in range(20)]
+    files = {"b.csv": f"id;city;amount;{';'.join(names)}\n1;Oslo;1.500{';x' * 20}\n"}
+    m.publish(dataset, {"a.csv": ORDERS})
+    m.publish(dataset, files | contract(**dict.fromkeys(names, 1)), "mode=append")
+    for note in ("and 15 more", "primaryKey (id) against", "semicolons", "if it marks thousands"):
+        assert note in m.outcomes(dataset)[-1]
+
+
 def test_parquet_is_checked_by_its_schema_and_statistics(lake, mount):
     m, dataset = mount(lake), lake.dataset()
     more = [
@@ -97,6 +107,7 @@ def test_parquet_is_checked_by_its_schema_and_statistics(lake, mount):
     for change, cause in [
         ({"amount": [1, 2, 3, 125000]}, 'row group 2 of 2: column "amount": "125000" is above'),
         ({"amount": [Decimal("-0.01")] * 4}, '"-0.01" is below'),
+        ({"amount": [1.0, 2.0, 3.0, float("nan")]}, '"NaN" can\'t be compared'),
         ({"amount": ["1"] * 4}, "is string, but the contract's type is number"),
         ({"id": [1, None, 3, 4]}, "required"),
         ({"id": [1, 2, 3, 3]}, "primaryKey (id) repeats"),

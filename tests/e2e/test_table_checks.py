@@ -4,6 +4,7 @@ import datetime as dt
 import json
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyiceberg.schema import Schema
@@ -36,6 +37,9 @@ def test_what_engines_would_misread_is_refused_with_the_remedy(lake, mount):
         (pa.array([2**31], pa.uint32()), {}, "cast it to int64"),
         (pa.array([1], pa.uint64()), {}, "cast it to int64"),
         (pa.array([1], pa.decimal256(39, 0)), {}, "38 digits"),
+        (pa.array([1], pa.decimal256(20, 0)), {}, "decimal128"),
+        (pa.array([[1]], pa.list_view(pa.int8())), {}, "plain list"),
+        (pa.array(pd.period_range("2026-01", periods=1, freq="M").array), {}, "to_timestamp"),
         (pa.array(["{}"], pa.json_()), {}, "plain string"),
         (pa.array([None]), {}, "only nulls"),
         ([1], {"compression": "brotli"}, "zstd"),
@@ -154,7 +158,7 @@ def test_unprovable_partitions_are_refused(lake, mount):
         ({"a.parquet": {"k": midnight}}, "day(k)", "spans more than one"),
         ({"a.parquet": {"k": [-1, 0]}}, "truncate(10,k)", "spans more than one"),
         ({"a.parquet": {"k": [1, None]}}, "k", "both nulls and values"),
-        ({"a.parquet": {"k": [1.0, float("nan")]}}, "k", "no statistics"),
+        ({"a.parquet": {"k": [1.0, float("nan")]}}, "k", "may hold NaN"),
         ({"a.parquet": parquet({"k": [1]}, write_statistics=False)}, "k", "no statistics"),
         ({"a.parquet": {"k": pa.array([], pa.int64())}}, "k", "no rows"),
         ({"k=2/a.parquet": {"k": [1]}}, "k", "directory says k=2 but its rows say 1"),

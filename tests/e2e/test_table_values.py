@@ -6,6 +6,7 @@ import math
 import random
 import uuid
 from decimal import Decimal
+from functools import partial
 
 import duckdb
 import pandas as pd
@@ -39,6 +40,8 @@ def random_rows(rng, band, part):
     def sometimes(value, *others):
         return rng.choice([None, *others]) if rng.random() < 0.2 else value
 
+    nan = [math.nan] if band in (2, 6) else []
+
     def near():
         return (band - 3) * 100 + rng.randrange(100)
 
@@ -48,7 +51,7 @@ def random_rows(rng, band, part):
             "part": part,
             "day": sometimes(EPOCH.date() + dt.timedelta(days=near())),
             "ts": sometimes(EPOCH + dt.timedelta(hours=near(), microseconds=rng.randrange(999))),
-            "score": sometimes(near() / 4, math.nan),
+            "score": sometimes(near() / 4, *nan),
             "price": sometimes(Decimal(near()).scaleb(-2)),
             "name": sometimes(chr(0x430 + band) + LONG_TEXT + chr(rng.randrange(0x400, 0x500))),
         }
@@ -114,7 +117,9 @@ def test_filters_skip_files_and_lose_no_row(lake, mount, trino):
             known = [r[column] for r in band if r[column] is not None and str(r[column]) != "nan"]
             edges += [min(known), max(known)]
         for edge in edges:
-            assert len(list(table.scan(where.EqualTo(column, edge)).plan_files())) == 1
+            # The one file with NaN has no bounds for that column.
+            planned = 1 + (column == "score" and edge not in edges[4:6])
+            assert len(list(table.scan(where.EqualTo(column, edge)).plan_files())) == planned
         low, high = edges[3], edges[6]  # the top of band 1, and the bottom of band 3
         between = where.GreaterThanOrEqual(column, low) & where.LessThanOrEqual(column, high)
         expected = values(r for r in rows if r[column] is not None and low <= r[column] <= high)
@@ -131,7 +136,8 @@ def test_filters_skip_files_and_lose_no_row(lake, mount, trino):
     assert trino_values(trino, dataset, "is_nan(score)") == nans
     assert trino_values(trino, dataset, "name is null") == nulls
     assert values(table.scan(where.IsNull("name")).to_arrow().to_pylist()) == nulls
-    assert len(list(table.scan(where.IsNaN("score")).plan_files())) == 6
+    assert values(table.scan(where.IsNaN("score")).to_arrow().to_pylist()) == nans
+    assert len(list(table.scan(where.IsNaN("score")).plan_files())) == 1
 
     # With the other files gone, the query succeeds only if Trino skips them.
     for location in lake.planned(dataset):
@@ -229,6 +235,15 @@ def test_every_transform_is_proven_from_statistics(lake, mount):
     assert read_tree(m / dataset / "current") == shown
 
 
+def test_a_directory_value_that_pyiceberg_misses_is_noted(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    contract = json.dumps({"schema": {"fields": [{"name": "hour", "type": "integer"}]}})
+    m.publish(dataset, {"hour=1/a.parquet": {"id": [1]}, "_contract.json": contract})
+    assert "PyIceberg" not in m.outcomes(dataset)[-1]
+    m.publish(dataset, {"hour=0/a.parquet": {"id": [2]}}, "mode=append")
+    assert 'PyIceberg 0.11 reads "hour" as null' in m.outcomes(dataset)[-1]
+
+
 def recorded(lake, dataset):
     """By column: (values, nulls, lower, upper) of the table's only file."""
     table = lake.load(dataset)
@@ -269,6 +284,43 @@ def test_only_certain_counts_and_bounds_are_recorded(lake, mount):
         "items.element": (None, None, None, None),
         "point.x": (3, 1, 5, 6),
     }
+
+
+def test_a_delete_by_bounds_keeps_nan_rows_and_files_without_nan_keep_bounds(lake, mount, tmp_path):
+    def by_duckdb(table):
+        duckdb.from_arrow(table).write_parquet(str(tmp_path / "duck.parquet"))
+        return (tmp_path / "duck.parquet").read_bytes()
+
+    paged = {"data_page_size": 256, "write_batch_size": 50, "row_group_size": 400}
+    writers = [
+        parquet,
+        by_duckdb,
+        partial(parquet, dictionary_pagesize_limit=100, compression="zstd", **paged),
+        partial(parquet, use_dictionary=False, compression="gzip", **paged),
+        partial(parquet, use_dictionary=False, compression="none", data_page_version="2.0"),
+        partial(parquet, dictionary_pagesize_limit=100, data_page_version="2.0", **paged),
+    ]
+    files = {}
+    for i, write in enumerate(writers):
+        for name, last in (("clean", 0.5), ("nan", math.nan)):
+            numbers = [n / 8 for n in range(599)] + [last]
+            columns = {
+                "x": numbers,
+                "sparse": pa.array([None] * 200 + numbers[200:], pa.float32()),
+                "point": [None] + [{"y": n} for n in numbers[1:]],
+            }
+            table = pa.table(columns)
+            schema = table.schema.set(0, pa.field("x", pa.float64(), nullable=i % 2 == 0))
+            files[f"{name}{i}.parquet"] = write(table.cast(schema))
+    mount(lake).publish(lake.dataset(), files)
+    table = lake.load(lake.dataset())
+    for column in ("x", "sparse", "point.y"):
+        unskipped = table.scan(where.GreaterThan(column, 100.0)).plan_files()
+        names = {task.file.file_path.rpartition("/")[2] for task in unskipped}
+        assert names == {name for name in files if name.startswith("nan")}
+    table.delete(where.LessThan("x", 100.0))
+    left = table.scan().to_arrow()["x"].to_pylist()
+    assert [str(value) for value in left] == ["nan"] * len(writers)
 
 
 def test_the_tables_metrics_mode_is_honoured(lake, mount):

@@ -21,6 +21,7 @@ static void a_key_that_would_do_nothing_is_refused(void **state G_GNUC_UNUSED)
 {
     static const char *const cases[][2] = {
         {"{'shema': {}}", "did you mean \"schema\""},
+        {"{'scheme': {}}", "did you mean \"schema\""},
         {"{'fields': []}", "move it in"},
         {"{'delimiter': ';'}", "\"delimiter\" does nothing"},
         {"{'schema': {'primary_key': 'a'}}", "did you mean \"primaryKey\""},
@@ -61,6 +62,7 @@ static void other_keys_are_kept_and_reported(void **state G_GNUC_UNUSED)
     struct lm_error err;
     g_autoptr(lm_contract) contract =
         parse("{'freshness': 'PT6H', 'x-team': 1, 'title': 't', 'retention': 'P1Y',"
+              " 'type': 'table', 'path': 'a.csv', 'scheme': 'file', 'format': 'csv',"
               " 'schema': {'foreignKeys': []}}",
               &err);
     assert_non_null(contract);

@@ -164,6 +164,7 @@ static void the_dialect_is_followed(void **state G_GNUC_UNUSED)
            "\"b\" is not in the contract");
     expect("{'schema': {'fieldsMatch': 'exact', 'fields': [{'name': 'a'}, {'name': 'b'}]}}",
            "b,a\n", "reorder");
+    expect(ORDERS, "id,city,amount,\"Tax, RUB\"\n1, Oslo,1,1\n", "with its spaces");
 }
 
 static void every_type_takes_its_values_and_no_others(void **state G_GNUC_UNUSED)
@@ -176,6 +177,7 @@ static void every_type_takes_its_values_and_no_others(void **state G_GNUC_UNUSED
         {"'type': 'number', 'decimalChar': ','", "1,234", "1.5"},
         {"'type': 'number', 'groupChar': ','", "12,34,567.5", "12,5"},
         {"'type': 'number', 'bareNumber': false", "€ 9.5 net", "9 of 10"},
+        {"'type': 'number', 'bareNumber': false", "9.5 per man-hour", "9.5 RUB -"},
         {"'type': 'number', 'missingValues': ['n/a']", "n/a", ""},
         {"'type': 'boolean'", "TRUE", "yes"},
         {"'type': 'boolean', 'trueValues': ['да']", "да", "true"},
@@ -218,6 +220,8 @@ static void constraints_hold_exactly_at_their_edges(void **state G_GNUC_UNUSED)
          "can't be compared"},
         {"'type': 'number', 'bareNumber': false, 'constraints': {'minimum': 0}", "$5", "($5)",
          "below"},
+        {"'type': 'number', 'bareNumber': false, 'constraints': {'minimum': 0}", "$5",
+         "\u20135 RUB", "below"},
         {"'type': 'number', 'decimalChar': ',', 'constraints': {'enum': [1.5]}", "1,50", "15",
          "not among"},
         {"'type': 'date', 'format': '%d.%m.%Y', 'constraints': {'minimum': '1969-12-31'}",

@@ -9,10 +9,13 @@ struct lm_arrow_field {
     enum {
         LM_ARROW_OTHER,
         LM_ARROW_TIMESTAMP,
-        LM_ARROW_DURATION
+        LM_ARROW_DURATION,
+        LM_ARROW_RARE_DECIMAL, /* of other than 128 bits */
+        LM_ARROW_LIST_VIEW
     } type;
     char name[128];     /* cut short if need be */
     char time_zone[64]; /* empty if there is none */
+    char extension[64]; /* its name, or empty */
 };
 
 typedef void (*lm_arrow_visitor)(void *context, const struct lm_arrow_field *field);

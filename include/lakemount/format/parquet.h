@@ -13,6 +13,7 @@ enum {
     LM_PARQUET_MAX_NODES = 10000,
     LM_PARQUET_MAX_DEPTH = 48,
     LM_PARQUET_MAX_NAME = 1024,
+    LM_PARQUET_MAX_PATH = 4096, /* a name with those of the groups above it */
     LM_PARQUET_MAX_CHUNKS = 1000000,
 };
 
@@ -113,6 +114,7 @@ struct lm_parquet_chunk {
     bool old_order; /* min and max are the deprecated ones, compared as signed */
     bool said_exact;
     bool said_inexact;
+    bool has_nan; /* known only after lm_parquet_find_nans */
 };
 
 struct lm_parquet_row_group {

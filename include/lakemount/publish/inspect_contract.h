@@ -23,9 +23,9 @@ struct lm_type lm_directory_column_type(const struct lm_contract *contract, cons
 enum lm_code lm_check_absent_field(const struct lm_contract *contract,
                                    const struct lm_contract_field *field, GPtrArray *directories,
                                    struct lm_cell *cell, struct lm_error *err);
-/* A column that the contract has no field for. */
-enum lm_code lm_check_other_column(const struct lm_contract *contract, const char *name,
-                                   GPtrArray *notes, struct lm_error *err);
+/* The names of a file's columns that the contract has no field for. */
+enum lm_code lm_check_other_columns(const struct lm_contract *contract, GPtrArray *names,
+                                    GPtrArray *notes, struct lm_error *err);
 /* Says 'column "name": "value" fault', and how to put it right. */
 enum lm_code lm_refuse_value(const char *column, const char *value, const char *fault,
                              struct lm_error *err);

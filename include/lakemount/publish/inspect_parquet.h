@@ -1,7 +1,7 @@
 /* A staged Parquet file in Iceberg's terms, and what its statistics prove. */
 #pragma once
 
-#include "lakemount/format/parquet.h"
+#include "lakemount/format/parquet_nan.h"
 #include "lakemount/publish/inspect.h"
 
 #define LM_WRITE_MICROSECONDS                                                                      \
@@ -10,6 +10,8 @@
 
 /* Adds a phrase to notes, unless it is there or there are already many. */
 void lm_note(GPtrArray *notes, const char *format, ...) LM_PRINTF(2);
+/* Quotes the first few of names, and counts the rest, so that they take one note. g_free it. */
+char *lm_names_in_brief(GPtrArray *names);
 
 /* Shaped as an lm_field is: a list has the child "element", and a map "key" and "value". */
 struct lm_column {
@@ -36,9 +38,18 @@ typedef struct lm_parquet_file {
     GPtrArray *directories; /* of lm_directory_value, outermost first */
 } lm_parquet_file;
 
+/* Reads from *fd, and can be cancelled. */
+struct lm_byte_source lm_descriptor_source(int *fd);
+
+enum lm_parquet_depth {
+    LM_FOOTER_ONLY,
+    LM_WITH_NANS
+};
+
 /* Errors from here and from the checks of a file leave naming it to the caller. */
 enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *staged,
-                                  struct lm_parquet_file **file, struct lm_error *err);
+                                  enum lm_parquet_depth depth, struct lm_parquet_file **file,
+                                  struct lm_error *err);
 void lm_parquet_file_free(struct lm_parquet_file *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_parquet_file, lm_parquet_file_free)
 
@@ -64,6 +75,7 @@ typedef struct lm_statistics {
     /* In Iceberg's units and order. Both present, or neither; NaN lies outside them. */
     struct lm_value lower;
     struct lm_value upper;
+    bool has_nan; /* for one row group: it is known to */
     bool exact;   /* for one row group: the writer says that rows have these values */
     bool inexact; /* the writer says that they only enclose the values */
 } lm_statistics;

@@ -14,7 +14,8 @@ struct lm_schema_plan {
     const struct lm_inspect_request *request;
     struct lm_schema *schema; /* new columns have id 0 until lm_schema_plan_finish */
     size_t files_seen;
-    GPtrArray *changes; /* phrases, for an existing table */
+    GHashTable *spellings; /* each field's name, by its parent and its name in lower case */
+    GPtrArray *changes;    /* phrases, for an existing table */
 };
 
 void lm_schema_plan_init(struct lm_schema_plan *plan, const struct lm_inspect_request *request);
