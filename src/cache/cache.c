@@ -159,10 +159,16 @@ enum lm_code lm_cache_get(struct lm_cache *cache, struct lm_store *store, const 
 {
     if (!cache->disk || lm_location_is_local(location))
         return lm_store_get(store, location, limit, content, NULL, err);
-    struct lm_cache_key key = lm_cache_key(scope ? scope : "", location, 0, 0);
+    struct lm_cache_key key = lm_cache_key(scope, location, 0, 0);
     if ((*content = lm_disk_get(cache->disk, key, limit)))
         return LM_OK;
     LM_TRY(lm_store_get(store, location, limit, content, NULL, err));
     lm_disk_put(cache->disk, key, *content);
     return LM_OK;
+}
+
+void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *location)
+{
+    if (cache->disk)
+        lm_disk_remove(cache->disk, lm_cache_key(scope, location, 0, 0));
 }

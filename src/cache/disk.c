@@ -252,3 +252,9 @@ void lm_disk_put(struct lm_disk *disk, struct lm_cache_key key, const GString *c
     else
         pause_writing(disk, path);
 }
+
+void lm_disk_remove(struct lm_disk *disk, struct lm_cache_key key)
+{
+    g_autofree char *path = path_of(disk, key, WHOLE_OBJECT);
+    unlink(path);
+}

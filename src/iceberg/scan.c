@@ -46,12 +46,25 @@ struct load {
 };
 
 /* A table recreated in place may reuse paths, and in v1 may have no uuid; snapshot ids differ. */
+static char *scope_of(const struct lm_table *table, int64_t snapshot_id)
+{
+    const char *uuid = table->metadata->uuid;
+    return g_strdup_printf("%s %" PRId64, uuid ? uuid : "", snapshot_id);
+}
+
+/* A damaged file must not stay in the disk cache, or restoring it would not help. */
+static void forget(const struct load *load, const char *recorded, int64_t snapshot_id)
+{
+    g_autofree char *scope = scope_of(load->table, snapshot_id);
+    g_autofree char *location = lm_table_resolve(load->table, recorded);
+    lm_cache_forget(load->loader->cache, scope, location);
+}
+
 static enum lm_code fetch(const struct lm_loader *loader, const struct lm_table *table,
                           const char *recorded, int64_t snapshot_id, GString **stored,
                           struct lm_error *err)
 {
-    const char *uuid = table->metadata->uuid;
-    g_autofree char *scope = g_strdup_printf("%s %" PRId64, uuid ? uuid : "", snapshot_id);
+    g_autofree char *scope = scope_of(table, snapshot_id);
     g_autofree char *location = lm_table_resolve(table, recorded);
     if (lm_cache_get(loader->cache, table->store, scope, location, LM_MANIFEST_MAX_BYTES, stored,
                      err) == LM_OK)
@@ -85,7 +98,10 @@ static enum lm_code make_list(void *context, void **value, struct lm_error *err)
     enum lm_code code = lm_manifest_list_parse(stored, snapshot, &list, err);
     release_decoder();
     *value = list;
-    return code == LM_OK ? LM_OK : lm_error_wrap(err, "manifest list %s", snapshot->manifest_list);
+    if (code == LM_OK)
+        return LM_OK;
+    forget(load, snapshot->manifest_list, snapshot->id);
+    return lm_error_wrap(err, "manifest list %s", snapshot->manifest_list);
 }
 
 static enum lm_code refuse_encrypted(const struct lm_snapshot *snapshot, struct lm_error *err)
@@ -138,7 +154,10 @@ static enum lm_code make_manifest(void *context, void **value, struct lm_error *
     release_decoder();
     lm_metric_add(&decoded_manifests, 1);
     *value = manifest;
-    return code == LM_OK ? LM_OK : lm_error_wrap(err, "manifest %s", load->file->path);
+    if (code == LM_OK)
+        return LM_OK;
+    forget(load, load->file->path, load->file->added_snapshot_id);
+    return lm_error_wrap(err, "manifest %s", load->file->path);
 }
 
 /* Holds everything that the parsed form depends on: the row, and the spec's names and types. */

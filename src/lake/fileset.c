@@ -196,13 +196,10 @@ struct list_order {
     const char *scope;
 };
 
-static enum lm_code fetch_list(void *context, void **value, struct lm_error *err)
+static enum lm_code decode_list(const struct list_order *order, const GString *bytes, void **value,
+                                struct lm_error *err)
 {
-    const struct list_order *order = context;
     const struct lm_table *table = order->loading->table;
-    g_autoptr(GString) bytes = NULL;
-    LM_TRY(lm_cache_get(order->loading->loader->cache, table->store, order->scope, order->location,
-                        LIST_LIMIT, &bytes, err));
     LM_SCOPED struct lm_fileset_list *list = NULL;
     if (lm_fileset_decode(table->metadata->schema, bytes->str, bytes->len, &list, err) != LM_OK)
         return lm_error_wrap(err, "file list %s", order->location);
@@ -215,6 +212,19 @@ static enum lm_code fetch_list(void *context, void **value, struct lm_error *err
     list->recorded_path = lm_entry_path(order->entry);
     *value = g_steal_pointer(&list);
     return LM_OK;
+}
+
+static enum lm_code fetch_list(void *context, void **value, struct lm_error *err)
+{
+    const struct list_order *order = context;
+    struct lm_cache *cache = order->loading->loader->cache;
+    g_autoptr(GString) bytes = NULL;
+    LM_TRY(lm_cache_get(cache, order->loading->table->store, order->scope, order->location,
+                        LIST_LIMIT, &bytes, err));
+    enum lm_code code = decode_list(order, bytes, value, err);
+    if (code != LM_OK)
+        lm_cache_forget(cache, order->scope, order->location);
+    return code;
 }
 
 static enum lm_code load_list(void *context, size_t index, struct lm_error *err)

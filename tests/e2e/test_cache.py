@@ -113,6 +113,19 @@ def test_damaged_blocks_are_fetched_again_and_repaired(lake, mount, tmp_path):
 
 
 @pytest.mark.lakes("s3")
+@pytest.mark.parametrize("kind", ["/snap-", "-m0.avro"])
+def test_a_manifest_that_the_store_had_damaged_is_not_kept(lake, mount, tmp_path, kind):
+    make_table(lake)
+    (location,) = (name for name in lake.objects() if kind in name)
+    intact = lake.get(location)
+    lake.put(location, intact[:-20])
+    m = mount(lake, cache_dir=tmp_path / "cache")
+    assert_eio(lambda: os.listdir(m / "t/current"))
+    lake.put(location, intact)
+    assert os.listdir(m.remount() / "t/current") == ["file"]
+
+
+@pytest.mark.lakes("s3")
 def test_an_old_version_on_disk_never_joins_a_new_one(lake, mount, tmp_path):
     location = make_table(lake)
     m = mount(lake, cache_dir=tmp_path / "cache")

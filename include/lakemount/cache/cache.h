@@ -31,6 +31,9 @@ enum lm_code lm_cache_get(struct lm_cache *cache, struct lm_store *store, const 
                           const char *location, size_t limit, GString **content,
                           struct lm_error *err);
 
+/* Drops what lm_cache_get gave, if it proved damaged, so that the store is asked again. */
+void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *location);
+
 struct lm_object {
     char *location; /* normalized */
     uint64_t size;

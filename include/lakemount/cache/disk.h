@@ -35,4 +35,5 @@ void lm_disk_forget(struct lm_disk *disk, struct lm_cache_key key, uint64_t size
 
 /* Whole objects. NULL is a miss. */
 GString *lm_disk_get(struct lm_disk *disk, struct lm_cache_key key, size_t limit);
+void lm_disk_remove(struct lm_disk *disk, struct lm_cache_key key);
 void lm_disk_put(struct lm_disk *disk, struct lm_cache_key key, const GString *content);
