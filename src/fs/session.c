@@ -80,21 +80,6 @@ static enum lm_code attach(struct lm_fs *fs, struct lm_error *err)
                    *last_fuse_message ? last_fuse_message : "FUSE refused");
 }
 
-/* Larger reads cost less per byte. Only root may ask, and the mount works without. */
-static void widen_kernel_reads(const char *mountpoint)
-{
-    static const char kilobytes[] = "128";
-    struct statx status;
-    /* Asks for nothing, so the kernel sends no request, which nobody would answer yet. */
-    if (statx(AT_FDCWD, mountpoint, AT_STATX_DONT_SYNC, 0, &status) != 0)
-        return;
-    g_autofree char *path = g_strdup_printf("/sys/class/bdi/%u:%u/read_ahead_kb",
-                                            status.stx_dev_major, status.stx_dev_minor);
-    LM_SCOPED_FD int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd >= 0)
-        lm_write_all(fd, kilobytes, strlen(kilobytes));
-}
-
 enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mounted,
                          struct lm_error *err)
 {
@@ -113,7 +98,6 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
         lm_fs_free(fs);
         return err->code;
     }
-    widen_kernel_reads(options->context.mountpoint);
     *mounted = fs;
     return LM_OK;
 }
