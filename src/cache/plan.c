@@ -14,8 +14,8 @@
 enum {
     MAX_FILES_AHEAD = 96,
     MAX_COLUMN_FILES_AHEAD = 8,
-    COMPARED_BEHIND = 32,
-    COMPARED_AHEAD = 2 * MAX_FILES_AHEAD,
+    /* The two sides of a comparison drift apart by the files that only one has. */
+    COMPARED_DRIFT = 64,
 };
 
 struct habit {
@@ -60,12 +60,12 @@ static void learn(struct plan *plan)
     }
 }
 
-static GHashTable *list_compared(const struct lm_walk *walk)
+static GHashTable *list_compared(const struct lm_walk *walk, size_t depth)
 {
     const struct lm_sequence *other = walk->compared;
     GHashTable *locations = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    size_t end = MIN(walk->compared_index + COMPARED_AHEAD, other->count);
-    for (size_t i = walk->compared_index - MIN(walk->compared_index, COMPARED_BEHIND); i < end;
+    size_t end = MIN(walk->compared_index + walk->stride + depth + COMPARED_DRIFT, other->count);
+    for (size_t i = walk->compared_index - MIN(walk->compared_index, COMPARED_DRIFT); i < end;
          i++) {
         struct lm_object object;
         if (other->object_at(other, i, &object))
@@ -89,6 +89,8 @@ static bool is_wanted(const struct plan *plan, size_t index, const struct lm_obj
 
 static uint64_t bytes_expected(const struct habit *habit, uint64_t size)
 {
+    if (size <= LM_SMALL_FILE)
+        return size;
     if (habit->footer)
         return MIN(size, 2 * LM_BLOCK_SIZE);
     /* Small files are read whole even by head, so they say little about a large one. */
@@ -104,7 +106,7 @@ static bool fetch_file(const struct plan *plan, const struct lm_object *object, 
     LM_LOCKED(&plan->cache->lock);
     struct lm_source source = {lm_entry_get(plan->cache, key, object), plan->walk->sequence->store};
     bool fetched;
-    if (habit->footer) {
+    if (habit->footer && object->size > LM_SMALL_FILE) {
         fetched = lm_columns_prepare(source, columns ? &habit->columns : NULL,
                                      plan->allowance / MAX_COLUMN_FILES_AHEAD);
     } else {
@@ -131,13 +133,15 @@ static void fetch_files(const struct plan *plan, const struct lm_order *order, s
         if (!walk->sequence->object_at(walk->sequence, index, &object))
             continue;
         g_autofree char *location = object.location;
-        uint64_t expected =
-            plan->habit.whole ? object.size : bytes_expected(&plan->habit, object.size);
+        if (!is_wanted(plan, index, &object))
+            continue;
         if (rank > done) {
-            if (is_wanted(plan, index, &object) && !fetch_file(plan, &object, columns))
+            if (!fetch_file(plan, &object, columns))
                 return;
             *reached = index;
         }
+        uint64_t expected =
+            plan->habit.whole ? object.size : bytes_expected(&plan->habit, object.size);
         bytes += lm_blocks_in(expected) * LM_BLOCK_SIZE;
         if (bytes >= plan->allowance)
             return;
@@ -146,10 +150,11 @@ static void fetch_files(const struct plan *plan, const struct lm_order *order, s
 
 void lm_plan_walk(struct lm_cache *cache, struct lm_walk *walk, const struct lm_order *order)
 {
-    g_autoptr(GHashTable) compared = walk->compared ? list_compared(walk) : NULL;
+    size_t depth = MIN((size_t)1 << (2 * walk->streak - 1), MAX_FILES_AHEAD); /* 2, 8, 32 */
+    depth = MIN(depth * walk->stride, LM_ORDER_REACH);
+    g_autoptr(GHashTable) compared = walk->compared ? list_compared(walk, depth) : NULL;
     struct plan plan = {.cache = cache, .walk = walk, .compared = compared};
     learn(&plan);
-    size_t depth = MIN((size_t)1 << (2 * walk->streak - 1), MAX_FILES_AHEAD); /* 2, 8, 32 */
     if (plan.habit.footer && plan.habit.has_columns)
         fetch_files(&plan, order, MIN(depth, MAX_COLUMN_FILES_AHEAD), true, &walk->columns_index);
     fetch_files(&plan, order, depth, false, &walk->fetched_index);

@@ -7,9 +7,6 @@
 #include "lakemount/cache/local.h"
 #include "lakemount/cache/walk.h"
 
-/* Up to here, the rest of a file costs less than a second round trip is likely to. */
-#define SMALL_FILE (256 * LM_KIB)
-
 LM_COUNTER(read_bytes, "lakemount_read_bytes_total", "Bytes of data files asked for by readers.")
 
 struct lm_reader {
@@ -93,7 +90,7 @@ static void join_entry(struct lm_reader *reader)
 /* Some column readers check the magic at the start before they turn to the end. */
 static void notice_footer(struct lm_reader *reader, struct lm_span read)
 {
-    if (reader->visit->footer || reader->stream.reads > 2 || reader->object.size <= SMALL_FILE ||
+    if (reader->visit->footer || reader->stream.reads > 2 || reader->object.size <= LM_SMALL_FILE ||
         !lm_columns_is_footer_read(reader->entry, read) ||
         read.start <= reader->visit->head + (read.end - read.start))
         return;
@@ -118,7 +115,9 @@ static void anticipate(struct lm_reader *reader, struct lm_span read)
 {
     struct lm_visit *visit = reader->visit;
     struct lm_run *run = lm_stream_observe(&reader->stream, read);
-    if (run->seen.start == 0)
+    if (visit->size <= LM_SMALL_FILE)
+        visit->head = visit->size;
+    else if (run->seen.start == 0)
         visit->head = MAX(visit->head, run->seen.end);
     if (!visit->footer || !lm_columns_follow(source_of(reader), run, read, &visit->columns))
         fetch_ahead(reader, run);
@@ -161,7 +160,7 @@ void lm_reader_read(struct lm_reader *reader, uint64_t offset, size_t length, lm
     }
     struct lm_read_request request = {
         .span = span,
-        .around = size <= SMALL_FILE && offset == 0 ? (struct lm_span){0, size} : span,
+        .around = size <= LM_SMALL_FILE ? (struct lm_span){0, size} : span,
         .opened_us = reader->opened_us,
         .reply = reply,
         .abandoned = abandoned,

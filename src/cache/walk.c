@@ -14,6 +14,7 @@ enum {
     CLOSE_STEP = 3,
     LOOSE_STEP = 16,
     MAX_STREAK = 8,
+    MAX_UNPAIRED_VISITS = 2,
     /* Sorting may take a tenth of the time, so that a shuffled reader pays little for it. */
     SORT_COST_FACTOR = 10,
     SORT_BURST_US = 1000 * 1000,
@@ -107,7 +108,9 @@ static void consider(struct lm_walks *walks, struct lm_walk *walk, enum lm_order
         return;
     long step = (long)to - (long)from;
     long reach = walk->streak > 0 && kind == walk->kind ? LOOSE_STEP : CLOSE_STEP;
-    if (labs(step) <= reach && (!best->walk || badness(step) < badness(best->step)))
+    bool skips_shared = walk->compared && kind == walk->kind && step > 0;
+    if ((labs(step) <= reach || skips_shared) &&
+        (!best->walk || badness(step) < badness(best->step)))
         *best = (struct match){walk, kind, step};
 }
 
@@ -161,7 +164,9 @@ static struct lm_walk *advance(struct match match, size_t index)
         walk->fetched_index = walk->columns_index = LM_NO_INDEX;
     }
     walk->index = index;
-    walk->streak = match.step <= CLOSE_STEP ? MIN(walk->streak + 1, MAX_STREAK) : walk->streak - 1;
+    walk->stride = walk->compared ? (size_t)match.step : 1;
+    walk->streak = match.step <= CLOSE_STEP || walk->compared ? MIN(walk->streak + 1, MAX_STREAK)
+                                                              : walk->streak - 1;
     return walk;
 }
 
@@ -182,11 +187,17 @@ static void compare_with(struct lm_walk *walk, const struct lm_walk *other)
     lm_unref(walk->compared);
     walk->compared = lm_ref(other->sequence);
     walk->compared_index = other->index;
+    walk->unpaired_visits = 0;
 }
 
 /* Two walks that have just read the same path of different snapshots are taken for a comparison. */
 static void pair_up(struct lm_walks *walks, struct lm_walk *walk)
 {
+    if (walk->compared && ++walk->unpaired_visits > MAX_UNPAIRED_VISITS) {
+        g_clear_pointer(&walk->compared, lm_unref);
+        walk->fetched_index = walk->columns_index = LM_NO_INDEX;
+        walk->streak = 0;
+    }
     for (struct lm_walk *other = walks->walks; other < walks->walks + MAX_WALKS; other++) {
         if (other->sequence && other->sequence != walk->sequence &&
             strcmp(other->path, walk->path) == 0 && other->streak <= walk->streak + 1) {

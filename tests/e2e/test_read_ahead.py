@@ -72,7 +72,9 @@ def test_a_stream_is_fetched_once_in_parallel_and_then_not_at_all(serve):
         start = b"".join(file.read(128 * KIB) for _ in range(24))
         wait_until(lambda: sum(r.start >= 6 * MIB for r in served.ranges()) >= 8, "read-ahead")
         assert start + file.read() == content
-    assert (served.directory / "big").read_bytes() == content
+    # Only the end is read again, since a kernel may drop older pages whenever it likes.
+    with open(served.directory / "big", "rb") as file:
+        assert os.pread(file.fileno(), 17 * MIB, 32 * MIB) == content[32 * MIB :]
     assert served.fetched() == len(content)
     assert len(served.requests()) < 60
 
@@ -133,8 +135,9 @@ def test_scattered_files_start_no_walk(serve):
     assert served.names() == Counter(chosen)
 
 
-def test_diff_fetches_only_what_differs_even_when_those_files_are_neighbours(serve):
-    changed = [f"{n:02}" for n in range(5, 11)]
+@pytest.mark.parametrize("numbers", [range(5, 11), range(2, 50, 8)], ids=["adjacent", "scattered"])
+def test_a_comparison_fetches_ahead_only_what_differs(serve, numbers):
+    changed = [f"{n:02}" for n in numbers]
 
     def fill(table):
         def store(directory, names):
@@ -142,17 +145,31 @@ def test_diff_fetches_only_what_differs_even_when_those_files_are_neighbours(ser
                 table.put(table.location_of(f"{directory}/{name}"), directory.encode() * 1000)
             return table.manifest(File(f"{directory}/{name}", 3000, 0) for name in names)
 
-        shared = store("all", [f"{n:02}" for n in (*range(5), *range(11, 30))])
+        shared = store("all", [f"{n:02}" for n in range(50) if n not in numbers])
         table.snapshot([shared, store("old", changed)])
         table.snapshot([shared, store("new", changed)])
 
     served = serve({}, delay_ms=20, fill=fill)
-    result = subprocess.run(
-        ["diff", "-rq", "1", "2"], cwd=served.mount / "t/snapshots", capture_output=True
-    )
+    snapshots = served.mount / "t/snapshots"
+    expected = Counter(f"{side}/{name}" for side in ("old", "new") for name in changed)
+    for name in changed[:3]:
+        command = ["cmp", "-s", f"1/part=0/{name}", f"2/part=0/{name}"]
+        assert subprocess.run(command, cwd=snapshots).returncode == 1
+    wait_until(lambda: served.names() >= expected, "the other changed files to be fetched", 20)
+    result = subprocess.run(["diff", "-rq", "1", "2"], cwd=snapshots, capture_output=True)
     assert len(result.stdout.splitlines()) == len(changed)
     served.settle()
-    assert served.names() == Counter(f"{side}/{n}" for side in ("old", "new") for n in changed)
+    assert served.names() == expected
+
+
+def test_small_files_are_fetched_ahead_for_a_reader_that_starts_at_their_ends(serve):
+    files = {f"{n:02}.parquet": noise(200 * KIB, n) for n in range(10)}
+    served = serve(files)
+    for name in list(files)[:4]:
+        with open(served.directory / name, "rb", buffering=0) as file:
+            assert os.pread(file.fileno(), 8, 200 * KIB - 8) == files[name][-8:]
+    wait_until(lambda: served.fetched() == 10 * 200 * KIB, "every file to be fetched", 20)
+    assert served.names() == Counter(list(files))
 
 
 @pytest.fixture(scope="module")

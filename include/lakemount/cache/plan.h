@@ -15,6 +15,7 @@ struct lm_walk {
     enum lm_order_kind kind;
     size_t index;    /* the furthest file read */
     unsigned streak; /* how sure we are of the order */
+    size_t stride;   /* its last step, which only for a comparison may be long */
     int64_t used_us;
     struct lm_visit *visits[LM_VISITS_KEPT]; /* newest first */
     char *path;                              /* of the newest */
@@ -25,6 +26,7 @@ struct lm_walk {
     /* Set when the same paths are being read in another snapshot, as diff does. */
     struct lm_sequence *compared;
     size_t compared_index;
+    unsigned unpaired_visits;
 };
 
 /* Whether two paths end in the same extension. */

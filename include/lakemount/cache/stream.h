@@ -10,6 +10,8 @@ enum {
 };
 
 #define LM_MAX_WINDOW (128 * LM_MIB)
+/* Up to here, the rest of a file costs less than a second round trip is likely to. */
+#define LM_SMALL_FILE (256 * LM_KIB)
 
 struct lm_run {
     struct lm_span seen;
