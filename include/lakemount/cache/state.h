@@ -126,7 +126,7 @@ struct lm_read_request {
 
 /* Returns the read if it can be answered now, for lm_read_finish once the lock is dropped. */
 struct lm_read *lm_read_start(const struct lm_read_request *request);
-void lm_read_finish(void *read);
+void lm_read_finish(void *finished);
 void lm_read_block_settled(struct lm_read *read, const struct lm_error *err);
 void lm_reads_admit_starved(struct lm_cache *cache);
 void lm_reads_drop_abandoned(struct lm_cache *cache);
