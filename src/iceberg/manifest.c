@@ -158,7 +158,7 @@ static const char *keep_path_bound(struct builder *builder, const struct lm_avro
 {
     struct lm_avro_members pairs = lm_avro_members(bounds);
     for (struct lm_avro_value pair; lm_avro_members_next(&pairs, &pair);) {
-        if (pair.kind != LM_AVRO_RECORD || pair.type->count != 2)
+        if (pair.kind != LM_AVRO_RECORD || pair.type->count != 2 || pair.length == 0)
             break;
         struct lm_avro_value key = lm_avro_member(&pair, LM_AVRO_NO_ID, "key");
         if (lm_avro_integer(&key, -1) == FILE_PATH_FIELD_ID) {

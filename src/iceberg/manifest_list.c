@@ -130,10 +130,14 @@ static enum lm_code read_rows(struct lm_manifest_list *list, struct lm_avro_read
                        LM_LIST_MAX_MANIFESTS);
     list->files = g_new(struct lm_manifest_file, count);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    while (list->count < count) {
+    for (size_t path_bytes = 0; list->count < count;) {
         struct lm_avro_value values[COLUMN_COUNT];
         LM_TRY(lm_avro_next(reader, values, err));
         LM_TRY(check_row(values, err));
+        path_bytes += values[PATH].length;
+        if (path_bytes > LM_MANIFEST_MAX_MEMORY)
+            return lm_fail(err, LM_CORRUPT, "its paths are past the limit of %d MiB",
+                           LM_MANIFEST_MAX_MEMORY >> 20);
         add_row(list, g_strndup((const char *)values[PATH].bytes, values[PATH].length), values);
         const struct lm_manifest_file *file = &list->files[list->count - 1];
         if (lm_manifest_file_live(file) != 0 && !g_hash_table_add(seen, file->path))

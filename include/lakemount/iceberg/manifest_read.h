@@ -6,7 +6,7 @@
 
 enum {
     LM_MANIFEST_MAX_BYTES = 256 << 20,  /* of a stored manifest or list */
-    LM_MANIFEST_MAX_MEMORY = 384 << 20, /* of a parsed one */
+    LM_MANIFEST_MAX_MEMORY = 128 << 20, /* of a parsed one, or of a list's paths */
     LM_LIST_MAX_MANIFESTS = 1000000,
     LM_PATH_MAX_BYTES = 8192,
     LM_UNKNOWN_SPEC = -1
