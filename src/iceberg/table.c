@@ -125,6 +125,11 @@ char *lm_table_resolve(const struct lm_table *table, const char *recorded)
         const char *below = **former ? lm_location_below(location, *former) : NULL;
         if (below)
             return g_strconcat(table->root, "/", below, NULL);
+        /* A file set's objects are beside its table, and move with it. */
+        size_t length = strlen(*former);
+        if (length > 0 && strncmp(location, *former, length) == 0 &&
+            g_str_has_prefix(location + length, ".files/"))
+            return g_strconcat(table->root, location + length, NULL);
     }
     return is_relative(location) ? lm_location_join(table->root, location)
                                  : g_steal_pointer(&location);

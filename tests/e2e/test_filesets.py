@@ -97,3 +97,11 @@ def test_a_list_that_an_engine_spoilt_gives_eio_until_it_is_replaced(lake, mount
         m.publish(D, {"c": "3"}, "mode=append")
     m.publish(D, {"c": "3"}, "mode=replace")
     assert read_tree(m / D / "current") == {"c": b"3"}
+
+
+def test_a_file_set_is_read_where_it_has_been_moved(lake, mount, tmp_path):
+    m = mount(lake)
+    m.publish(D, FILES)
+    m.unmount()
+    os.rename(lake.warehouse, tmp_path / "moved")
+    assert read_tree(mount(tmp_path / "moved") / D / "current") == FILES
