@@ -8,12 +8,13 @@
 #include "lakemount/cache/block.h"
 
 #define SMALL_PAGE_BYTES (8 * LM_MIB)
+#define STEP_BYTES (16 * LM_MIB)
 
 LM_GAUGE(resident_bytes, "lakemount_cache_memory_bytes", "Memory held for data blocks.")
 
 enum lm_code lm_pool_init(struct lm_pool *pool, size_t slots, struct lm_error *err)
 {
-    void *base = mmap(NULL, slots * LM_BLOCK_SIZE, PROT_READ | PROT_WRITE,
+    void *base = mmap(NULL, slots * LM_BLOCK_SIZE, PROT_NONE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
         return lm_fail_errno(err, errno, "lower memory=, since that much can't be reserved");
@@ -43,16 +44,25 @@ static char *pop(GPtrArray *stack)
     return g_ptr_array_steal_index_fast(stack, stack->len - 1);
 }
 
+/* Only what is opened counts against ulimit -d and strict overcommit. */
+static char *take_untouched(struct lm_pool *pool)
+{
+    g_assert(pool->touched < pool->slots);
+    size_t offset = pool->touched++ * LM_BLOCK_SIZE;
+    size_t length = MIN(STEP_BYTES, pool->slots * LM_BLOCK_SIZE - offset);
+    if (offset % STEP_BYTES == 0 &&
+        mprotect(pool->base + offset, length, PROT_READ | PROT_WRITE) != 0)
+        g_error("out of memory for data blocks: lower memory=, or raise the process's limit");
+    return pool->base + offset;
+}
+
 char *lm_pool_take(struct lm_pool *pool)
 {
     if (pool->warm->len > 0)
         return pop(pool->warm);
     pool->resident++;
     lm_metric_add(&resident_bytes, LM_BLOCK_SIZE);
-    if (pool->cold->len > 0)
-        return pop(pool->cold);
-    g_assert(pool->touched < pool->slots);
-    return pool->base + pool->touched++ * LM_BLOCK_SIZE;
+    return pool->cold->len > 0 ? pop(pool->cold) : take_untouched(pool);
 }
 
 void lm_pool_give(struct lm_pool *pool, char *buffer)
