@@ -5,6 +5,7 @@
 #include "lakemount/base/log.h"
 #include "lakemount/fs/kinds.h"
 #include "lakemount/lake/fileset.h"
+#include "lakemount/lake/object_sizes.h"
 
 struct data_file {
     struct lm_node node;
@@ -106,9 +107,13 @@ static int data_open(struct lm_request *request, struct lm_node *node, struct fu
     }
     struct data_handle opened = {{.ops = &ops}, NULL};
     struct lm_error err;
-    if (lm_reader_open(request->fs->lake_options->loader.cache, tree->table->store, &object,
-                       &tree->sequence, (size_t)(file - tree->files), request->caller.process,
-                       &opened.reader, &err) != LM_OK)
+    const struct lm_loader *loader = &request->fs->lake_options->loader;
+    if (object.size == 0 &&
+        lm_object_confirm_empty(tree->table->store, &object, loader->memo, &err) != LM_OK)
+        return lm_read_failure(&err);
+    if (lm_reader_open(loader->cache, tree->table->store, &object, &tree->sequence,
+                       (size_t)(file - tree->files), request->caller.process, &opened.reader,
+                       &err) != LM_OK)
         return lm_read_failure(&err);
     *handle = g_memdup2(&opened, sizeof opened);
     info->keep_cache = 1;

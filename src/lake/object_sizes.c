@@ -61,3 +61,28 @@ enum lm_code lm_tree_measure_objects(struct lm_tree *tree, struct lm_memo *memo,
     tree->sequence.shared.bytes += tree->file_count * sizeof *tree->sizes;
     return LM_OK;
 }
+
+static enum lm_code ask_if_empty(void *context, void **value, struct lm_error *err)
+{
+    const struct question *question = context;
+    LM_SCOPED void *size = NULL;
+    LM_TRY(ask_store(context, &size, err));
+    uint64_t bytes = ((struct size *)size)->bytes;
+    if (bytes != 0)
+        return lm_fail(err, LM_CORRUPT,
+                       "%s has %" PRIu64 " bytes where its manifest says 0; if the manifest is "
+                       "wrong, mount with -o size=object",
+                       question->location, bytes);
+    *value = g_steal_pointer(&size);
+    return LM_OK;
+}
+
+enum lm_code lm_object_confirm_empty(struct lm_store *store, const struct lm_object *object,
+                                     struct lm_memo *memo, struct lm_error *err)
+{
+    g_autofree char *key =
+        g_strdup_printf("empty %" PRIx64 " %s", object->identity, object->location);
+    struct question question = {store, object->location};
+    LM_SCOPED void *size = NULL;
+    return lm_memo_get(memo, key, ask_if_empty, &question, &size, err);
+}

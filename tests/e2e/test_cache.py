@@ -19,7 +19,7 @@ PATH = "t/current/file"
 def make_table(lake, size=None):
     table = SyntheticTable(lake.put, f"{lake.warehouse}/t")
     lake.put(table.location_of("file"), CONTENT)
-    table.snapshot([table.manifest([File("file", size or len(CONTENT))])])
+    table.snapshot([table.manifest([File("file", len(CONTENT) if size is None else size)])])
     table.commit()
     return table.location_of("file")
 
@@ -156,3 +156,15 @@ def test_a_cache_disk_that_takes_no_more_only_costs_time(lake, mount, tmp_path):
     wait_until(lambda: m.metrics()["lakemount_disk_cache_write_failures_total"], "a failed write")
     assert "disk cache" in (m / ".lakemount/errors").read_text()
     assert (m.remount() / PATH).read_bytes() == CONTENT
+
+
+@pytest.mark.lakes("local", "s3")
+def test_a_file_listed_as_empty_must_be_empty(lake, mount):
+    location = make_table(lake, size=0)
+    m = mount(lake)
+    assert_eio((m / PATH).read_bytes)
+    assert "size=object" in m.log
+    lake.delete(location)
+    assert_eio((m / PATH).read_bytes)
+    lake.put(location, b"")
+    assert (m / PATH).read_bytes() == b""
