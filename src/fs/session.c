@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "lakemount/base/clock.h"
@@ -49,6 +50,29 @@ static enum lm_code check_device(struct lm_error *err)
                    "mount as root");
 }
 
+/* Of whatever is at path now, or 0. It asks for no attribute, so the kernel sends no request. */
+static dev_t device_at(const char *path)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &status) != 0)
+        return 0;
+    return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+/* libfuse unmounts by path, and after a lazy unmount another mount may be there. It leaves the path
+ * alone if its descriptor polls as disconnected, as a pipe with no reader does. */
+static void detach(struct lm_fs *fs)
+{
+    int ends[2];
+    if (fs->device && device_at(fs->options.context.mountpoint) != fs->device &&
+        pipe2(ends, O_CLOEXEC) == 0) {
+        dup3(ends[1], fuse_session_fd(fs->session), O_CLOEXEC);
+        close(ends[0]);
+        close(ends[1]);
+    }
+    fuse_session_unmount(fs->session);
+}
+
 static enum lm_code attach(struct lm_fs *fs, struct lm_error *err)
 {
     const struct lm_fs_options *options = &fs->options;
@@ -71,8 +95,10 @@ static enum lm_code attach(struct lm_fs *fs, struct lm_error *err)
     mounting = false;
     fuse_opt_free_args(&args);
     free(fixed);
-    if (mounted)
+    if (mounted) {
+        fs->device = device_at(options->context.mountpoint);
         return LM_OK;
+    }
     return lm_fail(err, LM_IO,
                    "cannot mount on %s: %s; mounting needs root with CAP_SYS_ADMIN, or fusermount3 "
                    "from the fuse3 package",
@@ -124,7 +150,10 @@ static void *supervise(void *argument)
     sigemptyset(&ending);
     sigaddset(&ending, SIGINT);
     sigaddset(&ending, SIGTERM);
-    sigaddset(&ending, SIGHUP);
+    /* sigwait would take even a signal that nohup has had ignored. */
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) != 0 || hangup.sa_handler != SIG_IGN)
+        sigaddset(&ending, SIGHUP);
     int received = 0;
     sigwait(&ending, &received);
     if (!supervisor->loop_ended)
@@ -163,7 +192,7 @@ enum lm_code lm_fs_serve(struct lm_fs *fs, void (*stop_network)(void *context), 
     fuse_loop_cfg_destroy(config);
 
     supervisor.loop_ended = true;
-    pthread_kill(thread, SIGHUP);
+    pthread_kill(thread, SIGTERM);
     pthread_join(thread, NULL);
     return result < 0
                ? lm_fail_errno(err, -result, "serving %s failed", fs->options.context.mountpoint)
@@ -177,7 +206,7 @@ void lm_fs_free(struct lm_fs *fs)
     lm_warm_list_free(fs->warm);
     lm_known_stages_free(fs->known_stages);
     if (fs->session) {
-        fuse_session_unmount(fs->session);
+        detach(fs);
         fuse_session_destroy(fs->session);
     }
     lm_handles_destroy(fs);

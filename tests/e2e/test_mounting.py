@@ -29,7 +29,7 @@ def test_a_daemon_is_usable_at_once_and_lets_go_of_its_callers_pipes(lake, mount
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_unmounts_cleanly_with_files_open_and_keeps_the_stage(lake, mount, number):
-    m = mount(lake)
+    m = mount(lake, wrapper=["env", "--default-signal=HUP"])  # the tests may run under nohup
     m.publish("d.t", FILES)
     stage = m.stage("d.t", "next", FILES)
     held = [
@@ -53,6 +53,27 @@ def test_unmount_refuses_a_busy_mount_unless_lazy(lake, mount):
         assert not is_mounted(m.path)
         assert held.read() == FILES["a.csv"]
     assert m.wait() == 0
+
+
+def test_a_detached_daemon_leaves_its_successor_mounted(lake, mount):
+    old = mount(lake)
+    old.publish("d.t", FILES)
+    with open(old / "d.t/current/a.csv", "rb"):
+        run("unmount", "--lazy", old, check=True)
+        new = mount(lake, mountpoint=old.path)
+        os.kill(old.pid, signal.SIGTERM)
+        assert old.wait() == 0
+    assert is_mounted(new.path)
+    assert read_tree(new / "d.t/current") == FILES
+
+
+def test_nohup_is_honoured(lake, mount):
+    m = mount(lake, wrapper=["nohup"])
+    os.kill(m.pid, signal.SIGHUP)
+    m.publish("d.t", FILES)
+    os.kill(m.pid, signal.SIGTERM)
+    assert m.wait() == 0
+    assert "stopping on SIGTERM" in m.log
 
 
 def test_a_remount_clears_a_dead_mount_and_finds_the_stage(lake, mount):

@@ -17,6 +17,7 @@ struct lm_fs {
     struct lm_fs_options options;
     const struct lm_lake_options *lake_options;
     struct fuse_session *session;
+    dev_t device; /* of the mount */
     struct lm_node_table nodes;
     struct lm_node *root;
     struct lm_warm_list *warm;
