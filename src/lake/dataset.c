@@ -205,6 +205,8 @@ enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness fres
             return give_last_state(dataset, table);
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted");
+        /* However long the load takes, its table must not count as idle when it arrives. */
+        dataset->used_ms = lm_monotonic_ms();
         lm_cond_wait_ms(&lake->changed, &lake->lock, LM_CANCEL_POLL_MS);
     }
     if (dataset->failure && !(freshness == LM_KNOWN && dataset->table)) {
