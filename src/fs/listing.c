@@ -3,6 +3,7 @@
 struct listing {
     struct lm_handle handle;
     GArray *children; /* of lm_listed_child, which own their names and nodes */
+    bool was_read;
 };
 
 static bool child_at(struct lm_request *request, struct lm_handle *handle, size_t index,
@@ -29,9 +30,29 @@ static void release(struct lm_fs *fs, struct lm_handle *handle)
     g_free(handle);
 }
 
+static int rewind_listing(struct lm_request *request, struct lm_node *node,
+                          struct lm_handle *handle)
+{
+    struct listing *listing = (struct listing *)handle;
+    if (!listing->was_read) {
+        listing->was_read = true;
+        return 0;
+    }
+    struct lm_handle *fresh = NULL;
+    int failure = node->ops->open(request, node, &(struct fuse_file_info){0}, &fresh);
+    if (failure)
+        return failure;
+    GArray *before = listing->children;
+    listing->children = ((struct listing *)fresh)->children;
+    ((struct listing *)fresh)->children = before;
+    release(request->fs, fresh);
+    return 0;
+}
+
 struct lm_handle *lm_listing_new(void)
 {
-    static const struct lm_handle_ops ops = {.child_at = child_at, .release = release};
+    static const struct lm_handle_ops ops = {
+        .rewind = rewind_listing, .child_at = child_at, .release = release};
     struct listing *listing = g_new0(struct listing, 1);
     listing->handle.ops = &ops;
     listing->children = g_array_new(FALSE, FALSE, sizeof(struct lm_listed_child));

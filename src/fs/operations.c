@@ -87,10 +87,9 @@ static void on_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
     REQUEST(request, fuse);
     struct lm_node *node = node_of(request.fs, parent);
     struct lm_child child = {0};
-    int failure = lm_request_lookup(&request, node, name, &child);
-    lm_reply_child(&request,
-                   strlen(name) > NAME_MAX && !failure && !child.node ? ENAMETOOLONG : failure,
-                   &child);
+    int failure =
+        strlen(name) > NAME_MAX ? ENAMETOOLONG : lm_request_lookup(&request, node, name, &child);
+    lm_reply_child(&request, failure, &child);
 }
 
 static void on_forget_many(fuse_req_t fuse, size_t count, struct fuse_forget_data *forgotten)

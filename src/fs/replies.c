@@ -89,10 +89,11 @@ static bool add_to_page(struct lm_request *request, struct page *page,
     return needed <= room;
 }
 
-void lm_reply_listing(struct lm_request *request, const struct lm_node *node,
-                      struct lm_handle *handle, size_t size, off_t offset, bool with_nodes)
+void lm_reply_listing(struct lm_request *request, struct lm_node *node, struct lm_handle *handle,
+                      size_t size, off_t offset, bool with_nodes)
 {
-    int failure = offset == 0 && handle->ops->rewind ? handle->ops->rewind(handle) : 0;
+    int failure =
+        offset == 0 && handle->ops->rewind ? handle->ops->rewind(request, node, handle) : 0;
     if (failure) {
         fuse_reply_err(request->fuse, failure);
         return;

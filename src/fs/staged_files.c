@@ -84,7 +84,8 @@ int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mod
     return 0;
 }
 
-static int directory_rewind(struct lm_handle *handle)
+static int directory_rewind(G_GNUC_UNUSED struct lm_request *request,
+                            G_GNUC_UNUSED struct lm_node *node, struct lm_handle *handle)
 {
     struct staged_handle *opened = (struct staged_handle *)handle;
     g_ptr_array_set_size(opened->entries, 0);

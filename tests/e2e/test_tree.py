@@ -221,3 +221,30 @@ def test_readers_of_one_directory_share_one_timeout(lake, mount, faults, same_fi
     with ThreadPoolExecutor(16) as pool:
         assert set(pool.map(failure, range(16))) == {errno.EIO}
     assert frozen.fired < 16
+
+
+def test_a_directory_held_open_is_listed_afresh(lake, mount):
+    m = mount(lake)
+    first = m.publish("d.t", {"a.csv": b"1"})
+    held = {
+        name: os.open(m / name, os.O_RDONLY)
+        for name in (".", "d.t/snapshots", "d.t/refs", "d.t/staging")
+    }
+    before = {name: set(os.listdir(fd)) for name, fd in held.items()}
+    second = m.publish("d.t", {"a.csv": b"2"})
+    m.control("d.t", f"tag old {first}")
+    m.stage("d.t", "next", {})
+    (m / "d.new").mkdir()
+    added = [set(os.listdir(fd)) - before[name] for name, fd in held.items()]
+    for fd in held.values():
+        os.close(fd)
+    assert added == [{"d.new"}, {str(second)}, {"old"}, {"next"}]
+
+
+def test_an_overlong_name_is_too_long_everywhere(lake, mount):
+    m = mount(lake)
+    m.publish("d.t", {"a.csv": b"1"})
+    for directory in (".", "d.t", "d.t/current", "d.t/refs", "d.t/snapshots", "d.t/staging"):
+        with pytest.raises(OSError) as error:
+            os.stat(m / directory / ("n" * 256))
+        assert error.value.errno == errno.ENAMETOOLONG, directory

@@ -20,7 +20,8 @@ struct lm_node *lm_fixed_new(struct lm_fs *fs, const struct lm_node_ops *ops,
 int lm_fixed_directory_getattr(struct lm_request *request, struct lm_node *node,
                                struct stat *status);
 
-/* An open directory whose children were all made when it was opened. */
+/* An open directory whose children were all made when it was opened. Reading it from the start
+ * a second time runs its node's open again. */
 struct lm_handle *lm_listing_new(void);
 /* Takes child's reference. */
 void lm_listing_add(struct lm_handle *listing, const char *name, struct lm_child child);

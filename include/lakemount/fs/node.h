@@ -55,7 +55,7 @@ struct lm_handle_ops {
     int (*sync)(struct lm_handle *handle);
     int (*allocate)(struct lm_handle *handle, int mode, off_t offset, off_t length);
     /* A directory is about to be read from its start. */
-    int (*rewind)(struct lm_handle *handle);
+    int (*rewind)(struct lm_request *request, struct lm_node *node, struct lm_handle *handle);
     /* A directory's child at index; false past the last. */
     bool (*child_at)(struct lm_request *request, struct lm_handle *handle, size_t index,
                      struct lm_listed_child *listed);

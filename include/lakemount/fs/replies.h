@@ -12,8 +12,8 @@ void lm_reply_child(struct lm_request *request, int failure, const struct lm_chi
 void lm_reply_status(struct lm_request *request, int failure, struct lm_node *node);
 
 /* As much of an open directory as fits in size; with_nodes is READDIRPLUS. */
-void lm_reply_listing(struct lm_request *request, const struct lm_node *node,
-                      struct lm_handle *handle, size_t size, off_t offset, bool with_nodes);
+void lm_reply_listing(struct lm_request *request, struct lm_node *node, struct lm_handle *handle,
+                      size_t size, off_t offset, bool with_nodes);
 
 /* Extended attributes. A room of 0 asks for the length. */
 void lm_reply_attribute(struct lm_request *request, struct lm_node *node, const char *name,
