@@ -276,6 +276,22 @@ static enum lm_code take_first_look(void *context, size_t index, struct lm_error
     return lm_directory_table_survey(&warehouse->base, warehouse->root, &look->survey, err);
 }
 
+/* It would mount as an empty warehouse, and new datasets would land inside the table. */
+static enum lm_code refuse_part_of_table(struct lm_store *store, const char *root,
+                                         struct lm_error *err)
+{
+    const char *base = lm_location_base(root);
+    g_autofree char *parent = lm_location_parent(root);
+    bool has_parent = *parent && !g_str_has_suffix(parent, "/");
+    if (!has_parent || (!g_str_equal(base, "metadata") && !g_str_equal(base, "data")))
+        return LM_OK;
+    g_autoptr(lm_survey) survey = NULL;
+    struct lm_error ignored;
+    if (lm_survey_take(store, parent, &survey, &ignored) != LM_OK || !lm_survey_found_table(survey))
+        return LM_OK;
+    return lm_fail(err, LM_INVALID, "%s is a part of a table; mount the table, %s", root, parent);
+}
+
 static enum lm_code warn_of_guess(const char *root, const struct lm_survey *survey,
                                   struct lm_error *err)
 {
@@ -305,8 +321,10 @@ enum lm_code lm_warehouse_open(const struct lm_catalog_options *options, const c
     struct first_look look = {.warehouse = warehouse};
     enum lm_code code = lm_parallel(2, local ? 1 : 2, take_first_look, &look, err);
     g_autoptr(lm_survey) survey = look.survey;
-    if (code != LM_OK || !lm_survey_found_table(survey))
+    if (code != LM_OK)
         return code;
+    if (!lm_survey_found_table(survey))
+        return refuse_part_of_table(options->store, root, err);
     lm_catalog_free(*catalog);
     *catalog = lm_lone_table_new(options, root);
     return warn_of_guess(root, survey, err);

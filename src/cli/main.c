@@ -35,10 +35,14 @@ static void print_help(FILE *out)
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].summary);
     fputs("\n"
+          "To roll back, tag or promote, write to a dataset's control file, and read it for the "
+          "outcome.\n"
+          "\n"
           "Examples:\n"
           "  lakemount s3://bucket/warehouse /mnt/lake\n"
           "  lakemount publish /mnt/lake/sales.orders out/ message='September recount'\n"
           "  lakemount log /mnt/lake/sales.orders\n"
+          "  echo 'rollback 4721939206217843310' > /mnt/lake/sales.orders/control\n"
           "\n"
           "\"lakemount COMMAND --help\" describes a command, and \"lakemount --version\" this "
           "build.\n",
@@ -56,8 +60,21 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
+static bool is_control_verb(const char *word)
+{
+    return g_strv_contains((const char *[]){"check", "abort", "promote", "rollback", "tag",
+                                            "drop-ref", "refresh", NULL},
+                           word);
+}
+
 static int refuse_command(const char *word)
 {
+    if (is_control_verb(word)) {
+        lm_complain("\"%s\" goes to a dataset's control file: echo '%s ...' > DATASET/control; "
+                    "\"man 5 lakemount\" has the details",
+                    word, word);
+        return LM_EXIT_TROUBLE;
+    }
     const char *names[G_N_ELEMENTS(commands) + 1] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         names[i] = commands[i].name;

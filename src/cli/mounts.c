@@ -218,13 +218,30 @@ enum lm_code lm_place_find_dataset(const char *path, struct lm_place *place, str
     return code;
 }
 
+/* Commands print versions as NAME@ID, so a bare name works anywhere in its mount. */
+static char *dataset_path(const char *name)
+{
+    LM_SCOPED_PLACE struct lm_place here = {0};
+    struct lm_error ignored;
+    if (!*name)
+        return g_strdup(".");
+    if (strchr(name, '/') || name[0] == '.' || lm_place_find(".", &here, &ignored) != LM_OK)
+        return g_strdup(name);
+    g_autofree char *sibling = g_build_filename(here.mountpoint, name, NULL);
+    return access(sibling, F_OK) == 0 ? g_steal_pointer(&sibling) : g_strdup(name);
+}
+
 static enum lm_code find_by_id(const char *path, const char *at, struct lm_place *place,
                                struct lm_error *err)
 {
-    g_autofree char *dataset = at > path ? g_strndup(path, at - path) : g_strdup(".");
-    LM_TRY(lm_place_find_dataset(dataset, place, err));
+    g_autofree char *name = g_strndup(path, at ? at - path : 0);
+    g_autofree char *dataset = dataset_path(name);
+    if (lm_place_find_dataset(dataset, place, err) != LM_OK)
+        return *name
+                   ? err->code
+                   : lm_fail(err, LM_INVALID, "%s needs its dataset here; write DATASET@ID", path);
     g_free(place->snapshot);
-    place->snapshot = g_strdup(at + 1);
+    place->snapshot = g_strdup(at ? at + 1 : path);
     place->is_version = true;
     return LM_OK;
 }
@@ -233,7 +250,7 @@ enum lm_code lm_place_find_version(const char *path, struct lm_place *place, str
 {
     const char *at = strrchr(path, '@');
     int64_t id = 0;
-    if (at && lm_parse_int64(at + 1, &id) && access(path, F_OK) != 0)
+    if (lm_parse_int64(at ? at + 1 : path, &id) && access(path, F_OK) != 0)
         return find_by_id(path, at, place, err);
     LM_TRY(lm_place_find_dataset(path, place, err));
     if (place->is_version)

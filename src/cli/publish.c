@@ -114,10 +114,23 @@ static void add_inputs_of_other_mounts(struct job *job)
     }
 }
 
+/* LM_INVALID for a path that exists outside every mount. */
+static enum lm_code look_up(const char *path)
+{
+    LM_SCOPED_PLACE struct lm_place place = {0};
+    struct lm_error err;
+    return lm_place_find(path, &place, &err);
+}
+
 static enum lm_code prepare(struct job *job, char **operands, struct lm_error *err)
 {
     for (char **word = operands + 2; *word; word++)
         LM_TRY(take_setting(job, *word, err));
+    if (look_up(operands[0]) == LM_INVALID && look_up(operands[1]) == LM_OK)
+        return lm_fail(err, LM_INVALID,
+                       "%s is not inside a lakemount mount; name the dataset first, and then the "
+                       "directory to publish",
+                       operands[0]);
     LM_TRY(find_dataset(job, operands[0], err));
     LM_TRY(lm_delivery_scan(operands[1], &job->delivery, err));
     add_inputs_of_other_mounts(job);

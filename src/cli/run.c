@@ -9,6 +9,7 @@
 #include "lakemount/cli/run_record.h"
 #include "lakemount/cli/supervisor.h"
 #include "lakemount/cli/usage.h"
+#include "lakemount/publish/command.h"
 
 /* As env and timeout have it, so that the command's own statuses stay its own. */
 enum {
@@ -109,6 +110,8 @@ static enum lm_code check_replayable(const struct run *run, struct lm_error *err
 
 static enum lm_code begin(struct run *run, struct lm_error *err)
 {
+    if (run->tag)
+        LM_TRY(lm_name_check("tag", run->tag, err));
     if (run->replay_path)
         LM_TRY(lm_run_record_read(run->replay_path, &run->replay, err));
     if (run->record_path)

@@ -62,7 +62,20 @@ static char *show_note(const cJSON *dataset)
 {
     const char *error = lm_json_string(dataset, "error");
     const char *caveat = lm_json_string(dataset, "caveat");
-    return !error && caveat ? g_strconcat("guessed: ", caveat, NULL) : g_strdup(error);
+    if (error || !caveat)
+        return g_strdup(error);
+    return lm_output_is_terminal() ? g_strdup("guessed") : g_strconcat("guessed: ", caveat, NULL);
+}
+
+/* A whole warehouse is often guessed alike, so a terminal gets the reason once. */
+static void explain_guesses(const cJSON *datasets)
+{
+    for (const cJSON *row = datasets->child; row; row = row->next) {
+        if (lm_json_string(row, "caveat") && !lm_json_string(row, "error")) {
+            lm_say("guessed: this may not be the table's true state; \"lakemount log\" says why");
+            return;
+        }
+    }
 }
 
 static void print_errors(const cJSON *report)
@@ -96,8 +109,10 @@ static void print_status(const cJSON *report)
         lm_grid_add(grid, show_note(row));
     }
     lm_grid_finish(grid);
-    if (terminal)
+    if (terminal) {
+        explain_guesses(datasets);
         print_errors(report);
+    }
 }
 
 static bool is_healthy(const cJSON *report)

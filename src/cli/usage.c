@@ -59,6 +59,11 @@ static enum lm_code refuse_option(const struct lm_usage *usage, const char *word
     const char *meant = lm_text_suggest(long_name, (const char *const *)names->pdata);
     if (meant)
         return lm_fail(err, LM_INVALID, "there is no option %s; did you mean %s?", name, meant);
+    if (strstr(usage->operands, "KEY=VALUE"))
+        return lm_fail(err, LM_INVALID,
+                       "there is no option %s; settings take no dashes, as in mode=append; see "
+                       "\"lakemount %s --help\"",
+                       name, usage->name);
     return lm_fail(err, LM_INVALID, "there is no option %s; see \"lakemount %s --help\"", name,
                    usage->name);
 }

@@ -1,5 +1,6 @@
 #include "lakemount/publish/inspect.h"
 
+#include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/publish/inspect_contract.h"
 #include "lakemount/publish/inspect_table.h"
@@ -36,11 +37,32 @@ char *lm_names_in_brief(GPtrArray *names)
     return g_string_free(text, false);
 }
 
+/* A contract under another name is just a file, and nothing is checked against it. */
+static void note_misnamed_contract(const struct lm_inspect_request *request, GPtrArray *notes)
+{
+    static const char *const names[] = {"contract.json", "_contract.json", "_contract.json.txt",
+                                        NULL};
+    for (size_t i = 0; i < request->file_count; i++) {
+        const char *path = request->files[i].path;
+        for (const char *const *name = names; *name; name++) {
+            if (g_ascii_strcasecmp(lm_location_base(path), *name) == 0) {
+                lm_note(notes,
+                        "%s is not taken as a contract; that must be named _contract.json, at the "
+                        "top of the stage",
+                        path);
+                return;
+            }
+        }
+    }
+}
+
 static enum lm_code inspect(const struct lm_inspect_request *request,
                             struct lm_inspection *inspection, struct lm_error *err)
 {
     g_autoptr(lm_contract) contract = NULL;
     LM_TRY(lm_settle_contract(request, inspection, &contract, err));
+    if (!request->staged_contract)
+        note_misnamed_contract(request, inspection->notes);
     if (!request->is_fileset)
         return lm_inspect_table(request, contract, inspection, err);
     return contract ? lm_inspect_fileset(request, contract, inspection->notes, err) : LM_OK;

@@ -153,6 +153,11 @@ static enum lm_code add_new_column(struct lm_schema_plan *plan, struct lm_field 
         return plan->files_seen == 0 || plan->request->evolve
                    ? LM_OK
                    : refuse_uneven("has", column->path, err);
+    if (!plan->request->evolve && g_str_has_prefix(column->path, "__index_level_"))
+        return lm_fail(err, LM_INVALID,
+                       "it adds column \"%s\", which is pandas' row index; write with index=False, "
+                       "or add evolve=yes to keep it",
+                       column->path);
     g_autofree char *type = lm_type_name(column->type);
     g_autofree char *change = g_strdup_printf("adds column \"%s\" (%s)", column->path, type);
     return allow_change(plan, change, err);

@@ -363,3 +363,15 @@ def test_another_users_stages_and_the_keys_stay_private(make_lake, mount, public
     everything = status + answer + as_other("cat .lakemount/status .lakemount/metrics")
     assert "merger" not in everything and os.environ["AWS_SECRET_ACCESS_KEY"] not in everything
     assert "merger (open)" in Commands(m)("status", m).stdout
+
+
+def test_first_mistakes_name_their_remedy(lake, mount, tmp_path):
+    m = mount(lake)
+    cli = Commands(m)
+    m.publish("a.b", {"x": "1"})
+    assert "DATASET/control" in cli("rollback", m / "a.b", 1, status=2).stderr
+    assert "dataset first" in cli("publish", tmp_path, m / "a.b", status=2).stderr
+    assert "no dashes" in cli("publish", m / "a.b", tmp_path, "--mode=append", status=2).stderr
+    refused = cli("run", "--tag", "a/b", "--", "echo", "ran", status=125)
+    assert "cannot name a tag" in refused.stderr
+    assert refused.stdout == ""

@@ -204,3 +204,10 @@ def test_racing_writers_each_keep_their_own_text(lake, mount, faults):
     texts = [json.loads(table.properties[f"lakemount.contract.{name}"]) for name in names]
     assert [text.get("purpose") for text in texts] == [None, "theirs", "ours"]
     assert all(name.startswith("1.") for name in names)
+
+
+@pytest.mark.parametrize("name", ["contract.json", "out/_contract.json", "_contract.json.txt"])
+def test_a_misnamed_contract_is_pointed_out(lake, mount, name):
+    m = mount(lake)
+    m.publish("a.b", {"orders.csv": ORDERS, name: "{}"})
+    assert f"{name} is not taken as a contract" in m.outcomes("a.b")[-1]

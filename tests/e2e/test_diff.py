@@ -171,3 +171,14 @@ def test_parts_of_versions_other_datasets_and_bad_operands(lake, mount, tmp_path
         (m.path, "not a dataset"),
     ]:
         assert complaint in cli("diff", operand, new, status=2).stderr
+
+
+def test_versions_may_be_written_as_log_and_lineage_print_them(lake, mount, tmp_path):
+    m = mount(lake)
+    cli = Commands(m)
+    first = m.publish("a.b", {"x": "old"})
+    m.publish("a.b", {"x": "new"})
+    for operand in (first, f"a.b@{first}"):
+        report = cli.json("diff", operand, "current", status=1, cwd=m / "a.b")
+        assert changes(report) == {"x": "changed"}
+    assert "DATASET@ID" in cli("diff", first, m / "a.b", status=2, cwd=tmp_path).stderr

@@ -116,6 +116,7 @@ def test_a_guessed_state_is_flagged(make_lake, mount, tmp_path):
     assert history(m, "orders")[-1]["notes"].startswith("guessed: ")
     assert "guessed: " in cli("log", m / "orders").stdout
     assert "guessed: " in cli("status", m).stdout
+    assert cli.terminal("status", m).splitlines()[2].endswith("  guessed")
     assert "guessed: " in (m / ".lakemount/status").read_text()
 
 

@@ -173,3 +173,11 @@ def test_unprovable_partitions_are_refused(lake, mount):
     m.publish(dataset, {"a.parquet": {"k": [NOON]}}, "partition='day(k)'")
     outcome = refusal(m, dataset, {"a.parquet": {"k": [NOON]}}, "partition='hour(k)'")
     assert "already partitioned by day(k)" in outcome
+
+
+def test_a_stray_pandas_index_is_named_as_such(lake, mount):
+    m = mount(lake)
+    frame = pd.DataFrame({"id": [1, 2, 3, 4]})
+    m.publish("a.b", {"all.parquet": frame.to_parquet()})
+    some = {"some.parquet": frame[frame.id != 2].to_parquet()}
+    assert "index=False" in refusal(m, "a.b", some, "mode=append")

@@ -23,7 +23,7 @@ from rig.catalogs import (
     stored_ids,
 )
 from rig.faults import Fault
-from rig.files import write_tree
+from rig.files import parquet, write_tree
 from rig.tools import free_port, wait_until
 
 A, B = str(uuid.UUID(int=1)), str(uuid.UUID(int=2))
@@ -353,3 +353,12 @@ def test_a_bad_source_is_one_line(mount, minio, tmp_path, unique):
     assert "not-the-secret" not in refusal_to_mount(mount, source, endpoint=minio.url, env=wrong)
     port = str(free_port())
     assert port in refusal_to_mount(mount, source, endpoint=f"http://127.0.0.1:{port}", timeout=0.3)
+
+
+@pytest.mark.lakes("local", "s3")
+def test_a_part_of_a_table_is_no_warehouse(lake, mount):
+    m = mount(lake)
+    m.publish("a.b", {"x.parquet": parquet({"id": [1]})})
+    for part in ("metadata", "data"):
+        refused = refusal_to_mount(mount, f"{lake.source}/a/b/{part}", **lake.options)
+        assert "a part of a table; mount the table" in refused
