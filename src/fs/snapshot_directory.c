@@ -116,7 +116,9 @@ static struct lm_node *subdirectory_new(struct lm_fs *fs, struct directory *pare
         parent->table_identity,
         parent->snapshot_id,
         parent->committed_ms};
-    return lm_node_intern(fs, &model);
+    struct lm_node *node = lm_node_intern(fs, &model);
+    lm_warm_mention(fs->warm, &top_of(parent)->node, node);
+    return node;
 }
 
 static int directory_lookup(struct lm_request *request, struct lm_node *node, const char *name,

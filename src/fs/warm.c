@@ -1,9 +1,11 @@
 #include "lakemount/fs/warm.h"
 
+#include <linux/fuse.h>
 #include <malloc.h>
 #include <string.h>
 
 #include "lakemount/base/clock.h"
+#include "lakemount/base/file.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/fs/known_stages.h"
 
@@ -18,7 +20,7 @@ enum {
 struct warm {
     const struct lm_node *snapshot; /* kept alive by the directories below it */
     struct lm_tree *tree;
-    GHashTable *directories; /* node, held -> its lm_directory in tree */
+    GHashTable *directories; /* node, held -> its lm_directory in tree, or NULL if not entered */
     int64_t used_ms;
     GList link;
 };
@@ -73,18 +75,45 @@ void lm_warm_touch(struct lm_warm_list *list, const struct lm_node *snapshot, st
         lm_node_hold(list->fs, node);
 }
 
-/* Only files are dropped. Dropping a directory would break getcwd for a process inside it. */
+void lm_warm_mention(struct lm_warm_list *list, const struct lm_node *snapshot,
+                     struct lm_node *node)
+{
+    LM_LOCKED(&list->lock);
+    struct warm *warm = g_hash_table_lookup(list->by_snapshot, snapshot);
+    if (warm && !g_hash_table_contains(warm->directories, node))
+        g_hash_table_insert(warm->directories, lm_node_hold(list->fs, node), NULL);
+}
+
+/* Invalidating a directory would break getcwd for a process inside it. Pruning drops it only if it
+ * is unused. libfuse 3.14 has no call for that, and a kernel before 6.18 refuses it harmlessly. */
+static void prune_directory(struct lm_fs *fs, const struct lm_node *node)
+{
+    enum {
+        NOTIFY_PRUNE = 9
+    };
+    struct {
+        struct fuse_out_header header;
+        uint32_t count;
+        uint32_t reserved[3];
+        uint64_t id;
+    } notice = {{.len = sizeof notice, .error = NOTIFY_PRUNE}, 1, {0}, (uintptr_t)node};
+    lm_write_all(fuse_session_fd(fs->session), &notice, sizeof notice);
+}
+
 static void cool(struct lm_warm_list *list, struct warm *warm)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, warm->directories);
     for (void *node = NULL, *value = NULL; g_hash_table_iter_next(&iterator, &node, &value);) {
         const struct lm_directory *directory = value;
-        for (uint32_t i = 0; i < directory->file_count && !list->stopping; i++) {
+        for (uint32_t i = 0; directory && i < directory->file_count && !list->stopping; i++) {
             const char *name = warm->tree->files[directory->first_file + i].name;
             fuse_lowlevel_notify_inval_entry(list->fs->session, (uintptr_t)node, name,
                                              strlen(name));
         }
+        /* A parent that its children still hold goes with the last of them. */
+        if (!list->stopping)
+            prune_directory(list->fs, node);
         lm_node_release(list->fs, node, 1);
     }
     g_hash_table_destroy(warm->directories);

@@ -14,6 +14,7 @@ from pyiceberg.typedef import Record
 
 from rig.faults import Fault
 from rig.files import list_tree, parquet, read_tree
+from rig.synthetic import File, SyntheticTable
 from rig.tools import wait_until
 
 SCHEMA = pa.schema([("id", pa.int64())])
@@ -248,3 +249,20 @@ def test_an_overlong_name_is_too_long_everywhere(lake, mount):
         with pytest.raises(OSError) as error:
             os.stat(m / directory / ("n" * 256))
         assert error.value.errno == errno.ENAMETOOLONG, directory
+
+
+def test_idle_snapshots_give_up_their_directories_where_the_kernel_can(lake, mount):
+    table = SyntheticTable(lake.put, f"{lake.warehouse}/t")
+    manifest = table.manifest(File(f"{n:0250}/a", 1) for n in range(4000))
+    ids = [table.snapshot([manifest]) for _ in range(12)]
+    table.commit()
+    m = mount(lake, memory="16M")
+    inside = os.open(m / f"t/snapshots/1/{0:0250}", os.O_RDONLY)
+    for snapshot in ids:
+        assert len(os.listdir(m / f"t/snapshots/{snapshot}")) == 4000
+    wait_until(lambda: m.metrics()["lakemount_snapshots_evicted_total"] >= 4, "evictions")
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 18):
+        wait_until(lambda: m.metrics()["lakemount_inodes"] < 9 * 4000, "forgotten directories", 20)
+    assert os.readlink(f"/proc/self/fd/{inside}").endswith("0" * 250)
+    assert os.listdir(inside) == os.listdir(m / f"t/snapshots/1/{1:0250}") == ["a"]
+    os.close(inside)

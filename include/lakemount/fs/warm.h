@@ -17,3 +17,6 @@ struct lm_tree *lm_warm_tree(struct lm_warm_list *list, const struct lm_node *sn
 /* Records that the kernel is about to learn files of directory, which node stands for. */
 void lm_warm_touch(struct lm_warm_list *list, const struct lm_node *snapshot, struct lm_tree *tree,
                    struct lm_node *node, const struct lm_directory *directory);
+/* Records that the kernel is about to learn of a subdirectory, though not yet of its files. */
+void lm_warm_mention(struct lm_warm_list *list, const struct lm_node *snapshot,
+                     struct lm_node *node);
