@@ -192,7 +192,7 @@ enum lm_code lm_fs_serve(struct lm_fs *fs, void (*stop_network)(void *context), 
     fuse_loop_cfg_destroy(config);
 
     supervisor.loop_ended = true;
-    pthread_kill(thread, SIGTERM);
+    pthread_kill(thread, SIGINT);
     pthread_join(thread, NULL);
     return result < 0
                ? lm_fail_errno(err, -result, "serving %s failed", fs->options.context.mountpoint)
