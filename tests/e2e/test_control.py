@@ -36,6 +36,7 @@ def test_bad_commands_give_their_errno_and_leave_the_stage(lake, mount):
         ("promote 12", ENOENT, "no snapshot 12"),
         ("rollback 12", ENOENT, "no snapshot 12"),
         ("tag v2 12", ENOENT, "no snapshot 12"),
+        (f"tag {first}", EINVAL, f"tag NAME {first}"),
         ("tag main", EINVAL, "is a branch"),
         ("tag ..", EINVAL, "cannot name a tag"),
         ("drop-ref v2", ENOENT, 'did you mean "v1"'),
@@ -46,6 +47,15 @@ def test_bad_commands_give_their_errno_and_leave_the_stage(lake, mount):
         assert m.outcomes(D)[-1].startswith("error "), line
     assert read_tree(stage) == before
     assert m.snapshots(D) == {first}
+
+
+def test_what_readlink_gives_may_stand_for_an_id(lake, mount):
+    m = mount(lake)
+    first = m.publish(D, {"a.parquet": ids(1)})
+    m.control(D, f"tag v1 {os.readlink(m / D / 'current')}")
+    m.publish(D, {"a.parquet": ids(2)})
+    m.control(D, f"rollback {os.readlink(m / D / 'refs/v1')}")
+    assert m.current(D) == first
 
 
 def test_a_publish_reports_and_records_what_it_did(lake, mount):
