@@ -5,7 +5,9 @@
 #include "lakemount/cache/state.h"
 
 enum {
-    MAX_FETCHES_AHEAD = 128,
+    /* Read-ahead waits while this many fetches are under way, and some more for each stream. */
+    MAX_FETCHES = 128,
+    FETCHES_PER_STREAM = 4,
     /* Cancelling closes the connection, which costs more than receiving a few blocks. */
     MIN_BLOCKS_CANCELLED = 16,
 };
@@ -284,9 +286,14 @@ void lm_fetch_missing(struct lm_source source, uint64_t first, uint64_t end, boo
     }
 }
 
+static size_t blocks_for_read_ahead(const struct lm_cache *cache)
+{
+    return lm_blocks_capacity(cache) / 4 * 3;
+}
+
 uint64_t lm_fetch_allowance(const struct lm_cache *cache)
 {
-    return lm_blocks_capacity(cache) / 2 / MAX(cache->streams, 1) * LM_BLOCK_SIZE;
+    return blocks_for_read_ahead(cache) / MAX(cache->streams, 1) * LM_BLOCK_SIZE;
 }
 
 uint64_t lm_fetch_ahead(struct lm_source source, struct lm_span span, uint64_t request_size)
@@ -296,8 +303,9 @@ uint64_t lm_fetch_ahead(struct lm_source source, struct lm_span span, uint64_t r
     uint64_t end = lm_blocks_in(MIN(span.end, source.entry->size));
     for (uint64_t index = span.start / LM_BLOCK_SIZE; index < end;) {
         uint64_t stop = end - index <= step ? end : (index / step + 1) * step;
-        if (cache->stopping || cache->starved.length > 0 || cache->fetches >= MAX_FETCHES_AHEAD ||
-            cache->pinned + (stop - index) > lm_blocks_capacity(cache) / 2 ||
+        if (cache->stopping || cache->starved.length > 0 ||
+            cache->fetches >= MAX_FETCHES + FETCHES_PER_STREAM * cache->streams ||
+            cache->pinned + (stop - index) > blocks_for_read_ahead(cache) ||
             lm_entry_is_failing(source.entry, 0))
             return MAX(span.start, index * LM_BLOCK_SIZE);
         lm_fetch_missing(source, index, stop, false);

@@ -157,7 +157,7 @@ static int set_up(void **state)
 {
     struct lm_error err;
     request_count = 0;
-    budget = (struct lm_budget){.limit = 64 * LM_MIB};
+    budget = (struct lm_budget){.limit = 1024 * LM_MIB};
     assert_int_equal(lm_cache_new(&(struct lm_cache_options){.budget = &budget}, &cache, &err),
                      LM_OK);
     *state = open_object(0);
@@ -310,6 +310,28 @@ static void reads_wait_for_memory_that_metadata_has_taken(G_GNUC_UNUSED void **s
     }
 }
 
+static void hundreds_of_streams_each_get_read_ahead(G_GNUC_UNUSED void **state)
+{
+    enum {
+        READERS = 200
+    };
+    static struct lm_reader *readers[READERS];
+    static struct answer answers[READERS][3];
+    for (size_t i = 0; i < READERS; i++) {
+        readers[i] = open_object(i);
+        size_t before = request_count;
+        for (size_t read = 0; read < 3; read++)
+            ask(readers[i], read * 128 * LM_KIB, 128 * LM_KIB, &answers[i][read]);
+        assert_true(request_count > before + 3);
+        for (size_t read = 0; read < 3; read++) {
+            end_request(before + read, LM_IO);
+            expect(&answers[i][read], LM_IO);
+        }
+    }
+    for (size_t i = 0; i < READERS; i++)
+        lm_reader_close(readers[i]);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -321,6 +343,7 @@ int main(void)
         TEST(a_failure_is_repeated_to_its_handle_but_not_to_a_new_one),
         TEST(an_abandoned_read_ends_and_leaves_the_others),
         TEST(closing_cancels_read_ahead_unless_a_new_reader_wants_it),
+        TEST(hundreds_of_streams_each_get_read_ahead),
         TEST(reads_wait_for_memory_that_metadata_has_taken),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,7 @@
 #include "lakemount/cache/versions.h"
 #include "lakemount/cache/workers.h"
 
-/* The least that blocks get, however much metadata takes. Read-ahead may pin half of it. */
+/* The least that blocks get, however much metadata takes. */
 #define LM_CACHE_FLOOR (2 * (LM_READ_LIMIT + LM_BLOCK_SIZE))
 
 struct lm_cache {
