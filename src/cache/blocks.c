@@ -55,7 +55,7 @@ size_t lm_blocks_capacity(const struct lm_cache *cache)
 {
     /* An eighth is left for connections, stacks and the bookkeeping of blocks. */
     int64_t spare = (cache->budget->limit - MAX(cache->budget->metadata, 0)) / 8 * 7;
-    return MIN((uint64_t)MAX(spare, (int64_t)LM_CACHE_FLOOR) / LM_BLOCK_SIZE, cache->pool.slots);
+    return (uint64_t)MAX(spare, (int64_t)LM_CACHE_FLOOR) / LM_BLOCK_SIZE;
 }
 
 struct lm_block *lm_block_find(const struct lm_entry *entry, uint64_t index)

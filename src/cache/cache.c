@@ -12,6 +12,7 @@ enum {
     IDLE_RELEASE_MS = 30 * 1000,
     SHRINK_POLL_MS = 250,
     VERSIONS_SHARE = 64, /* of the budget */
+    MAX_VERSION_BYTES = 256 << 20,
 };
 
 #define NEVER INT64_MAX
@@ -84,9 +85,8 @@ static enum lm_code start_disk(struct lm_cache *cache, const struct lm_cache_opt
 static enum lm_code start(struct lm_cache *cache, const struct lm_cache_options *options,
                           struct lm_error *err)
 {
-    uint64_t most = MAX((uint64_t)options->budget->limit, LM_CACHE_FLOOR);
-    LM_TRY(lm_pool_init(&cache->pool, most / LM_BLOCK_SIZE, err));
-    cache->versions = lm_versions_new(most / VERSIONS_SHARE);
+    cache->versions =
+        lm_versions_new(MIN(options->budget->limit / VERSIONS_SHARE, MAX_VERSION_BYTES));
     if (options->disk_directory)
         LM_TRY(start_disk(cache, options, err));
     LM_TRY(lm_workers_new("lm-reply", REPLIERS, &cache->repliers, err));
@@ -112,6 +112,7 @@ enum lm_code lm_cache_new(const struct lm_cache_options *options, struct lm_cach
     struct lm_cache *made = g_new0(struct lm_cache, 1);
     made->budget = options->budget;
     made->entries = g_hash_table_new(hash_key, keys_equal);
+    lm_pool_init(&made->pool);
     pthread_mutex_init(&made->lock, NULL);
     lm_cond_init(&made->changed);
     if (start(made, options, err) != LM_OK) {

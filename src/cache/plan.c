@@ -133,7 +133,7 @@ static void fetch_files(const struct plan *plan, const struct lm_order *order, s
         if (!walk->sequence->object_at(walk->sequence, index, &object))
             continue;
         g_autofree char *location = object.location;
-        if (!is_wanted(plan, index, &object))
+        if ((rank > done || plan->compared) && !is_wanted(plan, index, &object))
             continue;
         if (rank > done) {
             if (!fetch_file(plan, &object, columns))
