@@ -59,6 +59,12 @@ static enum lm_code find_dataset(struct job *job, const char *path, struct lm_er
         job->place.dataset = g_path_get_basename(absolute);
     } else if (code != LM_OK) {
         return code;
+    } else if (job->place.is_version) {
+        /* refs/audit or current/day=1 would otherwise replace all of main. */
+        return lm_fail(err, LM_INVALID,
+                       "%s is in a version, which never changes; name the dataset, %s/%s, and "
+                       "choose with branch= or mode=partitions",
+                       path, job->place.mountpoint, job->place.dataset);
     }
     job->dataset_path = g_build_filename(job->place.mountpoint, job->place.dataset, NULL);
     return LM_OK;
@@ -156,6 +162,8 @@ static enum lm_code refuse_directory(const struct job *job, const char *what, st
 {
     int errnum = errno;
     lm_fail_errno(err, errnum, "can't make %s %s", what, job->place.dataset);
+    if (errnum == ENOTCONN)
+        return lm_fail(err, err->code, "the mount's daemon has died; unmount it and mount again");
     if (errnum == EACCES || errnum == EPERM)
         return lm_fail(err, err->code, "%s; only the mounting user and writers= may publish",
                        err->text);
@@ -166,12 +174,24 @@ static enum lm_code refuse_directory(const struct job *job, const char *what, st
                    job->place.mountpoint);
 }
 
+static enum lm_code refuse_dataset(const struct job *job, struct lm_error *err)
+{
+    refuse_directory(job, "the dataset", err);
+    g_autoptr(cJSON) request = lm_client_request("check-name");
+    lm_json_set_string(request, "dataset", job->place.dataset);
+    g_autoptr(cJSON) answer = NULL;
+    struct lm_error objection;
+    if (lm_client_ask_once(job->place.mountpoint, request, &answer, &objection) != LM_OK)
+        return lm_fail(err, err->code, "%s", objection.text);
+    return err->code;
+}
+
 static enum lm_code fill_stage(struct job *job, struct lm_error *err)
 {
     if (access(job->dataset_path, F_OK) != 0) {
         job->made_dataset = mkdir(job->dataset_path, 0777) == 0;
         if (!job->made_dataset && errno != EEXIST)
-            return refuse_directory(job, "the dataset", err);
+            return refuse_dataset(job, err);
     }
     g_autofree char *name = g_strdup_printf("publish-%.13s", lm_uuid_random().text);
     g_autofree char *path = g_build_filename(job->dataset_path, "staging", name, NULL);

@@ -47,7 +47,7 @@ const struct lm_lake_options *lm_lake_options(const struct lm_lake *lake)
     return &lake->options;
 }
 
-static bool is_selected(const struct lm_lake *lake, const char *name)
+bool lm_lake_selects(const struct lm_lake *lake, const char *name)
 {
     const char *const *globs = lake->options.dataset_globs;
     for (size_t i = 0; globs[i]; i++) {
@@ -76,7 +76,7 @@ static void note_listing(struct lm_lake *lake, GPtrArray *names, int64_t began_m
 {
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < names->len; i++) {
-        if (is_selected(lake, names->pdata[i]))
+        if (lm_lake_selects(lake, names->pdata[i]))
             g_hash_table_add(listed, intern(lake, names->pdata[i]));
     }
     GHashTableIter iterator;
@@ -176,7 +176,7 @@ static enum lm_code refresh_presence(struct lm_lake *lake, const char *name, str
 enum lm_code lm_lake_find(struct lm_lake *lake, const char *name, struct lm_dataset **dataset,
                           struct lm_error *err)
 {
-    if (name[0] == '.' || !is_selected(lake, name))
+    if (name[0] == '.' || !lm_lake_selects(lake, name))
         return lm_fail(err, LM_NOT_FOUND, "this mount has no dataset %s", name);
     LM_LOCKED(&lake->lock);
     LM_TRY(refresh_presence(lake, name, err));
@@ -189,7 +189,7 @@ enum lm_code lm_lake_find(struct lm_lake *lake, const char *name, struct lm_data
 
 struct lm_dataset *lm_lake_declare(struct lm_lake *lake, const char *name)
 {
-    if (!is_selected(lake, name))
+    if (!lm_lake_selects(lake, name))
         return NULL;
     LM_LOCKED(&lake->lock);
     struct lm_dataset *dataset = intern(lake, name);

@@ -57,6 +57,10 @@ static enum lm_code scan_stage(struct lm_job *job, struct lm_error *err)
                        "files=%" PRId64 ", but the stage has %zu (and %u skipped); finish copying, "
                        "or correct the count",
                        command->files, contents->count, contents->skipped->len);
+    if (contents->count == 0 && !command->empty && contents->contract)
+        return lm_fail(err, LM_INVALID,
+                       "the stage has a contract but no files; to change only the contract, add "
+                       "mode=append empty=yes");
     if (contents->count == 0 && !command->empty)
         return lm_fail(err, LM_INVALID,
                        "the stage has no files to publish (%u skipped); add empty=yes if that is "

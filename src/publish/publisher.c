@@ -102,15 +102,22 @@ void lm_publisher_free(struct lm_publisher *publisher)
     g_free(publisher);
 }
 
-enum lm_code lm_publisher_add_dataset(struct lm_publisher *publisher, const char *name,
-                                      struct lm_dataset **dataset, struct lm_error *err)
+enum lm_code lm_publisher_check_dataset(const struct lm_publisher *publisher, const char *name,
+                                        struct lm_error *err)
 {
     LM_TRY(lm_publisher_check_writable(publisher, NULL, err));
     LM_TRY(lm_catalog_check_name(lm_lake_options(publisher->lake)->catalog, name, err));
+    if (!lm_lake_selects(publisher->lake, name))
+        return lm_fail(err, LM_DENIED, "datasets= leaves %s out; mount with a wider pattern", name);
+    return LM_OK;
+}
+
+enum lm_code lm_publisher_add_dataset(struct lm_publisher *publisher, const char *name,
+                                      struct lm_dataset **dataset, struct lm_error *err)
+{
+    LM_TRY(lm_publisher_check_dataset(publisher, name, err));
     LM_LOCKED(&publisher->naming);
     *dataset = lm_lake_declare(publisher->lake, name);
-    if (!*dataset)
-        return lm_fail(err, LM_DENIED, "datasets= leaves %s out; mount with a wider pattern", name);
     g_autofree char *file = dataset_record_name(name);
     g_autoptr(cJSON) record = lm_record_new();
     lm_json_set_string(record, "name", name);

@@ -1,5 +1,6 @@
 /* The health of datasets: .lakemount/status, .lakemount/metrics, and the requests about it. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
@@ -236,6 +237,15 @@ static void describe_stage(struct lm_stage *stage, cJSON *row)
     lm_json_set_string(row, "created", lm_time_format(status.created_ms).text);
     lm_json_set_int(row, "bytes_sent", (int64_t)status.bytes_sent);
     lm_json_set_int(row, "bytes_total", (int64_t)status.bytes_total);
+}
+
+enum lm_code lm_answer_check_name(struct lm_request *request, struct lm_error *err)
+{
+    const char *name = lm_json_string(request->arguments, "dataset");
+    if (!name || !*name || strchr(name, '/') || strlen(name) > NAME_MAX)
+        return lm_fail(err, LM_INVALID, "a dataset's name has 1 to %d bytes, and no slash",
+                       NAME_MAX);
+    return lm_publisher_check_dataset(request->context->publisher, name, err);
 }
 
 enum lm_code lm_answer_stage(struct lm_request *request, struct lm_error *err)

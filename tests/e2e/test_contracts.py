@@ -211,3 +211,14 @@ def test_a_misnamed_contract_is_pointed_out(lake, mount, name):
     m = mount(lake)
     m.publish("a.b", {"orders.csv": ORDERS, name: "{}"})
     assert f"{name} is not taken as a contract" in m.outcomes("a.b")[-1]
+
+
+@pytest.mark.parametrize("files", [{"orders.csv": ORDERS}, {"a.parquet": {"id": [1]}}])
+def test_a_contract_alone_is_published_without_losing_files(lake, mount, files):
+    m = mount(lake)
+    m.publish("a.b", files)
+    alone = {"_contract.json": '{"owner": "sales"}'}
+    assert "mode=append empty=yes" in refusal(m, "a.b", alone)
+    m.publish("a.b", alone, "mode=append empty=yes")
+    assert os.listdir(m / "a.b/current") == list(files)
+    assert json.loads((m / "a.b/info/contract.json").read_text()) == {"owner": "sales"}

@@ -64,6 +64,24 @@ def test_a_failure_or_a_check_leaves_nothing(lake, mount, tmp_path):
     assert os.listdir(m / "a.old/staging") == [] and m.snapshots("a.old") == {first}
 
 
+def test_a_branch_or_a_partition_is_not_taken_for_the_whole_dataset(lake, mount, tmp_path):
+    m = mount(lake)
+    out = write_tree(tmp_path / "out", {"a.csv": "1"})
+    first = m.publish("a.b", {"eu/a.csv": "1", "us/a.csv": "2"})
+    m.publish("a.b", {"eu/a.csv": "3"}, "branch=audit")
+    for part in ("refs/audit", "current/eu"):
+        assert "name the dataset" in Commands(m)("publish", m / "a.b" / part, out, status=2).stderr
+    assert m.current("a.b") == first
+
+
+@pytest.mark.lakes("sqlite")
+def test_a_dataset_that_cannot_be_made_says_why(lake, mount, tmp_path):
+    m = mount(lake, datasets="a*")
+    out = write_tree(tmp_path / "out", {"a.csv": "1"})
+    for name, cause in [("alone", "no namespace"), ("b.c", "datasets= leaves b.c out")]:
+        assert cause in Commands(m)("publish", m / name, out, status=1).stderr
+
+
 def test_a_read_only_dataset_says_why(lake, mount, tmp_path):
     m = mount(lake)
     out = write_tree(tmp_path / "out", {"a.parquet": {"id": [1]}})

@@ -37,6 +37,8 @@ GPtrArray *lm_lake_known(struct lm_lake *lake);
 /* Loads no table. */
 enum lm_code lm_lake_find(struct lm_lake *lake, const char *name, struct lm_dataset **dataset,
                           struct lm_error *err);
+/* Whether datasets= lets the name be shown. */
+bool lm_lake_selects(const struct lm_lake *lake, const char *name);
 /* Shows a dataset whether or not the catalog has it, until lm_lake_undeclare. Makes no request.
  * NULL if datasets= leaves the name out. */
 struct lm_dataset *lm_lake_declare(struct lm_lake *lake, const char *name);

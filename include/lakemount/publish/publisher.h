@@ -17,6 +17,9 @@ enum lm_code lm_publisher_new(const struct lm_publisher_options *options,
                               struct lm_publisher **publisher, struct lm_error *err);
 void lm_publisher_free(struct lm_publisher *publisher);
 
+/* Why a new dataset could not have that name here. Changes nothing. */
+enum lm_code lm_publisher_check_dataset(const struct lm_publisher *publisher, const char *name,
+                                        struct lm_error *err);
 /* mkdir of a dataset: kept across restarts until its first publish registers it. */
 enum lm_code lm_publisher_add_dataset(struct lm_publisher *publisher, const char *name,
                                       struct lm_dataset **dataset, struct lm_error *err);

@@ -46,6 +46,7 @@ enum lm_code lm_answer_diff(struct lm_request *request, struct lm_error *err);
 enum lm_code lm_answer_verify(struct lm_request *request, struct lm_error *err);
 enum lm_code lm_answer_datasets(struct lm_request *request, struct lm_error *err);
 enum lm_code lm_answer_status(struct lm_request *request, struct lm_error *err);
+enum lm_code lm_answer_check_name(struct lm_request *request, struct lm_error *err);
 enum lm_code lm_answer_stage(struct lm_request *request, struct lm_error *err);
 enum lm_code lm_answer_begin_run(struct lm_request *request, struct lm_error *err);
 enum lm_code lm_answer_end_run(struct lm_request *request, struct lm_error *err);
