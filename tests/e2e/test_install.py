@@ -176,3 +176,11 @@ def test_completion_and_the_man_page_know_every_flag():
         flags = set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", run(command, "--help").stdout, re.M))
         assert flags <= set(completions(command, "-")), command
         assert all(word in page for word in (command, *flags)), command
+
+
+def test_completion_and_the_man_page_know_every_mount_option():
+    page = (ROOT / "man/lakemount.1").read_text()
+    offered = " ".join(completions("/wh", "/mnt", "-o", ""))
+    options = re.findall(r"\b([a-z_]+=)", run("mount", "--help").stdout)
+    assert "refresh=" in options
+    assert [name for name in options if name not in page or name not in offered] == []

@@ -1,6 +1,8 @@
 """The rig itself: a fault that it fails to inject would let other tests pass for no reason."""
 
 import http.client
+import os
+import signal
 import urllib.error
 import urllib.request
 
@@ -8,7 +10,9 @@ import pyarrow as pa
 import pytest
 
 from rig.faults import Fault
+from rig.mount import Mount, is_mounted
 from rig.signing import sign
+from rig.tools import process_alive, wait_until
 
 
 def ask(url, method="GET", body=b"", **headers):
@@ -75,3 +79,22 @@ def test_the_latency_proxy_counts(shape, minio, unique):
     assert ask(f"{proxy.url}/lake/{unique}", Range="bytes=2-3") == (206, b"23")
     assert [(r.method, r.range) for r in proxy.requests()] == [("GET", "bytes=2-3")]
     assert proxy.counters()["GET"] == 1
+
+
+@pytest.mark.usefixtures("mount")
+@pytest.mark.parametrize("foreground", [True, False])
+def test_a_daemon_that_dies_by_itself_fails_the_test(lake, tmp_path, foreground):
+    with pytest.raises(AssertionError, match="the daemon died"):
+        with Mount(tmp_path / "home", lake.source, {}, foreground=foreground) as m:
+            os.kill(m.pid, signal.SIGKILL)
+            wait_until(lambda: not process_alive(m.pid))
+    assert not is_mounted(m.path)
+
+
+@pytest.mark.usefixtures("mount")
+@pytest.mark.slow
+def test_the_watchdog_ends_a_mount_that_hangs(lake, tmp_path):
+    with pytest.raises(AssertionError, match="the mount hung"):
+        with Mount(tmp_path / "home", lake.source, {}, watchdog=1) as m:
+            os.kill(m.pid, signal.SIGSTOP)
+            wait_until(lambda: not is_mounted(m.path))
