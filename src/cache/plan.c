@@ -132,7 +132,7 @@ static void fetch_files(const struct plan *plan, const struct lm_order *order, s
         struct lm_object object;
         if (!walk->sequence->object_at(walk->sequence, index, &object))
             continue;
-        g_autofree char *location = object.location;
+        G_GNUC_UNUSED g_autofree char *location = object.location;
         if ((rank > done || plan->compared) && !is_wanted(plan, index, &object))
             continue;
         if (rank > done) {

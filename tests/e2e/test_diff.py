@@ -93,7 +93,7 @@ def test_it_reads_only_unshared_manifests(lake, mount, faults):
 
 
 def test_it_reports_a_change_of_deletes_alone(mount, tmp_path):
-    m = mount(shutil.copytree(ROOT / "tests/tables/trino/mor", tmp_path / "mor"))
+    m = mount(shutil.copytree(ROOT / "tests/data/tables/trino/mor", tmp_path / "mor"))
     cli = Commands(m)
     log = cli.json("log", m / "mor")["snapshots"]
     deletion = next(row for row in reversed(log) if "deletes: " in "".join(row["notes"]))

@@ -18,4 +18,4 @@ void lm_unref(void *object);
 void lm_unref_variable(void *address_of_pointer);
 
 /* LM_SCOPED struct lm_table *table = NULL; drops the reference when the block ends. */
-#define LM_SCOPED __attribute__((cleanup(lm_unref_variable)))
+#define LM_SCOPED __attribute__((cleanup(lm_unref_variable), unused))
