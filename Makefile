@@ -45,7 +45,7 @@ SOAK_SECONDS ?= 900
 
 C_FILES := $(SOURCES) $(wildcard tests/*/*.c)
 HEADERS := $(wildcard include/lakemount/*/*.h tests/*/*.h)
-SCRIPTS := .ci/run $(wildcard scripts/*.sh tests/*/*.sh packaging/*.sh packaging/*.bash) \
+SCRIPTS := .ci/run $(wildcard docs/examples/*.sh tests/*/*.sh packaging/*.sh packaging/*.bash) \
 	packaging/mount.lakemount.in
 
 export LAKEMOUNT_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lakemount-tools
@@ -74,7 +74,7 @@ help: ## List the targets
 # Building
 
 deps: ## Install the Debian packages that the build lacks
-	@scripts/install-packages.sh build
+	@packaging/install-packages.sh build
 
 libraries:
 	@pkg-config --exists --print-errors $(PACKAGES) || \
@@ -96,13 +96,13 @@ $(PROGRAM): $(BUILD)/src/cli/main.o $(LIBRARY)
 demo: deps ## Build, then publish two versions of a sample dataset and compare them
 	@echo Building $(PROGRAM)
 	@$(MAKE) -s $(PARALLEL) all
-	@scripts/demo.sh $(PROGRAM) build/demo
+	@docs/examples/demo.sh $(PROGRAM) build/demo
 
 # Testing
 
 tools: ## Install what the tests lack, from Debian and conda-forge
-	@scripts/install-packages.sh build test
-	@scripts/install-tools.sh env trino seaweedfs
+	@packaging/install-packages.sh build test
+	@tests/scripts/install-tools.sh env trino seaweedfs
 
 test: tools ## Run the unit tests, then the tests through a real mount
 	@$(MAKE) -s $(PARALLEL) test-programs
@@ -115,38 +115,38 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/unit/hel
 	$(LINK) -lcmocka
 
 unit: $(UNIT_TESTS) ## Run the unit tests
-	@scripts/run-unit-tests.sh $^
+	@tests/scripts/run-unit-tests.sh $^
 
 e2e: $(PROGRAM) ## Run the tests through a real mount; TESTS= takes pytest's arguments
-	$(RUN_PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
+	$(RUN_PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS) $(if $(findstring tests/,$(TESTS)),,tests/e2e)
 
 stop-servers: ## Stop the test servers that run in LAKEMOUNT_SERVERS
 	$(RUN_PYTHON) -m rig stop "$${LAKEMOUNT_SERVERS:?is not set}"
 
 fuzz: ## Run each fuzz target, or those in FUZZ=, for FUZZ_SECONDS
-	@scripts/install-packages.sh build fuzz
+	@packaging/install-packages.sh build fuzz
 	@$(MAKE) -s $(PARALLEL) SANITIZE=fuzzer CC=clang $(FUZZ:%=build/fuzzer/tests/fuzz/fuzz_%)
-	@scripts/run-fuzzers.sh build/fuzzer $(FUZZ_SECONDS) $(FUZZ)
+	@tests/scripts/run-fuzzers.sh build/fuzzer $(FUZZ_SECONDS) $(FUZZ)
 
 $(BUILD)/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer
 
 bench: deps ## Compare with rclone, s3fs and PyIceberg; BENCH= takes the benchmark's arguments
-	@scripts/install-tools.sh --required env s3fs
+	@tests/scripts/install-tools.sh --required env s3fs
 	@$(MAKE) -s $(PARALLEL) all
 	$(RUN_PYTHON) tests/bench/run.py $(BENCH)
 
 soak: deps ## Run a mixed load for SOAK_SECONDS and judge memory and descriptors
-	@scripts/install-tools.sh --required env
+	@tests/scripts/install-tools.sh --required env
 	@$(MAKE) -s $(PARALLEL) all
 	$(RUN_PYTHON) tests/soak/run.py $(SOAK_SECONDS)
 
 # Linting
 
 lint: ## Check format, layers, C, shell, Python and the man pages
-	@scripts/install-packages.sh build test lint
-	@scripts/install-tools.sh env
+	@packaging/install-packages.sh build test lint
+	@tests/scripts/install-tools.sh env
 	@$(MAKE) -k $(PARALLEL) lint-format lint-layers lint-shell lint-python lint-man \
 		$(C_FILES:%.c=build/tidy/%.ok)
 
@@ -154,7 +154,7 @@ lint-format:
 	@clang-format --dry-run -Werror $(C_FILES) $(HEADERS)
 
 lint-layers:
-	@scripts/check-layers.sh
+	@tests/scripts/check-layers.sh
 
 lint-shell:
 	@shellcheck $(SCRIPTS)
@@ -202,7 +202,7 @@ dist: ## Pack the last commit as build/lakemount-VERSION.tar.gz
 	git archive --prefix=lakemount-$(VERSION)/ -o build/lakemount-$(VERSION).tar.gz HEAD
 
 deb: ## Build build/lakemount_VERSION_ARCH.deb
-	@scripts/install-packages.sh build deb
+	@packaging/install-packages.sh build deb
 	@$(MAKE) -s $(PARALLEL) all
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) -s install PREFIX=/usr UNITDIR=/lib/systemd/system DESTDIR=$(abspath $(BUILD))/deb

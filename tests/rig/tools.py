@@ -10,7 +10,7 @@ from typing import TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("LAKEMOUNT") or ROOT / "build/lakemount").resolve()
 SHARED_TABLES = ROOT.parent / "shared/tables"
-SAMPLES = ROOT / "examples/orders"
+SAMPLES = ROOT / "docs/examples/orders"
 TOOLS = Path(
     os.environ.get("LAKEMOUNT_TOOLS")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lakemount-tools"

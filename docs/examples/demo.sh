@@ -41,12 +41,12 @@ show "$program $demo/warehouse $lake -o state_dir=$demo/state" || {
 
 say "Stage files with any tool, then publish them all at once."
 show "mkdir -p $orders/staging/summer"
-show "cp examples/orders/summer/*.parquet $orders/staging/summer/"
+show "cp docs/examples/orders/summer/*.parquet $orders/staging/summer/"
 show "echo 'publish summer files=2 message=\"July and August\"' > $orders/control"
 first=$(readlink "$orders/current")
 
 say "Publish a second version, this time with one command."
-show "$program publish $orders examples/orders/september mode=append message=September"
+show "$program publish $orders docs/examples/orders/september mode=append message=September"
 
 say "Every version stays readable, as plain files."
 show "$program log $orders"
