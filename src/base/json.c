@@ -109,7 +109,18 @@ enum lm_code lm_json_parse(const char *text, size_t length, cJSON **json, struct
 
 char *lm_json_print(const cJSON *json, bool indented)
 {
-    return indented ? cJSON_Print(json) : cJSON_PrintUnformatted(json);
+    if (!indented)
+        return cJSON_PrintUnformatted(json);
+    /* cJSON lays out with tabs. Those within strings are escaped, so every one here is layout. */
+    g_autofree char *tabbed = cJSON_Print(json);
+    GString *spaced = g_string_new(NULL);
+    for (const char *at = tabbed; at && *at; at++) {
+        if (*at == '\t')
+            g_string_append(spaced, at[-1] == ':' ? " " : "  ");
+        else
+            g_string_append_c(spaced, *at);
+    }
+    return g_string_free(spaced, FALSE);
 }
 
 cJSON *lm_json_get(const cJSON *object, const char *key)

@@ -92,7 +92,7 @@ static int data_open(struct lm_request *request, struct lm_node *node, struct fu
 {
     static const struct lm_handle_ops ops = {.read_later = data_read, .release = data_release};
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
-        return EROFS;
+        return lm_refuse_change();
     const struct lm_file *file = NULL;
     LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
     struct lm_object object;

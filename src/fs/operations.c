@@ -120,7 +120,7 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int 
     struct lm_node *node = node_of(request.fs, id);
     int failure = node->ops->setattr
                       ? node->ops->setattr(&request, node, wanted, fields, handle_of(info))
-                      : EROFS;
+                      : lm_refuse_change();
     lm_reply_status(&request, failure, node);
 }
 
@@ -142,8 +142,8 @@ static void on_mknod(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode_
     REQUEST(request, fuse);
     struct lm_node *node = node_of(request.fs, parent);
     struct lm_child child = {0};
-    int failure =
-        node->ops->make ? node->ops->make(&request, node, name, mode, &child, NULL, NULL) : EROFS;
+    int failure = node->ops->make ? node->ops->make(&request, node, name, mode, &child, NULL, NULL)
+                                  : lm_refuse_change();
     lm_reply_child(&request, failure, &child);
 }
 
@@ -167,7 +167,7 @@ static void on_create(fuse_req_t fuse, fuse_ino_t parent, const char *name, mode
     struct lm_handle *handle = NULL;
     int failure = node->ops->make
                       ? node->ops->make(&request, node, name, mode, &child, info, &handle)
-                      : EROFS;
+                      : lm_refuse_change();
     if (failure) {
         fuse_reply_err(fuse, failure);
         return;
@@ -189,7 +189,7 @@ static void remove_child(fuse_req_t fuse, fuse_ino_t parent, const char *name, b
     REQUEST(request, fuse);
     struct lm_node *node = node_of(request.fs, parent);
     fuse_reply_err(fuse, node->ops->remove ? node->ops->remove(&request, node, name, is_directory)
-                                           : EROFS);
+                                           : lm_refuse_change());
 }
 
 static void on_unlink(fuse_req_t fuse, fuse_ino_t parent, const char *name)
@@ -210,7 +210,7 @@ static void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse
     struct lm_node *target = node_of(request.fs, new_parent);
     bool possible = node->ops->rename && target->ops->rename;
     fuse_reply_err(fuse, possible ? node->ops->rename(&request, node, name, target, new_name, flags)
-                                  : EROFS);
+                                  : lm_refuse_change());
 }
 
 static void on_link(fuse_req_t fuse, fuse_ino_t id, fuse_ino_t parent, const char *name)
@@ -220,7 +220,7 @@ static void on_link(fuse_req_t fuse, fuse_ino_t id, fuse_ino_t parent, const cha
     struct lm_child child = {0};
     int failure = node->ops->link
                       ? node->ops->link(&request, node, name, node_of(request.fs, id), &child)
-                      : EROFS;
+                      : lm_refuse_change();
     lm_reply_child(&request, failure, &child);
 }
 
@@ -269,8 +269,8 @@ static void on_write(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t id, const char *b
 {
     REQUEST(request, fuse);
     struct lm_handle *handle = handle_of(info);
-    int failure =
-        handle->ops->write ? handle->ops->write(&request, handle, bytes, &size, offset) : EROFS;
+    int failure = handle->ops->write ? handle->ops->write(&request, handle, bytes, &size, offset)
+                                     : lm_refuse_change();
     if (failure)
         fuse_reply_err(fuse, failure);
     else

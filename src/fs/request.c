@@ -76,6 +76,13 @@ int lm_write_failure(const struct lm_error *err)
     return lm_code_errno(err->code);
 }
 
+int lm_refuse_change(void)
+{
+    lm_log(LM_WARNING, "a change outside a stage was refused, since versions never change; make "
+                       "DATASET/staging/NAME with mkdir, put the files there, and publish it");
+    return EROFS;
+}
+
 int lm_request_lookup(struct lm_request *request, struct lm_node *node, const char *name,
                       struct lm_child *child)
 {

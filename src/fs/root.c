@@ -65,7 +65,7 @@ static int root_make(struct lm_request *request, G_GNUC_UNUSED struct lm_node *n
                      G_GNUC_UNUSED struct lm_handle **handle)
 {
     if (!S_ISDIR(mode))
-        return EROFS;
+        return lm_refuse_change();
     if (!lm_request_may_write(request))
         return EACCES;
     struct lm_dataset *dataset = NULL;
@@ -82,7 +82,7 @@ static int root_remove(struct lm_request *request, G_GNUC_UNUSED struct lm_node 
 {
     const struct lm_query_context *context = &request->fs->options.context;
     if (g_str_equal(name, about_name))
-        return EROFS;
+        return lm_refuse_change();
     if (!lm_request_may_write(request))
         return EACCES;
     struct lm_dataset *dataset = NULL;

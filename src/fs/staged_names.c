@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
+#include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 #include "lakemount/fs/staged.h"
 
@@ -151,8 +152,11 @@ static int staged_make(struct lm_request *request, struct lm_node *node, const c
                        struct lm_handle **handle)
 {
     struct lm_staged *parent = (struct lm_staged *)node;
-    if (!S_ISDIR(mode) && !S_ISREG(mode))
+    if (!S_ISDIR(mode) && !S_ISREG(mode)) {
+        lm_log(LM_WARNING,
+               "a stage takes no symlinks or devices; copy what a link leads to, as cp -L does");
         return EPERM;
+    }
     CHANGING(parent);
     NAMES_LOCKED(request->fs, rdlock);
     g_autofree char *path = lm_staged_path(parent, name);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "lakemount/base/log.h"
 #include "lakemount/fs/known_stages.h"
 
 static struct lm_stage *find_stage(const struct lm_request *request, const struct lm_node *node,
@@ -63,8 +64,11 @@ static int staging_make(struct lm_request *request, struct lm_node *node, const 
                         G_GNUC_UNUSED struct fuse_file_info *info,
                         G_GNUC_UNUSED struct lm_handle **handle)
 {
-    if (!S_ISDIR(mode))
+    if (!S_ISDIR(mode)) {
+        lm_log(LM_WARNING,
+               "staging/ holds only stages; make one with mkdir, and put the files in it");
         return EPERM;
+    }
     LM_SCOPED struct lm_stage *stage = NULL;
     struct lm_error err;
     if (lm_stage_create(request->fs->options.context.publisher,

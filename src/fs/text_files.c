@@ -88,7 +88,7 @@ static int text_open(struct lm_request *request, struct lm_node *node, struct fu
 {
     static const struct lm_handle_ops ops = {.read = text_read, .release = text_release};
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
-        return EROFS;
+        return lm_refuse_change();
     g_autoptr(GString) text = g_string_new(NULL);
     int64_t mtime_ms = 0;
     int failure = write_text(request->fs, (struct lm_fixed_node *)node, text, &mtime_ms);

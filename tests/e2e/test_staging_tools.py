@@ -99,3 +99,12 @@ def test_symlinks_and_devices_are_refused(lake, mount):
             make()
         assert error.value.errno == errno.EPERM
     assert os.listdir(stage) == []
+
+
+@pytest.mark.parametrize("place", ["current", "staging", "."])
+def test_a_file_put_outside_a_stage_is_refused_with_the_remedy(lake, mount, place):
+    m = mount(lake)
+    m.publish("d.t", FILES)
+    with pytest.raises(OSError):
+        (m / "d.t" / place / "new.csv").touch()
+    assert "with mkdir" in (m / ".lakemount/errors").read_text()

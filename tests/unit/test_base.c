@@ -31,6 +31,13 @@ static void json_keeps_every_number_as_written(G_GNUC_UNUSED void **state)
     assert_owned_equal(lm_json_print(json, false), text);
 }
 
+static void json_is_indented_with_spaces(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(cJSON) json = cJSON_CreateObject();
+    lm_json_set_string(json, "a", ":\t");
+    assert_owned_equal(lm_json_print(json, true), "{\n  \"a\": \":\\t\"\n}");
+}
+
 static void json_refuses_what_it_would_misread(G_GNUC_UNUSED void **state)
 {
     g_autofree char *opening = g_strnfill(600, '[');
@@ -171,6 +178,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_keeps_every_number_as_written),
+        cmocka_unit_test(json_is_indented_with_spaces),
         cmocka_unit_test(json_refuses_what_it_would_misread),
         cmocka_unit_test(times_parse_in_every_spelling),
         cmocka_unit_test(the_calendar_reaches_every_day),

@@ -50,6 +50,8 @@ bool lm_request_may_write(struct lm_request *request);
  * ENOENT or EACCES would describe the mount wrongly. */
 int lm_read_failure(const struct lm_error *err);
 int lm_write_failure(const struct lm_error *err);
+/* Logs where changes belong, and gives EROFS. */
+int lm_refuse_change(void);
 
 /* The node's own lookup. The kernel lets callers at one name in one by one, so a failure that took
  * long is repeated at once for a moment: else each would wait out a timeout of its own in turn. */
