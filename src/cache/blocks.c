@@ -8,6 +8,10 @@ enum {
     FAILURE_MEMORY_US = 2 * 1000 * 1000,
     /* Blocks that the kernel has are kept only for readers that bypass its cache. */
     SPENT_BLOCKS_KEPT = 128,
+    /* What the rest of the process takes: code and stacks, and each transfer's buffers. */
+    PROGRAM_BYTES = 16 << 20,
+    CONNECTION_BYTES = 192 << 10,
+    MAX_CONNECTIONS = 256,
     SIXTEENTH = LM_BLOCK_SIZE / 16,
 };
 
@@ -53,8 +57,10 @@ bool lm_entry_is_failing(const struct lm_entry *entry, int64_t since_us)
 
 size_t lm_blocks_capacity(const struct lm_cache *cache)
 {
-    /* An eighth is left for connections, stacks and the bookkeeping of blocks. */
-    int64_t spare = (cache->budget->limit - MAX(cache->budget->metadata, 0)) / 8 * 7;
+    int64_t limit = cache->budget->limit;
+    int64_t connections = MIN(cache->most_fetches, MAX_CONNECTIONS);
+    int64_t overhead = MAX(limit / 8, PROGRAM_BYTES + connections * CONNECTION_BYTES);
+    int64_t spare = limit - overhead - MAX(cache->budget->metadata, 0);
     return (uint64_t)MAX(spare, (int64_t)LM_CACHE_FLOOR) / LM_BLOCK_SIZE;
 }
 

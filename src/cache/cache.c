@@ -30,6 +30,8 @@ static bool shrink_once(struct lm_cache *cache)
 {
     LM_LOCKED(&cache->lock);
     bool idle = lm_monotonic_ms() - cache->last_use_ms > IDLE_RELEASE_MS;
+    if (idle)
+        cache->most_fetches = cache->fetches;
     return lm_blocks_shrink(cache, idle ? 0 : lm_blocks_capacity(cache));
 }
 

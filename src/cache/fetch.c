@@ -48,7 +48,9 @@ static struct lm_fetch *fetch_new(struct lm_source source, struct lm_block *cons
         blocks[i]->fetch = fetch;
     }
     source.entry->references++;
-    source.entry->cache->fetches++;
+    struct lm_cache *cache = source.entry->cache;
+    cache->fetches++;
+    cache->most_fetches = MAX(cache->most_fetches, cache->fetches);
     return fetch;
 }
 

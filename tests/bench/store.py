@@ -1,6 +1,7 @@
 """The benchmark's MinIO. Its data outlives the run, since generating it takes minutes."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,3 +35,5 @@ def minio(home: Path) -> Iterator[S3]:
     finally:
         server.kill()
         server.wait()
+        # MinIO empties this only after minutes, and it holds all that the run deleted.
+        shutil.rmtree(home / "data/.minio.sys/tmp", ignore_errors=True)

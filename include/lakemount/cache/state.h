@@ -37,8 +37,9 @@ struct lm_cache {
     GQueue parked;  /* reads that wait for bytes */
     GQueue starved; /* reads that wait for memory */
     size_t fetches;
-    size_t unwritten; /* blocks pinned only until the disk has them */
-    size_t streams;   /* readers that share the memory for read-ahead */
+    size_t most_fetches; /* at once, since the cache was last idle */
+    size_t unwritten;    /* blocks pinned only until the disk has them */
+    size_t streams;      /* readers that share the memory for read-ahead */
 };
 
 /* One S3 object. Each reader, read, fetch and block of it holds a reference. */
