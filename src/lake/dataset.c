@@ -69,7 +69,7 @@ static void drop_idle_tables(struct lm_lake *lake)
 /* Whether table is provably no older than known. */
 static bool is_as_new(const struct lm_table *table, const struct lm_table *known)
 {
-    if (!known || lm_text_equal(table->metadata_location, known->metadata_location))
+    if (!known)
         return true;
     const struct lm_metadata *a = table->metadata;
     const struct lm_metadata *b = known->metadata;
@@ -77,7 +77,10 @@ static bool is_as_new(const struct lm_table *table, const struct lm_table *known
         return false;
     if (a->last_sequence_number != b->last_sequence_number)
         return a->last_sequence_number > b->last_sequence_number;
-    return a->last_updated_ms > b->last_updated_ms;
+    if (a->last_updated_ms != b->last_updated_ms)
+        return a->last_updated_ms > b->last_updated_ms;
+    /* The location would not tell: some servers name no metadata file. */
+    return a == b || g_string_equal(a->text, b->text);
 }
 
 static void accept_state(struct lm_dataset *dataset, struct lm_table *table, int64_t as_of_ms)

@@ -280,6 +280,41 @@ void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct l
         lm_run_set_view(runs->pdata[i], dataset, ref, snapshot_id)->seen = true;
 }
 
+bool lm_pins_base(struct lm_pins *pins, const struct lm_caller *caller,
+                  const struct lm_dataset *dataset, const char *ref, struct lm_run_base *base)
+{
+    g_autoptr(GArray) ancestors = ancestors_of(pins, caller);
+    if (!ancestors)
+        return false;
+    LM_LOCKED(&pins->lock);
+    g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
+    for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
+        const struct lm_view *view = lm_run_view(runs->pdata[i], dataset, ref);
+        if (view && view->has_base) {
+            *base = view->base;
+            return true;
+        }
+    }
+    return false;
+}
+
+void lm_pins_set_base(struct lm_pins *pins, const struct lm_caller *caller,
+                      struct lm_dataset *dataset, const char *ref, struct lm_run_base base)
+{
+    g_autoptr(GArray) ancestors = ancestors_of(pins, caller);
+    if (!ancestors)
+        return;
+    LM_LOCKED(&pins->lock);
+    g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
+    for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
+        struct lm_view *view = lm_run_view(runs->pdata[i], dataset, ref);
+        if (view) {
+            view->has_base = true;
+            view->base = base;
+        }
+    }
+}
+
 /* A run's life */
 
 enum lm_code lm_pins_begin(struct lm_pins *pins, const struct lm_caller *caller,

@@ -30,9 +30,13 @@ struct lm_view *lm_run_view(const struct lm_run *run, const struct lm_dataset *d
 struct lm_view *lm_run_set_view(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
                                 int64_t snapshot_id)
 {
-    struct lm_view *view = g_new(struct lm_view, 1);
-    *view = (struct lm_view){.dataset = dataset, .ref = g_strdup(ref), .snapshot_id = snapshot_id};
-    g_hash_table_add(run->views, view);
+    struct lm_view *view = lm_run_view(run, dataset, ref);
+    if (!view) {
+        view = g_new(struct lm_view, 1);
+        *view = (struct lm_view){.dataset = dataset, .ref = g_strdup(ref)};
+        g_hash_table_add(run->views, view);
+    }
+    view->snapshot_id = snapshot_id;
     return view;
 }
 
@@ -84,6 +88,8 @@ void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const stru
     struct lm_view *view = lm_run_view(run, dataset, ref);
     if (!view)
         view = lm_run_set_view(run, dataset, ref, snapshot_id);
+    view->has_base = true;
+    view->base = (struct lm_run_base){.snapshot_id = snapshot_id};
     if (view->seen)
         return;
     view->seen = true;

@@ -29,6 +29,7 @@ enum lm_code lm_journal_write(struct lm_stage *stage, const struct lm_attempt *a
     lm_json_set_int(record, "sequence-number", attempt->sequence_number);
     lm_json_set_string(record, "mode", attempt->mode);
     lm_json_set_int(record, "files", attempt->files);
+    lm_json_set_int(record, "bytes", attempt->bytes);
     lm_json_set_string(record, "outcome", attempt->outcome);
     lm_stage_set_state(stage, LM_STAGE_IN_DOUBT);
     return lm_record_write(stage->directory, LM_JOURNAL_RECORD, record, err);
@@ -50,6 +51,7 @@ enum lm_code lm_journal_read(struct lm_stage *stage, struct lm_attempt *attempt,
         .sequence_number = lm_json_int(record, "sequence-number", -1),
         .mode = g_strdup(lm_json_string(record, "mode")),
         .files = lm_json_int(record, "files", 0),
+        .bytes = lm_json_int(record, "bytes", 0),
         .outcome = g_strdup(lm_json_string(record, "outcome")),
     };
     if (attempt->snapshot_id == LM_NO_SNAPSHOT || attempt->sequence_number < 0 ||
@@ -86,7 +88,7 @@ void lm_journal_close(struct lm_stage *stage)
     lm_stages_prune(stage->publisher);
 }
 
-static bool metadata_mentions(const struct lm_metadata *metadata, int64_t id)
+bool lm_metadata_mentions(const struct lm_metadata *metadata, int64_t id)
 {
     for (size_t i = 0; i < metadata->snapshot_count; i++) {
         if (metadata->snapshots[i].id == id || metadata->snapshots[i].parent_id == id)
@@ -155,7 +157,7 @@ static enum lm_finding find_in_metadata(const struct lm_table *table,
     if (!table)
         return attempt->creates_table ? LM_FOUND_NOTHING : LM_FOUND_EXPIRED;
     const struct lm_metadata *metadata = table->metadata;
-    if (metadata_mentions(metadata, attempt->snapshot_id))
+    if (lm_metadata_mentions(metadata, attempt->snapshot_id))
         return LM_FOUND_LANDED;
     if (!attempt->creates_table && attempt->table_uuid &&
         !lm_text_equal(metadata->uuid, attempt->table_uuid))

@@ -105,7 +105,7 @@ static enum lm_code attempt(struct lm_transaction *transaction, bool *retry, str
         lm_commit_free(commit);
     if (code == LM_UNKNOWN)
         transaction->in_doubt = true;
-    else if (code != LM_OK && transaction->steps->undo)
+    else if (code != LM_OK && !*retry && transaction->steps->undo)
         transaction->steps->undo(transaction);
     return code;
 }
@@ -161,6 +161,29 @@ static enum lm_code catch_up(struct lm_transaction *transaction, struct lm_error
     return known && known != transaction->table ? lm_transaction_reload(transaction, err) : LM_OK;
 }
 
+static enum lm_code wait_and_reload(struct lm_transaction *transaction, struct effort *effort,
+                                    struct lm_error *err)
+{
+    LM_TRY(back_off(effort, err));
+    return lm_transaction_reload(transaction, err);
+}
+
+/* A gateway that sends a commit again passes on the conflict with its own first try. So nothing is
+ * deleted, or called a failure, until the table has shown that the winner was another. */
+static enum lm_code review_conflict(struct lm_transaction *transaction, struct effort *effort,
+                                    bool *landed, struct lm_error *err)
+{
+    struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
+    enum lm_code code = wait_and_reload(transaction, effort, err);
+    lm_cancel_swap(cancel);
+    transaction->in_doubt |= code != LM_OK;
+    LM_TRY(code);
+    *landed = transaction->steps->holds && transaction->steps->holds(transaction);
+    if (!*landed && transaction->steps->undo)
+        transaction->steps->undo(transaction);
+    return LM_OK;
+}
+
 static enum lm_code run_attempts(struct lm_transaction *transaction, struct lm_error *err)
 {
     LM_TRY(catch_up(transaction, err));
@@ -175,8 +198,10 @@ static enum lm_code run_attempts(struct lm_transaction *transaction, struct lm_e
         if (!retry)
             return code;
         effort.last = *err;
-        LM_TRY(back_off(&effort, err));
-        LM_TRY(lm_transaction_reload(transaction, err));
+        LM_TRY(code == LM_CONFLICT ? review_conflict(transaction, &effort, &landed, err)
+                                   : wait_and_reload(transaction, &effort, err));
+        if (landed)
+            return LM_OK;
     }
 }
 

@@ -115,23 +115,48 @@ static enum lm_code choose_mode(struct lm_job *job, struct lm_error *err)
         "mode=append to add, mode=replace to drop all that is there, or mode=partitions");
 }
 
-/* What the writer took the branch to be: what their run has read, else what the stage was made on.
- * A branch that did not exist then would have started from main. */
-static int64_t writers_base(const struct lm_job *job)
+/* What the caller's run has read of ref, else what the stage was made on. */
+static int64_t base_of_ref(const struct lm_job *job, const char *ref)
 {
     const struct lm_request *request = job->request;
-    const char *refs[] = {request->command->branch, LM_MAIN_BRANCH};
-    for (size_t i = 0; i < G_N_ELEMENTS(refs); i++) {
-        int64_t id = LM_NO_SNAPSHOT;
-        bool seen =
-            lm_pins_seen(request->publisher->pins, request->caller, request->dataset, refs[i], &id);
-        if (!seen)
-            id = lm_json_int(job->stage->base, refs[i], LM_NO_SNAPSHOT);
-        bool exists = job->plan.table && lm_metadata_ref(job->plan.table->metadata, refs[i]);
-        if (id != LM_NO_SNAPSHOT && exists)
+    int64_t staged_on = lm_json_int(job->stage->base, ref, LM_NO_SNAPSHOT);
+    struct lm_run_base base;
+    if (!lm_pins_base(request->publisher->pins, request->caller, request->dataset, ref, &base))
+        return staged_on;
+    /* One worker's commit says nothing for a stage that another had begun before it. */
+    bool begun_before =
+        base.committed &&
+        (staged_on == LM_NO_SNAPSHOT || base.snapshot_id == job->plan.parent ||
+         lm_metadata_is_ancestor(job->plan.table->metadata, staged_on, base.snapshot_id));
+    return begun_before ? staged_on : base.snapshot_id;
+}
+
+/* What the writer took the branch to be. One that did not exist would have started from main. */
+static int64_t writers_base(const struct lm_job *job)
+{
+    const char *refs[] = {job->request->command->branch, LM_MAIN_BRANCH};
+    for (size_t i = 0; job->plan.table && i < G_N_ELEMENTS(refs); i++) {
+        int64_t id = base_of_ref(job, refs[i]);
+        if (id != LM_NO_SNAPSHOT && lm_metadata_ref(job->plan.table->metadata, refs[i]))
             return id;
     }
     return LM_NO_SNAPSHOT;
+}
+
+void lm_job_advance_base(const struct lm_job *job)
+{
+    const struct lm_request *request = job->request;
+    struct lm_pins *pins = request->publisher->pins;
+    const char *branch = request->command->branch;
+    struct lm_run_base base;
+    bool is_new = !lm_metadata_ref(job->plan.table->metadata, branch);
+    if (!lm_pins_base(pins, request->caller, request->dataset, branch, &base) &&
+        !(is_new && lm_pins_base(pins, request->caller, request->dataset, LM_MAIN_BRANCH, &base)))
+        return;
+    /* A rebased commit carries other writers' files, which the run has not read. */
+    if (job->plan.mode == LM_MODE_REPLACE || base.snapshot_id == job->plan.parent)
+        base = (struct lm_run_base){.snapshot_id = job->attempt.snapshot_id, .committed = true};
+    lm_pins_set_base(pins, request->caller, request->dataset, branch, base);
 }
 
 static enum lm_code stale(const struct lm_job *job, int64_t base, const char *what,

@@ -73,14 +73,29 @@ static enum lm_code write_journal(struct lm_job *job, struct lm_error *err)
         .sequence_number = metadata->format_version > 1 ? metadata->last_sequence_number + 1 : 0,
         .mode = g_strdup(lm_mode_name(job->plan.mode)),
         .files = (int64_t)job->contents.count,
+        .bytes = (int64_t)job->contents.bytes,
         .outcome = g_string_free(outcome, FALSE),
     };
     return lm_journal_write(job->stage, &job->attempt, err);
 }
 
+/* The journal is synced and the staged files need not be, so a power cut may spare only the one. */
+static enum lm_code check_intact(const struct lm_job *job, struct lm_error *err)
+{
+    const struct lm_attempt *attempt = &job->attempt;
+    if (!attempt->outcome || (attempt->files == (int64_t)job->contents.count &&
+                              attempt->bytes == (int64_t)job->contents.bytes))
+        return LM_OK;
+    return lm_fail(err, LM_INVALID,
+                   "the stage had %" PRId64 " files of %" PRId64 " bytes when it was first sent, "
+                   "and has changed on disk, as after a power cut; abort it and make it again",
+                   attempt->files, attempt->bytes);
+}
+
 static enum lm_code plan_and_upload(struct lm_job *job, struct lm_error *err)
 {
     LM_TRY(lm_job_plan(job, job->transaction.table, true, err));
+    LM_TRY(check_intact(job, err));
     lm_unref(job->transaction.table);
     job->transaction.table = lm_ref(job->plan.table);
     return lm_job_upload(job, err);
@@ -103,6 +118,13 @@ static void undo(struct lm_transaction *transaction)
     if (job->written->len > 0 && lm_objects_delete(job->plan.table->store, job->written, &err))
         lm_log(LM_INFO, "unused manifests remain: %s", err.text);
     g_ptr_array_set_size(job->written, 0);
+}
+
+static bool holds(const struct lm_transaction *transaction)
+{
+    const struct lm_job *job = (const struct lm_job *)transaction;
+    return transaction->table &&
+           lm_metadata_mentions(transaction->table->metadata, job->attempt.snapshot_id);
 }
 
 static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,
@@ -215,6 +237,8 @@ static enum lm_code publish(struct lm_job *job, struct lm_error *err)
     g_string_append(request->outcome, job->attempt.outcome);
     if (earlier)
         lm_outcome_add(request->outcome, "repeat", "yes");
+    else if (job->plan.table)
+        lm_job_advance_base(job);
     return LM_OK;
 }
 
@@ -252,7 +276,7 @@ static enum lm_code run_job(const struct lm_request *request,
                             enum lm_code (*work)(struct lm_job *, struct lm_error *),
                             struct lm_error *err)
 {
-    static const struct lm_transaction_steps steps = {build, judge, undo};
+    static const struct lm_transaction_steps steps = {build, judge, holds, undo};
     struct lm_job job = {.transaction = {.steps = &steps, .request = request}, .request = request};
     LM_TRY(lm_stage_claim(request->publisher, request->dataset, request->command->subject,
                           request->caller, &job.stage, err));

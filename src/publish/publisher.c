@@ -8,6 +8,7 @@ static void free_activity(void *value)
 {
     struct lm_activity *activity = value;
     g_queue_clear_full(&activity->outcomes, g_free);
+    g_hash_table_destroy(activity->unanswered);
     g_free(activity);
 }
 
@@ -17,6 +18,7 @@ struct lm_activity *lm_publisher_activity(struct lm_publisher *publisher,
     struct lm_activity *activity = g_hash_table_lookup(publisher->activities, dataset);
     if (!activity) {
         activity = g_new0(struct lm_activity, 1);
+        activity->unanswered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
         g_hash_table_insert(publisher->activities, (void *)dataset, activity);
     }
     return activity;

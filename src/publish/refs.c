@@ -2,10 +2,16 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
 #include "lakemount/lake/contract_history.h"
 #include "lakemount/publish/loop.h"
 #include "lakemount/publish/state.h"
+
+enum {
+    /* Any later, the same words are a new wish rather than a repeat. */
+    REPEAT_WITHIN_MS = 60 * 60 * 1000
+};
 
 struct ref_change {
     struct lm_transaction transaction;
@@ -198,15 +204,85 @@ static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *v
     return LM_OK;
 }
 
+static bool moves_main(const struct lm_command *command)
+{
+    return command->verb == LM_VERB_PROMOTE || command->verb == LM_VERB_ROLLBACK;
+}
+
+struct unanswered_move {
+    int64_t from;
+    int64_t to;
+    int64_t given_up_ms;
+};
+
+static char *repeat_key(const struct lm_request *request)
+{
+    const struct lm_command *command = request->command;
+    return g_strdup_printf("%u %d %zu %s%s", request->caller->uid, command->verb,
+                           strlen(command->subject), command->subject, command->target ?: "");
+}
+
+static gboolean is_too_old(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *context)
+{
+    return lm_monotonic_ms() - ((struct unanswered_move *)value)->given_up_ms > REPEAT_WITHIN_MS;
+}
+
+static bool recall(const struct lm_request *request, struct unanswered_move *move)
+{
+    g_autofree char *key = repeat_key(request);
+    LM_LOCKED(&request->publisher->lock);
+    GHashTable *moves = lm_publisher_activity(request->publisher, request->dataset)->unanswered;
+    g_hash_table_foreach_remove(moves, is_too_old, NULL);
+    const struct unanswered_move *found = g_hash_table_lookup(moves, key);
+    if (found)
+        *move = *found;
+    return found != NULL;
+}
+
+static void remember(const struct ref_change *change, bool unanswered)
+{
+    const struct lm_request *request = change->transaction.request;
+    g_autofree char *key = repeat_key(request);
+    struct unanswered_move move = {change->from, change->to, lm_monotonic_ms()};
+    LM_LOCKED(&request->publisher->lock);
+    GHashTable *moves = lm_publisher_activity(request->publisher, request->dataset)->unanswered;
+    if (unanswered)
+        g_hash_table_replace(moves, g_steal_pointer(&key), g_memdup2(&move, sizeof move));
+    else
+        g_hash_table_remove(moves, key);
+}
+
+/* A repeat goes on with the unanswered move. Begun anew, it would undo what has followed that. */
+static bool resume(struct ref_change *change)
+{
+    const struct lm_command *command = change->transaction.request->command;
+    struct unanswered_move move;
+    if (!recall(change->transaction.request, &move))
+        return false;
+    struct lm_error ignored;
+    int64_t meant = LM_NO_SNAPSHOT;
+    if (moves_main(command) && resolve(change, command->subject, &meant, &ignored) == LM_OK &&
+        meant != move.to)
+        return false;
+    if (command->verb == LM_VERB_TAG &&
+        !lm_metadata_ref(change->transaction.table->metadata, change->ref))
+        return false;
+    change->from = move.from;
+    change->to = move.to;
+    change->transaction.in_doubt = true;
+    return true;
+}
+
 static enum lm_code read_command(struct ref_change *change, struct lm_error *err)
 {
     const struct lm_command *command = change->transaction.request->command;
     const struct lm_metadata *metadata = change->transaction.table->metadata;
-    bool moves_main = command->verb == LM_VERB_PROMOTE || command->verb == LM_VERB_ROLLBACK;
-    change->ref = moves_main ? LM_MAIN_BRANCH : command->subject;
+    change->ref = moves_main(command) ? LM_MAIN_BRANCH : command->subject;
+    if (resume(change))
+        return LM_OK;
     change->from = lm_metadata_head(metadata, change->ref);
     change->to = LM_NO_SNAPSHOT;
-    if (moves_main)
+    if (moves_main(command))
         return resolve(change, command->subject, &change->to, err);
     if (command->verb == LM_VERB_TAG) {
         LM_TRY(check_tag_name(metadata, change->ref, err));
@@ -218,21 +294,41 @@ static enum lm_code read_command(struct ref_change *change, struct lm_error *err
     return change->from == LM_NO_SNAPSHOT ? no_such_ref(metadata, change->ref, err) : LM_OK;
 }
 
+static void move_run(const struct ref_change *change)
+{
+    const struct lm_request *request = change->transaction.request;
+    struct lm_pins *pins = request->publisher->pins;
+    lm_pins_move(pins, request->caller, request->dataset, change->ref, change->to);
+    struct lm_run_base base;
+    if (lm_pins_base(pins, request->caller, request->dataset, change->ref, &base) &&
+        base.snapshot_id == change->from)
+        lm_pins_set_base(pins, request->caller, request->dataset, change->ref,
+                         (struct lm_run_base){.snapshot_id = change->to, .committed = true});
+}
+
 static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
 {
     const struct lm_request *request = change->transaction.request;
-    LM_TRY(lm_transaction_reload(&change->transaction, err));
+    struct unanswered_move earlier;
+    if (lm_transaction_reload(&change->transaction, err) != LM_OK)
+        return recall(request, &earlier) ? lm_fail_in_doubt(err) : err->code;
     LM_TRY(lm_publisher_check_writable(request->publisher, change->transaction.table, err));
     LM_TRY(check_published(change->transaction.table, err));
     LM_TRY(read_command(change, err));
-    LM_TRY(lm_transaction_run(&change->transaction, err));
+    bool landed = false;
+    enum lm_code code = lm_transaction_settle(&change->transaction, &landed, err);
+    if (code == LM_OK && !landed)
+        code = lm_transaction_run(&change->transaction, err);
+    remember(change, code == LM_UNKNOWN);
+    LM_TRY(code);
     if (change->to != LM_NO_SNAPSHOT) {
-        lm_pins_move(request->publisher->pins, request->caller, request->dataset, change->ref,
-                     change->to);
+        move_run(change);
         lm_outcome_add_int(request->outcome, "snapshot", change->to);
     }
     if (change->from != LM_NO_SNAPSHOT)
         lm_outcome_add_int(request->outcome, "previous", change->from);
+    if (landed)
+        lm_outcome_add(request->outcome, "repeat", "yes");
     return LM_OK;
 }
 

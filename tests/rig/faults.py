@@ -40,6 +40,7 @@ class Fault(enum.Enum):
     # The server applies the request.
     LOSE_REPLY = enum.auto()  # the connection is reset
     APPLY_THEN_500 = enum.auto()
+    SEND_TWICE = enum.auto()  # as a gateway that retries; the client hears the second answer
     TRUNCATE = enum.auto()  # half the body, then the connection closes
     STALL = enum.auto()  # half the body, then nothing until clear()
 
@@ -218,6 +219,8 @@ class _Exchange(BaseHTTPRequestHandler):
                 rule.before(request)
         if self._intercept(request):
             return
+        if request.fault is Fault.SEND_TWICE:
+            self._forward(request, body)
         response, reply = self._forward(request, body)
         request.status, request.reply_bytes = response.status, len(reply)
         for rule in fired:

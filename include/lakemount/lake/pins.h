@@ -15,7 +15,7 @@ void lm_pins_free(struct lm_pins *pins);
 enum lm_code lm_pins_resolve(struct lm_pins *pins, const struct lm_caller *caller,
                              struct lm_dataset *dataset, const struct lm_table *table,
                              const char *ref, int64_t *snapshot_id, struct lm_error *err);
-/* Whether caller's run has read this ref, and what it saw. */
+/* Whether caller's run has read or moved this ref, and where it takes it to be. */
 bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
                   const struct lm_dataset *dataset, const char *ref, int64_t *snapshot_id);
 /* Adds "DATASET@ID", owned by inputs, for each snapshot that caller's run has read. */
@@ -23,6 +23,19 @@ void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrAr
 /* Moves the view of caller's run after its own commit. */
 void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct lm_dataset *dataset,
                   const char *ref, int64_t snapshot_id);
+
+/* The latest version of a ref whose files a run knows, and so may replace. */
+struct lm_run_base {
+    int64_t snapshot_id;
+    bool committed; /* the run made it on what it had read, and has not read it since */
+};
+
+/* False unless caller is in a run that has a base for ref. Reading a ref gives it one. */
+bool lm_pins_base(struct lm_pins *pins, const struct lm_caller *caller,
+                  const struct lm_dataset *dataset, const char *ref, struct lm_run_base *base);
+/* Follows lm_pins_move. */
+void lm_pins_set_base(struct lm_pins *pins, const struct lm_caller *caller,
+                      struct lm_dataset *dataset, const char *ref, struct lm_run_base base);
 
 /* The first answer that a run got for one ref. */
 struct lm_pin {

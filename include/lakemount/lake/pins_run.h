@@ -9,6 +9,8 @@ struct lm_view {
     char *ref;
     int64_t snapshot_id;
     bool seen; /* false for a replayed answer that nothing has asked for yet */
+    bool has_base;
+    struct lm_run_base base;
 };
 
 /* A run is the descendants of its root, which is a subreaper and so keeps its orphans. */

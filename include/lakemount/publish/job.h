@@ -50,6 +50,9 @@ const struct lm_snapshot *lm_plan_parent(const struct lm_plan *plan);
 /* The spec that the staged files are partitioned by; NULL for a file set. */
 const struct lm_spec *lm_job_spec(const struct lm_job *job);
 
+/* After the plan's commit: sets what the caller's run may replace from now on. */
+void lm_job_advance_base(const struct lm_job *job);
+
 /* Refuses a publish after which two files would have one name. */
 enum lm_code lm_job_check_names(const struct lm_job *job, struct lm_error *err);
 

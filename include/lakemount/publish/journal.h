@@ -15,6 +15,7 @@ struct lm_attempt {
     int64_t sequence_number; /* that the snapshot takes; 0 in a v1 table */
     char *mode;
     int64_t files;
+    int64_t bytes; /* of those files */
     char *outcome;
 };
 
@@ -39,6 +40,8 @@ enum lm_finding {
     LM_FOUND_EXPIRED,   /* the snapshots that would tell are gone */
 };
 
+/* Whether metadata names the snapshot, if only as a parent or in its log. */
+bool lm_metadata_mentions(const struct lm_metadata *metadata, int64_t id);
 /* What table, which may be NULL, shows of attempt. */
 enum lm_code lm_attempt_find(const struct lm_loader *loader, const struct lm_table *table,
                              const struct lm_attempt *attempt, enum lm_finding *finding,

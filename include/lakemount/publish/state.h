@@ -28,6 +28,7 @@ struct lm_publisher {
 struct lm_activity {
     GQueue outcomes;
     bool committing;
+    GHashTable *unanswered; /* moves of refs that gave ETIMEDOUT, by user and command */
 };
 
 enum lm_stage_state {
