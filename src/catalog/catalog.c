@@ -175,3 +175,9 @@ enum lm_code lm_catalog_commit(struct lm_catalog *catalog, const char *name, str
         return lm_catalog_no_table(name, err);
     return catalog->ops->commit(catalog, name, base, commit, table, err);
 }
+
+void lm_catalog_finish(struct lm_catalog *catalog, const struct lm_table *table)
+{
+    if (catalog->ops->finish && !table->read_only)
+        catalog->ops->finish(table);
+}

@@ -120,17 +120,27 @@ static bool logs_our_file(const struct lm_metadata *metadata, const struct attem
     return false;
 }
 
-static void write_hint(const struct attempt *attempt)
+static void write_hint(struct lm_store *store, const char *directory, int64_t number)
 {
-    g_autofree char *location = lm_location_join(attempt->directory, LM_VERSION_HINT);
-    g_autofree char *text = g_strdup_printf("%" PRId64, attempt->number);
+    g_autofree char *location = lm_location_join(directory, LM_VERSION_HINT);
+    g_autofree char *text = g_strdup_printf("%" PRId64, number);
     struct lm_error err;
-    if (lm_store_put(attempt->base->store, location, text, strlen(text), &err) != LM_OK)
+    if (lm_store_put(store, location, text, strlen(text), &err) != LM_OK)
         lm_log(LM_WARNING, "committed, but readers that trust the hint will lag: %s", err.text);
     /* Hadoop's local file system would reject the new hint by the old one's checksum. */
-    g_autofree char *checksum = lm_location_join(attempt->directory, "." LM_VERSION_HINT ".crc");
+    g_autofree char *checksum = lm_location_join(directory, "." LM_VERSION_HINT ".crc");
     if (lm_location_is_local(checksum))
-        lm_store_delete(attempt->base->store, checksum, &err);
+        lm_store_delete(store, checksum, &err);
+}
+
+void lm_directory_table_finish(const struct lm_table *table)
+{
+    enum lm_naming naming;
+    int64_t number;
+    g_autofree char *directory = lm_location_parent(table->metadata_location);
+    if (lm_survey_classify(lm_location_base(table->metadata_location), &naming, &number) &&
+        naming == LM_NAMED_VERSION)
+        write_hint(table->store, directory, number);
 }
 
 static enum lm_code fail_unconfirmed(const struct attempt *attempt, struct lm_error *err)
@@ -174,7 +184,7 @@ static enum lm_code confirm(const struct attempt *attempt, struct lm_table **tab
         lm_fail(err, LM_UNKNOWN, "the store does not list it");
         return fail_unconfirmed(attempt, err);
     }
-    write_hint(attempt);
+    write_hint(store, attempt->directory, attempt->number);
     *table = lm_table_new(attempt->next, store, attempt->location, NULL);
     (*table)->version = g_strdup(highest->info.version);
     return LM_OK;

@@ -14,7 +14,10 @@ static enum lm_code find_attempt(const struct lm_request *request, const struct 
 {
     LM_SCOPED struct lm_table *table = NULL;
     LM_TRY(lm_request_load(request, &table, err));
-    return lm_attempt_find(&lm_request_lake(request)->loader, table, attempt, finding, err);
+    LM_TRY(lm_attempt_find(&lm_request_lake(request)->loader, table, attempt, finding, err));
+    if (*finding == LM_FOUND_LANDED)
+        lm_catalog_finish(lm_request_lake(request)->catalog, table);
+    return LM_OK;
 }
 
 /* unused says whether the stage's objects may be deleted. */

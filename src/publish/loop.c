@@ -139,6 +139,11 @@ static enum lm_code back_off(struct effort *effort, struct lm_error *err)
     return lm_sleep_ms(lm_backoff_ms(before, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS), err);
 }
 
+static void finish_found(const struct lm_transaction *transaction)
+{
+    lm_catalog_finish(lm_request_lake(transaction->request)->catalog, transaction->table);
+}
+
 enum lm_code lm_transaction_settle(struct lm_transaction *transaction, bool *landed,
                                    struct lm_error *err)
 {
@@ -151,6 +156,8 @@ enum lm_code lm_transaction_settle(struct lm_transaction *transaction, bool *lan
     LM_TRY(code);
     transaction->in_doubt = verdict == LM_UNDECIDED;
     *landed = verdict == LM_LANDED;
+    if (*landed)
+        finish_found(transaction);
     return LM_OK;
 }
 
@@ -178,8 +185,10 @@ static enum lm_code review_conflict(struct lm_transaction *transaction, struct e
     lm_cancel_swap(cancel);
     transaction->in_doubt |= code != LM_OK;
     LM_TRY(code);
-    *landed = transaction->steps->holds && transaction->steps->holds(transaction);
-    if (!*landed && transaction->steps->undo)
+    *landed = transaction->table && transaction->steps->holds(transaction);
+    if (*landed)
+        finish_found(transaction);
+    else if (transaction->steps->undo)
         transaction->steps->undo(transaction);
     return LM_OK;
 }

@@ -123,8 +123,7 @@ static void undo(struct lm_transaction *transaction)
 static bool holds(const struct lm_transaction *transaction)
 {
     const struct lm_job *job = (const struct lm_job *)transaction;
-    return transaction->table &&
-           lm_metadata_mentions(transaction->table->metadata, job->attempt.snapshot_id);
+    return lm_metadata_mentions(transaction->table->metadata, job->attempt.snapshot_id);
 }
 
 static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,

@@ -185,11 +185,9 @@ static enum lm_code build(struct lm_transaction *transaction, struct lm_commit *
     return verb == LM_VERB_TAG ? add_tag(change, commit, err) : move_main(change, commit, err);
 }
 
-static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,
-                          struct lm_error *err)
+static bool holds(const struct lm_transaction *transaction)
 {
     const struct ref_change *change = (const struct ref_change *)transaction;
-    LM_TRY(check_published(transaction->table, err));
     const struct lm_metadata *metadata = transaction->table->metadata;
     int64_t head = lm_metadata_head(metadata, change->ref);
     /* Others may have built on a move of main before we could see it. */
@@ -197,7 +195,16 @@ static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *v
                     lm_metadata_is_ancestor(metadata, change->to, head) &&
                     (transaction->request->command->verb == LM_VERB_PROMOTE ||
                      !lm_metadata_is_ancestor(metadata, change->from, head));
-    if (head == change->to || built_on)
+    return head == change->to || built_on;
+}
+
+static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,
+                          struct lm_error *err)
+{
+    const struct ref_change *change = (const struct ref_change *)transaction;
+    LM_TRY(check_published(transaction->table, err));
+    int64_t head = lm_metadata_head(transaction->table->metadata, change->ref);
+    if (holds(transaction))
         *verdict = LM_LANDED;
     else
         *verdict = head == change->from ? LM_UNDECIDED : LM_FAILED;
@@ -334,7 +341,8 @@ static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
 
 enum lm_code lm_run_ref_change(const struct lm_request *request, struct lm_error *err)
 {
-    static const struct lm_transaction_steps steps = {.build = build, .judge = judge};
+    static const struct lm_transaction_steps steps = {
+        .build = build, .judge = judge, .holds = holds};
     struct ref_change change = {.transaction = {.steps = &steps, .request = request}};
     enum lm_code code = change_ref(&change, err);
     lm_unref(change.transaction.table);

@@ -162,3 +162,23 @@ def test_everything_moves_with_the_call_that_commits(lake, mount):
     m.control(dataset, "drop-ref v1")
     assert (home / "current/a").read_text() == "1"
     assert not os.path.lexists(home / "refs/v1") and not os.path.lexists(home / "contracts/1")
+
+
+@pytest.mark.lakes("s3")
+def test_a_commit_found_afterwards_reaches_readers_of_the_hint(lake, mount, faults):
+    dataset = lake.dataset()
+    m = mount(lake.behind(faults))
+
+    def hints():
+        return [lake.get(o) for o in lake.objects() if o.endswith("/version-hint.text")]
+
+    m.stage(dataset, "s", {"a.parquet": ids(1)})
+    go_unanswered(m, faults, dataset, "publish s")
+    m.control(dataset, "publish s")
+    assert hints() == [b"1"]
+    faults.inject(Fault.SEND_TWICE, where=is_commit, times=1)
+    m.publish(dataset, {"a.parquet": ids(2)})
+    assert hints() == [b"2"]
+    faults.inject(Fault.SEND_TWICE, where=is_commit, times=1)
+    m.control(dataset, "tag v1")
+    assert hints() == [b"3"]

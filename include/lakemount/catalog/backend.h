@@ -19,6 +19,7 @@ struct lm_catalog_ops {
     enum lm_code (*commit)(struct lm_catalog *catalog, const char *name, struct lm_table *base,
                            const struct lm_commit *commit, struct lm_table **table,
                            struct lm_error *err);
+    void (*finish)(const struct lm_table *table); /* may be NULL */
     /* Releases the backend's own fields. */
     void (*clear)(struct lm_catalog *catalog);
 };

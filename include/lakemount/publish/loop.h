@@ -21,7 +21,7 @@ struct lm_transaction_steps {
      */
     enum lm_code (*judge)(struct lm_transaction *transaction, enum lm_verdict *verdict,
                           struct lm_error *err);
-    /* Whether transaction->table holds the commit that was refused as a conflict. May be NULL. */
+    /* Whether transaction->table holds the commit that was refused as a conflict. */
     bool (*holds)(const struct lm_transaction *transaction);
     /* The commit built last was certainly not applied. May be NULL. */
     void (*undo)(struct lm_transaction *transaction);
