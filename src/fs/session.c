@@ -194,9 +194,10 @@ enum lm_code lm_fs_serve(struct lm_fs *fs, void (*stop_network)(void *context), 
     supervisor.loop_ended = true;
     pthread_kill(thread, SIGINT);
     pthread_join(thread, NULL);
-    return result < 0
-               ? lm_fail_errno(err, -result, "serving %s failed", fs->options.context.mountpoint)
-               : LM_OK;
+    /* A worker that is taking a request at the moment of an unmount gets ECONNABORTED. */
+    if (result >= 0 || result == -ECONNABORTED)
+        return LM_OK;
+    return lm_fail_errno(err, -result, "serving %s failed", fs->options.context.mountpoint);
 }
 
 void lm_fs_free(struct lm_fs *fs)
