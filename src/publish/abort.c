@@ -20,6 +20,14 @@ static enum lm_code find_attempt(const struct lm_request *request, const struct 
     return LM_OK;
 }
 
+static const char *doubt_about(enum lm_finding finding)
+{
+    if (finding == LM_FOUND_EXPIRED)
+        return "may have landed and expired";
+    return finding == LM_FOUND_BEATEN ? "may have made a table that has been renamed"
+                                      : "was never answered and could still land";
+}
+
 /* unused says whether the stage's objects may be deleted. */
 static enum lm_code settle(const struct lm_request *request, struct lm_stage *stage,
                            struct lm_attempt *attempt, bool *unused, struct lm_error *err)
@@ -35,13 +43,11 @@ static enum lm_code settle(const struct lm_request *request, struct lm_stage *st
         lm_journal_close(stage);
         return already_published(attempt, err);
     }
-    *unused = finding == LM_FOUND_BEATEN;
+    *unused = finding == LM_FOUND_BEATEN && !attempt->creates_table;
     if (!*unused)
         lm_outcome_note(request->outcome,
                         "its uploads are kept, since the commit of snapshot %" PRId64 " %s",
-                        attempt->snapshot_id,
-                        finding == LM_FOUND_EXPIRED ? "may have landed and expired"
-                                                    : "was never answered and could still land");
+                        attempt->snapshot_id, doubt_about(finding));
     return LM_OK;
 }
 

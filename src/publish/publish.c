@@ -142,7 +142,9 @@ static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *v
                        "and the history that would show it has expired; look at the data, then "
                        "abort the stage, or add force=yes to publish it again",
                        job->attempt.snapshot_id);
-    if (finding == LM_FOUND_EXPIRED || finding == LM_FOUND_OVERTAKEN)
+    /* A table that the commit created may have been renamed since, and still use the uploads. */
+    bool may_be_elsewhere = job->attempt.creates_table && finding != LM_FOUND_LANDED;
+    if (finding == LM_FOUND_EXPIRED || finding == LM_FOUND_OVERTAKEN || may_be_elsewhere)
         LM_TRY(lm_uploads_forget(job->stage, err));
     *verdict = finding == LM_FOUND_LANDED    ? LM_LANDED
                : finding == LM_FOUND_NOTHING ? LM_UNDECIDED

@@ -182,3 +182,14 @@ def test_a_commit_found_afterwards_reaches_readers_of_the_hint(lake, mount, faul
     faults.inject(Fault.SEND_TWICE, where=is_commit, times=1)
     m.control(dataset, "tag v1")
     assert hints() == [b"3"]
+
+
+@pytest.mark.lakes("rest")
+def test_a_repeat_spares_the_files_of_a_new_table_that_was_renamed(lake, mount, faults):
+    dataset, renamed = lake.dataset(), lake.dataset("renamed")
+    m = mount(lake.behind(faults))
+    m.stage(dataset, "s", {"a.parquet": ids(1)})
+    go_unanswered(m, faults, dataset, "publish s")
+    lake.catalog.rename_table(dataset, renamed)
+    m.control(dataset, "publish s")
+    assert read_ids(lake, renamed) == [1]
