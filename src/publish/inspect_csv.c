@@ -5,6 +5,10 @@
 #include "lakemount/format/numeral.h"
 #include "lakemount/publish/inspect_csv_rows.h"
 
+enum {
+    KEY_MEMORY_BYTES = 64 << 20
+};
+
 struct checked_file {
     const char *path;
     int64_t lines_before; /* in earlier files; a key's place is this plus its line */
@@ -25,12 +29,13 @@ struct lm_csv_check {
     bool searched_for_mark;
 };
 
-struct lm_csv_check *lm_csv_check_new(const struct lm_contract *contract, GPtrArray *notes)
+struct lm_csv_check *lm_csv_check_new(const struct lm_contract *contract, int scratch_fd,
+                                      GPtrArray *notes)
 {
     struct lm_csv_check *check = g_new0(struct lm_csv_check, 1);
     check->contract = contract;
     check->notes = notes;
-    check->keys = lm_key_set_new(LM_MAX_KEY_VALUES);
+    check->keys = lm_key_set_new(scratch_fd, KEY_MEMORY_BYTES);
     check->key = g_string_new(NULL);
     check->files = g_array_new(false, false, sizeof(struct checked_file));
     check->cells = g_new0(struct lm_cell, contract->field_count);

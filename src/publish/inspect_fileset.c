@@ -61,7 +61,7 @@ enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
                                 const struct lm_contract *contract, GPtrArray *notes,
                                 struct lm_error *err)
 {
-    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, notes);
+    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, request->stage_fd, notes);
     const char *first_other = NULL;
     size_t others = 0;
     for (size_t i = 0; i < request->file_count; i++) {

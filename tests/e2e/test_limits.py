@@ -125,6 +125,10 @@ def nested(name, depth, leaves=1):
     return parquet(pa.schema({"top": kind}).empty_table(), store_schema=False)
 
 
+def with_footer(footer):
+    return b"PAR1" + footer + len(footer).to_bytes(4, "little") + b"PAR1"
+
+
 def with_contract(fields, text="a\n1\n", **top):
     return {"a.csv": text, "_contract.json": json.dumps({"schema": {"fields": fields}, **top})}
 
@@ -134,6 +138,8 @@ def test_a_stage_past_a_limit_is_refused(lake, mount):
     unique = [{"name": f"k{i}", "constraints": {"unique": True}} for i in range(101)]
     for words, files in {
         "the limit is 10000": {"a.parquet": nested("g", 0, 10_000)},
+        "64 MiB": {"a.parquet": with_footer(bytes((64 << 20) + 1))},
+        "1000000": {"a.parquet": with_footer(b"\x49\xfc\xc1\x84\x3d" + bytes(1_000_002))},
         "48 levels": {"a.parquet": nested("g", 48)},
         "1024 bytes": {"a.parquet": nested("g" * 1025, 1)},
         "4096 bytes": {"a.parquet": nested("g" * 1024, 45)},

@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (!contracts[i] && lm_contract_parse(text, &contracts[i], &err) != LM_OK)
             abort();
         g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
-        g_autoptr(lm_csv_check) check = lm_csv_check_new(contracts[i], notes);
+        g_autoptr(lm_csv_check) check = lm_csv_check_new(contracts[i], -1, notes);
         struct lm_byte_source source = {read_memory, bytes};
         if (lm_csv_check_file(check, "a.csv", source, &err) == LM_OK)
             lm_csv_check_file(check, "b=true/b.csv", source, &err);

@@ -6,6 +6,9 @@
 
 #include <cmocka.h>
 
+#include <fcntl.h>
+
+#include "lakemount/base/file.h"
 #include "lakemount/publish/inspect_contract.h"
 
 #define FIELDS                                                                                     \
@@ -33,7 +36,7 @@ static void expect_bytes(const char *quoted, GString *bytes, const char *fault)
     if (lm_contract_parse(json, &contract, &err) != LM_OK)
         fail_msg("%s: %s", json, err.text);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, notes);
+    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, -1, notes);
     enum lm_code code =
         lm_csv_check_file(check, "a.csv", (struct lm_byte_source){read_memory, bytes}, &err);
     if (fault ? code != LM_INVALID || !strstr(err.text, fault) : code != LM_OK)
@@ -252,15 +255,21 @@ static void limits_are_refused(void **state G_GNUC_UNUSED)
     g_autofree char *commas = g_strnfill(LM_CSV_MAX_CELLS, ',');
     g_autofree char *wide = g_strconcat(HEADER, commas, NULL);
     expect(ORDERS, wide, "over 20000 cells");
+}
 
-    g_autoptr(lm_key_set) keys = lm_key_set_new(1000);
+static void keys_are_found_again_after_they_move_to_disk(void **state G_GNUC_UNUSED)
+{
+    enum {
+        COUNT = 20000
+    };
+    LM_SCOPED_FD int scratch = open(g_get_tmp_dir(), O_RDONLY | O_DIRECTORY);
+    g_autoptr(lm_key_set) keys = lm_key_set_new(scratch, 8192);
     g_autoptr(GString) key = g_string_new(NULL);
     struct lm_error err;
-    for (uint32_t place = 1, earlier = 0; place <= 1001; place++) {
-        g_string_printf(key, "%u", place);
-        assert_int_equal(lm_key_set_add(keys, key, place, &earlier, &err),
-                         place <= 1000 ? LM_OK : LM_INVALID);
-        assert_int_equal(earlier, 0);
+    for (uint32_t place = 1, earlier = 0; place <= 2 * COUNT; place++) {
+        g_string_printf(key, "%u", place % COUNT);
+        assert_int_equal(lm_key_set_add(keys, key, place, &earlier, &err), LM_OK);
+        assert_int_equal(earlier, place > COUNT ? place - COUNT : 0);
     }
 }
 
@@ -271,6 +280,7 @@ int main(void)
         cmocka_unit_test(encodings_are_read_or_named),
         cmocka_unit_test(characters_and_line_ends_survive_every_chunk_boundary),
         cmocka_unit_test(doubtful_and_broken_files_name_the_cause),
+        cmocka_unit_test(keys_are_found_again_after_they_move_to_disk),
         cmocka_unit_test(the_dialect_is_followed),
         cmocka_unit_test(every_type_takes_its_values_and_no_others),
         cmocka_unit_test(constraints_hold_exactly_at_their_edges),

@@ -30,14 +30,11 @@ enum lm_code lm_check_other_columns(const struct lm_contract *contract, GPtrArra
 enum lm_code lm_refuse_value(const char *column, const char *value, const char *fault,
                              struct lm_error *err);
 
-enum {
-    LM_MAX_KEY_VALUES = 10000000
-};
-
 /* The key values seen so far, as 96-bit hashes. */
 typedef struct lm_key_set lm_key_set;
 
-struct lm_key_set *lm_key_set_new(size_t limit);
+/* Past memory_bytes, the set moves to an unnamed file in the directory scratch_fd. */
+struct lm_key_set *lm_key_set_new(int scratch_fd, size_t memory_bytes);
 void lm_key_set_free(struct lm_key_set *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_key_set, lm_key_set_free)
 /* place is not 0. earlier gets the place given with an equal key, or 0. */
@@ -66,7 +63,8 @@ const struct lm_contract_field *lm_header_index_find(const struct lm_header_inde
 /* Checks CSV files one after another, and their keys across all of them. */
 typedef struct lm_csv_check lm_csv_check;
 
-struct lm_csv_check *lm_csv_check_new(const struct lm_contract *contract, GPtrArray *notes);
+struct lm_csv_check *lm_csv_check_new(const struct lm_contract *contract, int scratch_fd,
+                                      GPtrArray *notes);
 void lm_csv_check_free(struct lm_csv_check *check);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_csv_check, lm_csv_check_free)
 /* path must outlive check. */
