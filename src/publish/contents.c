@@ -35,9 +35,10 @@ enum lm_code lm_staged_open(int stage_fd, const char *path, int *fd, struct lm_e
 
 static enum lm_code walk(int stage_fd, const char *directory, GArray *files, struct lm_error *err);
 
-static enum lm_code visit(int stage_fd, const char *path, GArray *files, struct lm_error *err)
+/* type is readdir's, which some filesystems leave unknown. */
+static enum lm_code visit(int stage_fd, const char *path, unsigned char type, GArray *files,
+                          struct lm_error *err)
 {
-    struct stat status;
     if (g_str_equal(lm_location_base(path), "_temporary"))
         return lm_fail(
             err, LM_INVALID,
@@ -45,7 +46,8 @@ static enum lm_code visit(int stage_fd, const char *path, GArray *files, struct 
     if (strlen(path) > LONGEST_PATH)
         return lm_fail(err, LM_INVALID, "%s is longer than the limit of %d bytes; shorten it", path,
                        LONGEST_PATH);
-    if (fstatat(stage_fd, path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+    struct stat status = {.st_mode = DTTOIF(type)};
+    if (type == DT_UNKNOWN && fstatat(stage_fd, path, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return disk_failure(path, err);
     if (S_ISDIR(status.st_mode))
         return walk(stage_fd, path, files, err);
@@ -55,13 +57,26 @@ static enum lm_code visit(int stage_fd, const char *path, GArray *files, struct 
         return lm_fail(err, LM_INVALID,
                        "the stage has more than the limit of %d files; publish it in parts",
                        MOST_FILES);
-    struct lm_staged_file file = {g_strdup(path), (uint64_t)status.st_size};
+    struct lm_staged_file file = {.path = g_strdup(path)};
     g_array_append_val(files, file);
     return LM_OK;
 }
 
-static enum lm_code list_children(int stage_fd, const char *directory, GPtrArray *paths,
-                                  struct lm_error *err)
+static enum lm_code visit_children(int stage_fd, const char *directory, DIR *listing, GArray *files,
+                                   struct lm_error *err)
+{
+    g_autoptr(GString) path = g_string_new(directory);
+    size_t length = (*directory ? g_string_append_c(path, '/') : path)->len;
+    for (struct dirent *entry; errno = 0, (entry = readdir(listing));) {
+        if (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, ".."))
+            continue;
+        g_string_append(g_string_truncate(path, length), entry->d_name);
+        LM_TRY(visit(stage_fd, path->str, entry->d_type, files, err));
+    }
+    return errno ? disk_failure(*directory ? directory : ".", err) : LM_OK;
+}
+
+static enum lm_code walk(int stage_fd, const char *directory, GArray *files, struct lm_error *err)
 {
     int fd = -1;
     const char *shown = *directory ? directory : ".";
@@ -71,22 +86,22 @@ static enum lm_code list_children(int stage_fd, const char *directory, GPtrArray
         lm_close_variable(&fd);
         return disk_failure(shown, err);
     }
-    for (struct dirent *entry; errno = 0, (entry = readdir(listing));) {
-        if (!g_str_equal(entry->d_name, ".") && !g_str_equal(entry->d_name, ".."))
-            g_ptr_array_add(paths,
-                            g_strconcat(directory, *directory ? "/" : "", entry->d_name, NULL));
-    }
-    enum lm_code code = errno ? disk_failure(shown, err) : LM_OK;
+    enum lm_code code = visit_children(stage_fd, directory, listing, files, err);
     closedir(listing);
     return code;
 }
 
-static enum lm_code walk(int stage_fd, const char *directory, GArray *files, struct lm_error *err)
+/* Sizes come last, so that a stage with too many files is refused from its names alone. */
+static enum lm_code find_files(int stage_fd, GArray *files, struct lm_error *err)
 {
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    LM_TRY(list_children(stage_fd, directory, paths, err));
-    for (guint i = 0; i < paths->len; i++)
-        LM_TRY(visit(stage_fd, paths->pdata[i], files, err));
+    LM_TRY(walk(stage_fd, "", files, err));
+    for (guint i = 0; i < files->len; i++) {
+        struct lm_staged_file *file = &g_array_index(files, struct lm_staged_file, i);
+        struct stat status;
+        if (fstatat(stage_fd, file->path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            return disk_failure(file->path, err);
+        file->size = (uint64_t)status.st_size;
+    }
     return LM_OK;
 }
 
@@ -182,7 +197,7 @@ enum lm_code lm_contents_scan(int stage_fd, enum lm_kind kind, struct lm_content
                               struct lm_error *err)
 {
     GArray *files = g_array_new(FALSE, FALSE, sizeof(struct lm_staged_file));
-    enum lm_code code = walk(stage_fd, "", files, err);
+    enum lm_code code = find_files(stage_fd, files, err);
     g_array_sort(files, lm_text_compare_indirect); /* a file starts with its path */
     *contents = (struct lm_contents){
         .count = files->len, .kind = kind, .skipped = g_ptr_array_new_with_free_func(g_free)};
