@@ -1,5 +1,6 @@
 #include "lakemount/base/memo.h"
 
+#include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/thread.h"
 
@@ -7,6 +8,7 @@ struct slot {
     struct lm_shared shared; /* the table's reference, and one per waiter */
     char *key;
     bool finished;
+    int64_t used_ms;
     struct lm_shared *value;
     struct lm_error *failure;
     GList link; /* in the recency queue once it has a value */
@@ -68,13 +70,18 @@ void lm_memo_free(struct lm_memo *memo)
 }
 
 /* Evicting a value that is in use would free nothing, and a second copy would follow. */
+static bool is_unused(const struct slot *slot)
+{
+    return slot->value->references == 1 && slot->shared.references == 1;
+}
+
 static void trim(struct lm_memo *memo)
 {
     GList *link = memo->recency.head;
     while (link && memo->budget->metadata > memo->budget->limit / 2) {
         struct slot *slot = link->data;
         link = link->next;
-        if (slot->value->references == 1 && slot->shared.references == 1)
+        if (is_unused(slot))
             evict(memo, slot);
     }
 }
@@ -83,6 +90,7 @@ static void *use(struct lm_memo *memo, struct slot *slot)
 {
     g_queue_unlink(&memo->recency, &slot->link);
     g_queue_push_tail_link(&memo->recency, &slot->link);
+    slot->used_ms = lm_monotonic_ms();
     return lm_ref(slot->value);
 }
 
@@ -107,6 +115,7 @@ static enum lm_code fill(struct lm_memo *memo, const char *key, lm_memo_maker ma
         return code;
     }
     slot->value = lm_ref(*value);
+    slot->used_ms = lm_monotonic_ms();
     g_queue_push_tail_link(&memo->recency, &slot->link);
     charge(memo, (int64_t)slot->value->bytes);
     trim(memo);
@@ -149,4 +158,18 @@ void lm_memo_trim(struct lm_memo *memo)
 {
     LM_LOCKED(&memo->lock);
     trim(memo);
+}
+
+void lm_memo_expire(struct lm_memo *memo, const char *key_prefix, int64_t idle_ms)
+{
+    LM_LOCKED(&memo->lock);
+    int64_t now = lm_monotonic_ms();
+    for (GList *link = memo->recency.head; link;) {
+        struct slot *slot = link->data;
+        link = link->next;
+        if (now - slot->used_ms < idle_ms)
+            return;
+        if (g_str_has_prefix(slot->key, key_prefix) && is_unused(slot))
+            evict(memo, slot);
+    }
 }

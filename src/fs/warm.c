@@ -11,9 +11,14 @@
 
 enum {
     TICK_MS = 200,
-    IN_USE_MS = 500,        /* two snapshots that diff reads in turn both stay */
-    SPARED_COUNT = 2,       /* the most recent, however short memory is */
-    COMFORTABLE_COUNT = 64, /* more than this go once idle for... */
+    SWEEP_MS = 5000,
+    /* While memory is plentiful, this many stay, and the rest go once idle. */
+    COMFORTABLE_COUNT = 64,
+    IDLE_MS = 30 * 1000,
+    /* When it is short, all go but those in use and the latest, which diff may be reading in turn.
+     */
+    IN_USE_MS = 500,
+    SPARED_COUNT = 2,
     LONG_IDLE_MS = 10 * 60 * 1000,
 };
 
@@ -135,7 +140,7 @@ static bool oldest_should_go(const struct lm_warm_list *list)
         return false;
     int64_t idle_ms = lm_monotonic_ms() - ((const struct warm *)list->recency.head->data)->used_ms;
     if (budget->metadata <= budget->limit / 8 * 5)
-        return list->recency.length > COMFORTABLE_COUNT && idle_ms > LONG_IDLE_MS;
+        return list->recency.length > COMFORTABLE_COUNT && idle_ms > IDLE_MS;
     return idle_ms > (list->recency.length > SPARED_COUNT ? IN_USE_MS : LONG_IDLE_MS);
 }
 
@@ -143,6 +148,7 @@ static void *run(void *argument)
 {
     struct lm_warm_list *list = argument;
     bool cooled = false;
+    int64_t swept_ms = lm_monotonic_ms();
     LM_LOCKED(&list->lock);
     while (!list->stopping) {
         struct warm *warm = oldest_should_go(list) ? take_oldest(list) : NULL;
@@ -155,6 +161,10 @@ static void *run(void *argument)
             lm_metric_add(&snapshots_cooled, 1);
         }
         lm_known_stages_sweep(list->fs->known_stages);
+        if (lm_monotonic_ms() - swept_ms > SWEEP_MS) {
+            lm_trees_expire(list->fs->options.context.lake);
+            swept_ms = lm_monotonic_ms();
+        }
         lm_memo_trim(list->fs->lake_options->loader.memo);
         if (cooled && !warm)
             malloc_trim(0);

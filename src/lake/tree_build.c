@@ -8,7 +8,10 @@
 #include "lakemount/lake/object_sizes.h"
 #include "lakemount/lake/tree.h"
 
+#define KEY_PREFIX "tree "
+
 enum {
+    IDLE_TREE_MS = 30 * 1000,
     MOST_FILES = 100 * 1000 * 1000
 };
 
@@ -131,7 +134,7 @@ static struct lm_tree *new_tree(const struct order *order)
     struct lm_tree *tree = g_new0(struct lm_tree, 1);
     lm_shared_init(&tree->sequence.shared, destroy_tree);
     /* The tree may come to be the last holder of this state of the table. */
-    tree->sequence.shared.bytes = sizeof *tree + order->table->metadata->text->len;
+    tree->sequence.shared.bytes = sizeof *tree + order->table->shared.bytes;
     tree->sequence.store = order->table->store;
     tree->sequence.object_at = object_at;
     tree->sequence.path_at = path_at;
@@ -168,7 +171,7 @@ static enum lm_code build(void *context, void **value, struct lm_error *err)
 
 static char *tree_key(const struct lm_table *table, const struct lm_snapshot *snapshot)
 {
-    return g_strdup_printf("tree %" PRIx64 " %" PRId64 " %s", lm_table_identity(table),
+    return g_strdup_printf(KEY_PREFIX "%" PRIx64 " %" PRId64 " %s", lm_table_identity(table),
                            snapshot->id, snapshot->manifest_list ? snapshot->manifest_list : "");
 }
 
@@ -194,4 +197,9 @@ enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
     }
     *tree = value;
     return LM_OK;
+}
+
+void lm_trees_expire(struct lm_lake *lake)
+{
+    lm_memo_expire(lm_lake_options(lake)->loader.memo, KEY_PREFIX, IDLE_TREE_MS);
 }

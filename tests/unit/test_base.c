@@ -168,9 +168,14 @@ static void a_memo_makes_once_and_evicts_only_what_is_unused(G_GNUC_UNUSED void 
     void *again = lm_memo_peek(maker.memo, "held");
     assert_ptr_equal(again, held);
     assert_int_equal(budget.metadata, 80);
+    lm_unref(third);
+    lm_memo_expire(maker.memo, "th", 60000);
+    lm_memo_expire(maker.memo, "he", 0);
+    assert_int_equal(budget.metadata, 80);
+    lm_memo_expire(maker.memo, "th", 0);
+    assert_int_equal(budget.metadata, 40);
     lm_unref(again);
     lm_unref(held);
-    lm_unref(third);
     lm_memo_free(maker.memo);
 }
 

@@ -19,5 +19,8 @@ enum lm_code lm_memo_get(struct lm_memo *memo, const char *key, lm_memo_maker ma
                          void **value, struct lm_error *err);
 /* Evicts what has fallen out of use, if metadata is over its share. */
 void lm_memo_trim(struct lm_memo *memo);
+/* Evicts the unused values under key_prefix that nobody has asked for in idle_ms, whatever the
+ * budget. */
+void lm_memo_expire(struct lm_memo *memo, const char *key_prefix, int64_t idle_ms);
 /* A reference to key's value if it is ready, else NULL. */
 void *lm_memo_peek(struct lm_memo *memo, const char *key);

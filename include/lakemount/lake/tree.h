@@ -46,6 +46,10 @@ enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
 struct lm_tree *lm_tree_peek(struct lm_lake *lake, const struct lm_table *table,
                              const struct lm_snapshot *snapshot);
 
+/* Frees the trees that nothing has used for a while. Each holds an old state of its table, and can
+ * be built again from the manifests, which stay. */
+void lm_trees_expire(struct lm_lake *lake);
+
 /* The child of directory with that name, or NULL. */
 const struct lm_file *lm_tree_find_file(const struct lm_tree *tree,
                                         const struct lm_directory *directory, const char *name);
