@@ -142,8 +142,9 @@ static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *v
                        "and the history that would show it has expired; look at the data, then "
                        "abort the stage, or add force=yes to publish it again",
                        job->attempt.snapshot_id);
-    /* A table that the commit created may have been renamed since, and still use the uploads. */
-    bool may_be_elsewhere = job->attempt.creates_table && finding != LM_FOUND_LANDED;
+    /* A table that an earlier command created may have been renamed, and still use the uploads. */
+    bool may_be_elsewhere =
+        job->resumed && job->attempt.creates_table && finding != LM_FOUND_LANDED;
     if (finding == LM_FOUND_EXPIRED || finding == LM_FOUND_OVERTAKEN || may_be_elsewhere)
         LM_TRY(lm_uploads_forget(job->stage, err));
     *verdict = finding == LM_FOUND_LANDED    ? LM_LANDED
@@ -223,7 +224,8 @@ static enum lm_code publish(struct lm_job *job, struct lm_error *err)
         LM_TRY(read_earlier_attempt(job, err));
     bool earlier = state == LM_STAGE_PUBLISHED;
     if (!earlier) {
-        job->transaction.in_doubt = state == LM_STAGE_IN_DOUBT;
+        job->resumed = state == LM_STAGE_IN_DOUBT;
+        job->transaction.in_doubt = job->resumed;
         if (commit_stage(job, &earlier, err) != LM_OK) {
             if (!job->transaction.in_doubt)
                 lm_journal_drop(job->stage);
