@@ -56,9 +56,15 @@ uint64_t lm_tree_deletes(const struct lm_tree *tree, const struct lm_file *file)
     return tree->deletes ? tree->deletes[file - tree->files] : 0;
 }
 
+/* The hash of the deletes that withhold the file, or 0. */
+static uint64_t withholding(const struct lm_tree *tree, const struct lm_file *file)
+{
+    return tree->raw_deletes ? 0 : lm_tree_deletes(tree, file);
+}
+
 bool lm_tree_withholds(const struct lm_tree *tree, const struct lm_file *file)
 {
-    return !tree->raw_deletes && lm_tree_deletes(tree, file) != 0;
+    return withholding(tree, file) != 0;
 }
 
 static uint64_t hash_text(const char *text, uint64_t seed)
@@ -84,12 +90,6 @@ void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
     *object = (struct lm_object){.location = lm_tree_location(tree, file),
                                  .size = (uint64_t)lm_tree_size(tree, file),
                                  .identity = object_identity(tree, file->entry)};
-}
-
-/* Deletes count under deletes=raw only through the files in _deletes/. */
-static uint64_t withholding(const struct lm_tree *tree, const struct lm_file *file)
-{
-    return tree->raw_deletes ? 0 : lm_tree_deletes(tree, file);
 }
 
 bool lm_tree_same_file(const struct lm_tree *tree, const struct lm_file *file,
