@@ -4,11 +4,12 @@
 #include "lakemount/base/log.h"
 #include "lakemount/base/thread.h"
 #include "lakemount/catalog/rest.h"
+#include "lakemount/http/pages.h"
 
 enum {
     PARALLEL_LISTINGS = 16,
     MAX_DEPTH = 16,
-    MAX_PAGES = 100000,
+    MAX_NAMES = 1000000, /* of tables and namespaces together */
 };
 
 struct listing {
@@ -76,35 +77,57 @@ static bool may_skip(long status, item_visitor visit)
     return status == 403 || status == 404 || (visit == note_namespace && no_nesting);
 }
 
+static size_t count_names(const struct listing *listing)
+{
+    return (size_t)g_hash_table_size(listing->seen) + g_hash_table_size(listing->tables);
+}
+
+/* fruitful is set if the page names anything that is new. */
+static enum lm_code visit_page(struct listing *listing, char **namespace, const cJSON *page,
+                               item_visitor visit, bool *fruitful, struct lm_error *err)
+{
+    const cJSON *items = lm_json_get(page, visit == note_table ? "identifiers" : "namespaces");
+    LM_LOCKED(&listing->lock);
+    size_t before = count_names(listing);
+    for (const cJSON *item = items ? items->child : NULL; item; item = item->next) {
+        visit(listing, namespace, item);
+        if (count_names(listing) > MAX_NAMES)
+            return lm_fail(err, LM_IO,
+                           "it has more than the limit of %d tables and namespaces; open tables by "
+                           "name, or mount a smaller warehouse",
+                           MAX_NAMES);
+    }
+    *fruitful = count_names(listing) > before;
+    return LM_OK;
+}
+
 static enum lm_code visit_pages(struct listing *listing, char **namespace, const char *path,
                                 item_visitor visit, struct lm_error *err)
 {
     const struct lm_rest_client *client = listing->client;
     g_autofree char *action = g_strconcat("list ", path, NULL);
-    g_autoptr(GHashTable) tokens = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    char *token = NULL;
-    do {
-        g_autofree char *paged = page_path(client, path, token);
+    g_auto(lm_pages) pages = {0};
+    enum lm_code code = LM_OK;
+    while (code == LM_OK) {
+        g_autofree char *paged = page_path(client, path, pages.token);
         g_auto(lm_rest_reply) reply = {0};
         LM_TRY(lm_rest_send(client, &(struct lm_rest_request){.method = "GET", .path = paged},
                             &reply, err));
         if (lm_rest_check(client, &reply, action, err) != LM_OK) {
-            if (token || !namespace[0] || !may_skip(reply.response.status, visit))
+            if (pages.token || !namespace[0] || !may_skip(reply.response.status, visit))
                 return err->code;
             lm_log(err->code == LM_DENIED ? LM_WARNING : LM_DEBUG, "%s", err->text);
             return LM_OK;
         }
-        const cJSON *items =
-            lm_json_get(reply.json, visit == note_table ? "identifiers" : "namespaces");
-        LM_LOCKED(&listing->lock);
-        for (const cJSON *item = items ? items->child : NULL; item; item = item->next)
-            visit(listing, namespace, item);
+        bool fruitful = false;
+        if (visit_page(listing, namespace, reply.json, visit, &fruitful, err) != LM_OK)
+            break;
         const char *next = lm_json_string(reply.json, "next-page-token");
         if (!next || !*next)
             return LM_OK;
-        token = g_strdup(next);
-    } while (g_hash_table_add(tokens, token) && g_hash_table_size(tokens) < MAX_PAGES);
-    return lm_fail(err, LM_IO, "could not %s: the pages of %s never end", action, client->url);
+        code = lm_pages_turn(&pages, next, fruitful, err);
+    }
+    return lm_error_wrap(err, "could not %s of %s", action, client->url);
 }
 
 /* Two tasks for each namespace: its tables, and the namespaces in it. */

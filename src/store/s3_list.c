@@ -4,6 +4,7 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
+#include "lakemount/http/pages.h"
 #include "lakemount/http/url.h"
 #include "lakemount/store/s3_request.h"
 
@@ -49,8 +50,7 @@ static enum lm_code visit_entry(struct listing *listing, const struct lm_xml *en
     return LM_OK;
 }
 
-/* Replaces token with the next page's. */
-static enum lm_code visit_page(struct listing *listing, const GString *body, char **token,
+static enum lm_code visit_page(struct listing *listing, const GString *body, struct lm_pages *pages,
                                struct lm_error *err)
 {
     LM_SCOPED_XML struct lm_xml *root = lm_xml_parse(body);
@@ -59,20 +59,23 @@ static enum lm_code visit_page(struct listing *listing, const GString *body, cha
                        "the answer is not an S3 listing; check endpoint= and its port, and that it "
                        "does not include the bucket");
     listing->escaped = lm_text_equal(lm_xml_text(root, "EncodingType"), "url");
+    bool fruitful = false;
     for (const struct lm_xml *entry = root->child; entry && !listing->ended; entry = entry->next) {
         bool is_directory = lm_xml_is(entry, "CommonPrefixes");
-        if (is_directory || lm_xml_is(entry, "Contents"))
-            LM_TRY(visit_entry(listing, entry, is_directory, err));
+        if (!is_directory && !lm_xml_is(entry, "Contents"))
+            continue;
+        LM_TRY(visit_entry(listing, entry, is_directory, err));
+        fruitful = true;
     }
     listing->ended |= !lm_text_equal(lm_xml_text(root, "IsTruncated"), "true");
+    if (listing->ended)
+        return LM_OK;
     const char *next = lm_xml_text(root, "NextContinuationToken");
-    if (!listing->ended && (!next || lm_text_equal(next, *token)))
+    if (!next || lm_text_equal(next, pages->token))
         return lm_fail(err, LM_IO,
                        "the store cut its listing short and gave no way to go on; it must support "
                        "ListObjectsV2");
-    g_free(*token);
-    *token = g_strdup(next);
-    return LM_OK;
+    return lm_pages_turn(pages, next, fruitful, err);
 }
 
 enum lm_code lm_s3_list(struct lm_s3 *s3, const char *directory, const char *name_prefix,
@@ -87,22 +90,22 @@ enum lm_code lm_s3_list(struct lm_s3 *s3, const char *directory, const char *nam
                               .directory_length = strlen(directory_key),
                               .visit = visit,
                               .context = context};
-    g_autofree char *token = NULL;
+    g_auto(lm_pages) pages = {0};
     while (!listing.ended) {
         g_autoptr(GString) query = g_string_new("list-type=2&delimiter=%2F&encoding-type=url");
         lm_url_append_parameter(query, "prefix", prefix);
-        if (token)
-            lm_url_append_parameter(query, "continuation-token", token);
+        if (pages.token)
+            lm_url_append_parameter(query, "continuation-token", pages.token);
         LM_SCOPED_S3_REQUEST struct lm_s3_request request = {.s3 = s3,
                                                              .location = location,
                                                              .query = query->str,
                                                              .http.method = "GET",
                                                              .to_bucket = true};
         enum lm_code code = lm_s3_request_run(&request, err);
-        if (code == LM_NOT_FOUND && !token)
+        if (code == LM_NOT_FOUND && !pages.token)
             return LM_OK; /* how stores with real directories say that one is missing */
         LM_TRY(code);
-        LM_TRY(visit_page(&listing, request.response.body, &token, err));
+        LM_TRY(visit_page(&listing, request.response.body, &pages, err));
     }
     return LM_OK;
 }

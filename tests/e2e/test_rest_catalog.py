@@ -112,8 +112,31 @@ def test_listing_copes_with_what_servers_lack(lake, facade, connect):
     facade.intercept = lambda call: refusal(403, "not yours") if "closed" in call.target else None
     assert datasets(m) == [lake.dataset()]
     assert "not yours" in problems(m)
-    facade.intercept = lambda _: Reply(200, {"namespaces": [], "next-page-token": "again"})
-    assert failure(datasets, connect()).errno == errno.EIO
+
+
+ENDLESS_LISTINGS = {
+    "leads back": lambda page: ([], "again"),
+    "1000 in a row had nothing new": lambda page: (["same"], page + 1),
+    "limit of 1000000 tables": lambda page: ([f"{page}_{n}" for n in range(100_000)], page + 1),
+}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [pytest.param(w, marks=[pytest.mark.slow] * ("limit" in w)) for w in ENDLESS_LISTINGS],
+)
+def test_a_listing_that_never_ends_is_refused(facade, connect, words):
+    def list_tables(call):
+        if not call.path.endswith("/tables"):
+            return None
+        names, token = ENDLESS_LISTINGS[words](len(facade.calls))
+        tables = [{"name": name} for name in names]
+        return Reply(200, {"identifiers": tables, "next-page-token": str(token)})
+
+    facade.intercept = list_tables
+    m = connect()
+    assert failure(datasets, m).errno == errno.EIO
+    assert words in problems(m)
 
 
 def test_a_bearer_token_is_sent_and_never_shown(lake, facade, connect):

@@ -276,6 +276,15 @@ static void listings_are_whole_or_fail(void **state G_GNUC_UNUSED)
     assert_int_equal(scripted_server_count(server), 9);
 }
 
+static void a_listing_that_goes_in_circles_fails(void **state G_GNUC_UNUSED)
+{
+    SCRIPT(PAGE(ENTRY("d/a") MORE("x")), PAGE(ENTRY("d/b") MORE("y")), PAGE(ENTRY("d/a") MORE("x")),
+           PAGE(ENTRY("d/b")));
+    g_autoptr(GString) names = g_string_new(NULL);
+    assert_int_equal(lm_store_list(store, "s3://b/d", "", note_name, names, &err), LM_IO);
+    assert_non_null(strstr(err.text, "never end"));
+}
+
 static enum lm_code renew(void *context G_GNUC_UNUSED, GHashTable **properties,
                           struct lm_error *error G_GNUC_UNUSED)
 {
@@ -328,6 +337,7 @@ int main(void)
         TEST(a_missing_bucket_is_not_a_missing_object),
         TEST(an_object_may_look_like_an_error),
         TEST(listings_are_whole_or_fail),
+        TEST(a_listing_that_goes_in_circles_fails),
         TEST(vended_keys_follow_the_longest_prefix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
