@@ -1,6 +1,5 @@
-/* libfuse 3.14 accepts FUSE_CAP_PARALLEL_DIROPS but never tells the kernel, which then allows one
- * lookup at a time in a directory, so one slow dataset would hold up the rest. libfuse's reply is
- * therefore caught in a pipe, and sent on with the flag set. */
+/* libfuse 3.14 can't give the kernel two flags that we need, so its reply is caught in a pipe, and
+ * sent on with them set. A kernel too old for a flag ignores it. */
 #include "lakemount/fs/handshake.h"
 
 #include <errno.h>
@@ -44,8 +43,10 @@ enum lm_code lm_kernel_greet(struct fuse_session *session, struct lm_error *err)
     free(request.mem);
     if (length < 0)
         return lm_fail_errno(err, failure, "the FUSE handshake failed");
-    /* A kernel too old for the flag ignores it. */
+    /* Otherwise one slow dataset holds up every other lookup in its directory. */
     reply.init.flags |= FUSE_PARALLEL_DIROPS;
+    /* No file here can be setuid or have capabilities, so the kernel need not ask at each write. */
+    reply.init.flags |= FUSE_HANDLE_KILLPRIV_V2;
     if (!lm_write_all(fuse_session_fd(session), &reply, (size_t)length))
         return lm_fail_errno(err, errno, "the kernel refused the FUSE handshake");
     return reply.header.error ? lm_fail_errno(err, -reply.header.error, "the FUSE handshake failed")

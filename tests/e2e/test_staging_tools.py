@@ -108,3 +108,15 @@ def test_a_file_put_outside_a_stage_is_refused_with_the_remedy(lake, mount, plac
     with pytest.raises(OSError):
         (m / "d.t" / place / "new.csv").touch()
     assert "with mkdir" in (m / ".lakemount/errors").read_text()
+
+
+def test_a_small_write_costs_one_request(mount, tmp_path):
+    if [int(part) for part in os.uname().release.split(".")[:2]] < [5, 11]:
+        pytest.skip("before Linux 5.11, the kernel asks for capabilities at every write")
+    (tmp_path / "warehouse").mkdir()
+    m = mount(str(tmp_path / "warehouse"), "debug", log_level="debug")
+    with open(m.stage("d.t", "s", {}) / "a.bin", "wb", buffering=0) as file:
+        before = m.log.count("opcode: ")
+        for _ in range(100):
+            file.write(bytes(4096))
+        assert 100 <= m.log.count("opcode: ") - before < 110
