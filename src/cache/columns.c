@@ -8,8 +8,6 @@
 #define FOOTER_GUESS (32 * LM_KIB)
 #define MAX_CHUNK_AHEAD (16 * LM_MIB)
 #define REQUEST_SIZE (2 * LM_MIB)
-/* The kernel's read that holds a chunk's last byte runs on past it. */
-#define KERNEL_READ (128 * LM_KIB)
 
 enum {
     TRAILER_SIZE = 8, /* the footer's length, and the magic */
@@ -34,7 +32,8 @@ bool lm_columns_is_footer_read(const struct lm_entry *entry, struct lm_span read
 
 static void fetch_span(struct lm_source source, struct lm_span span)
 {
-    span.end = MIN(span.end + KERNEL_READ, span.start + MAX_CHUNK_AHEAD);
+    /* The kernel's read that holds a chunk's last byte runs on past it. */
+    span.end = MIN(span.end + LM_KERNEL_READ, span.start + MAX_CHUNK_AHEAD);
     span.end = MIN(span.end, span.start + lm_fetch_allowance(source.entry->cache));
     lm_fetch_ahead(source, span, REQUEST_SIZE);
 }
@@ -187,6 +186,6 @@ bool lm_columns_follow(struct lm_source source, const struct lm_run *run, struct
     for (size_t i = MAX(lm_chunks_find(chunks, read.start), sought + 1);
          i < chunks->count && chunks->items[i].span.end <= read.end; i++)
         lm_columns_add(seen, chunks->items[i].column);
-    uint64_t overshoot = OVERSHOOT_READS * MAX(read.end - read.start, KERNEL_READ);
+    uint64_t overshoot = OVERSHOOT_READS * MAX(read.end - read.start, LM_KERNEL_READ);
     return run->seen.end <= chunk->span.end + overshoot && run->bytes < MAX_CHUNK_AHEAD / 2;
 }

@@ -4,6 +4,7 @@
 
 /* The kernel reads ahead by itself, so a run no longer than this may be one small read. */
 #define MIN_STREAM (256 * LM_KIB)
+#define ANNOUNCED_WINDOW (16 * LM_MIB)
 #define MAX_SLACK (4 * LM_MIB)
 #define WHOLE_FILE_WINDOW (32 * LM_MIB)
 
@@ -38,6 +39,7 @@ struct lm_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
     found->seen =
         (struct lm_span){MIN(found->seen.start, read.start), MAX(found->seen.end, read.end)};
     found->bytes = MIN(found->bytes + (read.end - read.start), found->seen.end - found->seen.start);
+    found->announced |= read.start == 0 && read.end > LM_KERNEL_READ;
     found->last_use = ++stream->reads;
     return found;
 }
@@ -49,6 +51,8 @@ uint64_t lm_run_window(const struct lm_run *run, bool whole_files)
     if (run->bytes > MIN_STREAM)
         window =
             MIN(run->bytes, LM_MAX_WINDOW) * (from_start ? GROWTH_FROM_START : GROWTH_AFTER_SEEK);
+    if (run->announced)
+        window = MAX(window, ANNOUNCED_WINDOW);
     if (from_start && whole_files)
         window = MAX(window, WHOLE_FILE_WINDOW);
     return MIN(window, LM_MAX_WINDOW);

@@ -79,6 +79,20 @@ def test_a_stream_is_fetched_once_in_parallel_and_then_not_at_all(serve):
     assert len(served.requests()) < 60
 
 
+@pytest.mark.parametrize("announced", [True, False])
+def test_a_reader_that_announces_a_stream_is_fetched_for_at_once(serve, announced):
+    content = noise(48 * MIB)
+    served = serve({"big": content})
+    with open(served.directory / "big", "rb", buffering=0) as file:
+        if announced:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+        assert file.read(128 * KIB) == content[: 128 * KIB]
+        if announced:
+            wait_until(lambda: served.fetched() >= 16 * MIB, "read-ahead")
+        served.settle()
+        assert served.fetched() <= (17 if announced else 4) * MIB
+
+
 def test_random_reads_fetch_little(serve):
     content = noise(32 * MIB)
     served = serve({"big.parquet": content})

@@ -9,6 +9,8 @@ enum {
     LM_MAX_RUNS = 8 /* threads may share a handle */
 };
 
+/* The kernel asks for more at once only after POSIX_FADV_SEQUENTIAL, or for a direct read. */
+#define LM_KERNEL_READ (128 * LM_KIB)
 #define LM_MAX_WINDOW (128 * LM_MIB)
 /* Up to here, the rest of a file costs less than a second round trip is likely to. */
 #define LM_SMALL_FILE (256 * LM_KIB)
@@ -18,6 +20,7 @@ struct lm_run {
     uint64_t bytes;      /* read in this run; 0 for an unused one */
     uint64_t fetched_to; /* the caller moves it as it fetches */
     uint64_t last_use;
+    bool announced; /* its first read shows that the reader means to go through the file */
 };
 
 /* All zeros to start with. */
