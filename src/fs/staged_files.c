@@ -55,6 +55,7 @@ static void file_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handl
     g_free(opened);
 }
 
+/* direct_io would be quicker, but a reader that follows the writer would then get stale pages. */
 int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mode_t mode,
                         struct lm_handle **handle)
 {

@@ -81,6 +81,17 @@ def test_seeking_appending_and_mapping(lake, mount):
     assert (m / "d.t/current/f").read_bytes() == b"XY23456789ab\0\0z"
 
 
+def test_a_reader_that_follows_a_writer_sees_only_what_was_written(lake, mount):
+    path = mount(lake).stage("d.t", "s", {"f": b""}) / "f"
+    script = 'yes | dd of="$0" bs=1000 count=5000 iflag=fullblock conv=notrunc status=none'
+    seen = bytearray()
+    with open(path, "rb", buffering=0) as file, subprocess.Popen(["sh", "-c", script, path]) as dd:
+        while dd.poll() is None:  # the mount's watchdog bounds this
+            seen += file.read(3000)
+        seen += file.readall()
+    assert (len(seen), seen.count(b"y\n")) == (5_000_000, 2_500_000)
+
+
 def test_a_removed_file_lives_while_it_is_open(lake, mount):
     stage = mount(lake).stage("d.t", "s", {"f": b"old"})
     with open(stage / "f", "r+b", buffering=0) as file:
