@@ -44,7 +44,7 @@ class Served:
         return sum(map(len, self.ranges()))
 
     def settle(self):
-        """Give read-ahead that should not happen the time to happen."""
+        """Give work that no read waits for, wanted or not, the time to happen."""
         time.sleep(0.2)
 
 
@@ -212,7 +212,9 @@ def test_the_next_files_footers_and_columns_are_fetched_ahead(serve, wide_files)
     files, rows = wide_files
     served = serve(files, delay_ms=5)
     for name in list(files)[:3]:
-        assert pq.ParquetFile(served.directory / name).read(["c3"]).num_rows == 125_000
+        file = pq.ParquetFile(served.directory / name)
+        served.settle()  # a column that is read before the mount has parsed the footer is no hint
+        assert file.read(["c3"]).num_rows == 125_000
 
     def last_file_has(offset):
         pairs = zip(served.requests(), served.ranges(), strict=False)
