@@ -39,7 +39,9 @@ struct lm_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
     found->seen =
         (struct lm_span){MIN(found->seen.start, read.start), MAX(found->seen.end, read.end)};
     found->bytes = MIN(found->bytes + (read.end - read.start), found->seen.end - found->seen.start);
-    found->announced |= read.start == 0 && read.end > LM_KERNEL_READ;
+    /* A reader that has been elsewhere first, as at a footer, knows which parts it wants. */
+    bool only_run = stream->runs[1].bytes == 0;
+    found->announced |= only_run && read.start == 0 && read.end > LM_KERNEL_READ;
     found->last_use = ++stream->reads;
     return found;
 }

@@ -36,6 +36,15 @@ static void rereading_one_place_earns_no_window(void **state)
         assert_int_equal(lm_run_window(observe(&stream, 0, READ), false), 0);
 }
 
+static void a_large_first_read_earns_a_window_unless_it_follows_a_footer(void **state)
+{
+    (void)state;
+    struct lm_stream plain = {0}, columnar = {0};
+    assert_int_equal(lm_run_window(observe(&plain, 0, 256 * LM_KIB), false), 16 * LM_MIB);
+    observe(&columnar, 100 * LM_MIB, 4096);
+    assert_int_equal(lm_run_window(observe(&columnar, 0, 256 * LM_KIB), false), 0);
+}
+
 static void a_stream_is_fetched_once_in_growing_requests(void **state)
 {
     (void)state;
@@ -159,6 +168,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_reads_earn_no_window),
         cmocka_unit_test(rereading_one_place_earns_no_window),
+        cmocka_unit_test(a_large_first_read_earns_a_window_unless_it_follows_a_footer),
         cmocka_unit_test(a_stream_is_fetched_once_in_growing_requests),
         cmocka_unit_test(reordered_reads_are_one_run),
         cmocka_unit_test(threads_on_one_handle_have_a_run_each),

@@ -9,7 +9,7 @@ enum {
     LM_MAX_RUNS = 8 /* threads may share a handle */
 };
 
-/* The kernel asks for more at once only after POSIX_FADV_SEQUENTIAL, or for a direct read. */
+/* The kernel asks for more at once only after POSIX_FADV_SEQUENTIAL, or for a larger read. */
 #define LM_KERNEL_READ (128 * LM_KIB)
 #define LM_MAX_WINDOW (128 * LM_MIB)
 /* Up to here, the rest of a file costs less than a second round trip is likely to. */
