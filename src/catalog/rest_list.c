@@ -107,8 +107,7 @@ static enum lm_code visit_pages(struct listing *listing, char **namespace, const
     const struct lm_rest_client *client = listing->client;
     g_autofree char *action = g_strconcat("list ", path, NULL);
     g_auto(lm_pages) pages = {0};
-    enum lm_code code = LM_OK;
-    while (code == LM_OK) {
+    for (;;) {
         g_autofree char *paged = page_path(client, path, pages.token);
         g_auto(lm_rest_reply) reply = {0};
         LM_TRY(lm_rest_send(client, &(struct lm_rest_request){.method = "GET", .path = paged},
@@ -125,7 +124,8 @@ static enum lm_code visit_pages(struct listing *listing, char **namespace, const
         const char *next = lm_json_string(reply.json, "next-page-token");
         if (!next || !*next)
             return LM_OK;
-        code = lm_pages_turn(&pages, next, fruitful, err);
+        if (lm_pages_turn(&pages, next, fruitful, err) != LM_OK)
+            break;
     }
     return lm_error_wrap(err, "could not %s of %s", action, client->url);
 }
