@@ -10,8 +10,9 @@ struct staged_handle {
     struct lm_handle handle;
     int fd;
     struct lm_stage *writing; /* a reference, if this handle holds off a publish */
-    DIR *stream;              /* a directory's; it owns fd */
-    GPtrArray *entries;       /* of dirent, as of the last read from the start */
+    bool began_empty;
+    DIR *stream;        /* a directory's; it owns fd */
+    GPtrArray *entries; /* of dirent, as of the last read from the start */
 };
 
 mode_t lm_staged_mode(mode_t mode)
@@ -48,6 +49,8 @@ static int file_allocate(struct lm_handle *handle, int mode, off_t offset, off_t
 static void file_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handle)
 {
     struct staged_handle *opened = (struct staged_handle *)handle;
+    if (opened->writing && opened->fd >= 0)
+        lm_stage_note_change(opened->writing, opened->fd, opened->began_empty);
     lm_close_variable(&opened->fd);
     if (opened->writing)
         lm_stage_end_write(opened->writing);
@@ -81,6 +84,7 @@ int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mod
         file_release(NULL, &opened->handle);
         return failure;
     }
+    opened->began_empty = writes && lseek(opened->fd, 0, SEEK_END) == 0;
     *handle = &opened->handle;
     return 0;
 }
@@ -133,8 +137,10 @@ int lm_staged_open_directory(struct lm_staged *node, const char *path, struct lm
         lm_close_variable(&fd);
         return errno;
     }
-    struct staged_handle opened = {
-        {.ops = &ops}, fd, NULL, stream, g_ptr_array_new_with_free_func(g_free)};
+    struct staged_handle opened = {.handle.ops = &ops,
+                                   .fd = fd,
+                                   .stream = stream,
+                                   .entries = g_ptr_array_new_with_free_func(g_free)};
     *handle = g_memdup2(&opened, sizeof opened);
     return 0;
 }
@@ -146,11 +152,15 @@ static struct timespec wanted_time(struct timespec time, int fields, int given, 
     return fields & given ? time : (struct timespec){0, UTIME_OMIT};
 }
 
-static int set_size(int stage_fd, const char *path, struct lm_handle *handle, off_t size)
+static int set_size(struct lm_stage *stage, const char *path, struct lm_handle *handle, off_t size)
 {
-    LM_SCOPED_FD int own_fd = handle ? -1 : openat(stage_fd, path, O_WRONLY | O_CLOEXEC);
+    LM_SCOPED_FD int own_fd = handle ? -1 : openat(lm_stage_fd(stage), path, O_WRONLY | O_CLOEXEC);
     int fd = handle ? ((struct staged_handle *)handle)->fd : own_fd;
-    return fd < 0 || ftruncate(fd, size) != 0 ? errno : 0;
+    if (fd < 0)
+        return errno;
+    int failure = ftruncate(fd, size) != 0 ? errno : 0;
+    lm_stage_note_change(stage, fd, false);
+    return failure;
 }
 
 /* Everything in a stage is its owner's, and its top stays private. So chown, and chmod of the top,
@@ -163,7 +173,7 @@ int lm_staged_set_attributes(struct lm_staged *node, const struct stat *wanted, 
     if (!path)
         path = g_strdup_printf("/proc/self/fd/%d", node->removed_fd);
     int failure =
-        fields & FUSE_SET_ATTR_SIZE ? set_size(stage_fd, path, handle, wanted->st_size) : 0;
+        fields & FUSE_SET_ATTR_SIZE ? set_size(node->stage, path, handle, wanted->st_size) : 0;
     if (failure)
         return failure;
     if ((fields & FUSE_SET_ATTR_MODE) && node->parent &&

@@ -66,6 +66,7 @@ static enum lm_code recover(struct lm_publisher *publisher, const char *state_di
     LM_TRY(lm_directory_make_private(publisher->stages_directory, err));
     LM_TRY(lm_directory_make_private(publisher->datasets_directory, err));
     LM_TRY(lm_directory_sync(state_directory, err));
+    LM_TRY(lm_early_checksums_new(&publisher->checksums, err));
     LM_TRY(recover_datasets(publisher, err));
     return lm_stages_recover(publisher, err);
 }
@@ -94,6 +95,7 @@ void lm_publisher_free(struct lm_publisher *publisher)
 {
     if (!publisher)
         return;
+    lm_early_checksums_free(publisher->checksums);
     g_hash_table_destroy(publisher->stages);
     g_hash_table_destroy(publisher->activities);
     pthread_cond_destroy(&publisher->changed);

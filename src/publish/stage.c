@@ -5,6 +5,7 @@
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
+#include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 #include "lakemount/publish/journal.h"
@@ -104,6 +105,7 @@ enum lm_code lm_stage_create(struct lm_publisher *publisher, struct lm_dataset *
     LM_LOCKED(&publisher->naming);
     LM_TRY(free_name(publisher, dataset_name, name, err));
     LM_TRY(lm_stage_make(publisher, dataset_name, name, owner, branch_heads(table), stage, err));
+    (*stage)->stays_local = table && lm_location_is_local(table->root);
     LM_LOCKED(&publisher->lock);
     enter(*stage);
     return LM_OK;
@@ -314,6 +316,13 @@ void lm_stage_end_write(struct lm_stage *stage)
     LM_LOCKED(&stage->publisher->lock);
     if (--stage->writers == 0)
         pthread_cond_broadcast(&stage->publisher->changed);
+}
+
+void lm_stage_note_change(struct lm_stage *stage, int fd, bool whole)
+{
+    lm_early_checksums_forget(stage->publisher->checksums, fd);
+    if (whole && !stage->stays_local)
+        lm_early_checksums_start(stage->publisher->checksums, fd);
 }
 
 enum lm_stage_state lm_stage_state(struct lm_stage *stage)

@@ -100,9 +100,10 @@ static enum lm_code upload_file(void *context, size_t index, struct lm_error *er
     LM_SCOPED_FD int fd = -1;
     LM_TRY(lm_staged_open(job->stage->fd, file->path, &fd, err));
     g_autofree char *location = lm_table_resolve(job->plan.table, recorded);
-    return lm_remote(lm_store_upload(job->plan.table->store, location, fd, file->size,
-                                     &job->stage->bytes_sent, err),
-                     err);
+    g_autoptr(GArray) known = lm_early_checksums_collect(job->stage->publisher->checksums, fd);
+    struct lm_upload_source source = {fd, file->size, &job->stage->bytes_sent,
+                                      (const struct lm_checksum *)known->data, known->len};
+    return lm_remote(lm_store_upload(job->plan.table->store, location, &source, err), err);
 }
 
 static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *resolved,

@@ -80,9 +80,9 @@ static enum lm_code put(struct lm_s3 *s3, const char *location, const void *byte
                  .body = bytes,
                  .body_length = length,
                  .track_delivery = only_if_absent}};
-    g_autofree char *checksum = NULL;
-    LM_TRY(lm_s3_checksum(&request.http, &checksum, err));
-    lm_s3_request_add_header(&request, checksum);
+    struct lm_checksum checksum;
+    LM_TRY(lm_checksum_bytes(bytes, length, &checksum, err));
+    lm_s3_request_add_checksum(&request, &checksum);
     lm_s3_request_add_write_headers(&request);
     if (only_if_absent)
         lm_s3_request_add_header(&request, "If-None-Match: *");

@@ -1,18 +1,14 @@
 #include "lakemount/store/s3_request.h"
 
 #include <curl/curl.h>
-#include <errno.h>
-#include <openssl/evp.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/text.h"
 #include "lakemount/store/aws_config.h"
 
 enum {
-    MAX_BUCKET_BYTES = 255,
-    CHECKSUM_BUFFER_BYTES = 128 << 10,
+    MAX_BUCKET_BYTES = 255
 };
 
 LM_COUNTER(get_requests, "lakemount_s3_get_requests_total", "GET requests for S3 objects.")
@@ -158,45 +154,9 @@ enum lm_code lm_s3_info_from_headers(const struct lm_http_response *response,
     return length < 0 ? lm_fail(err, LM_IO, "the store did not say how long the object is") : LM_OK;
 }
 
-static enum lm_code digest_file(EVP_MD_CTX *digest, const struct lm_http_request *http,
-                                struct lm_error *err)
+void lm_s3_request_add_checksum(struct lm_s3_request *request, const struct lm_checksum *checksum)
 {
-    g_autofree char *buffer = g_malloc(CHECKSUM_BUFFER_BYTES);
-    for (size_t done = 0; done < http->body_length;) {
-        ssize_t got =
-            pread(http->file->fd, buffer, MIN(http->body_length - done, CHECKSUM_BUFFER_BYTES),
-                  (off_t)(http->file->offset + done));
-        if (got <= 0)
-            return lm_fail(err, LM_IO, "cannot read the file to upload: %s",
-                           got ? g_strerror(errno) : "it has become shorter");
-        EVP_DigestUpdate(digest, buffer, (size_t)got);
-        done += (size_t)got;
-    }
-    return LM_OK;
-}
-
-/* MD5 is the one checksum that every S3 look-alike verifies. It guards against accidents only, so
- * it may come from outside a FIPS provider. */
-enum lm_code lm_s3_checksum(const struct lm_http_request *http, char **line, struct lm_error *err)
-{
-    EVP_MD *md5 = EVP_MD_fetch(NULL, "MD5", "-fips");
-    EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    enum lm_code code = LM_OK;
-    if (!md5 || !digest || !EVP_DigestInit_ex(digest, md5, NULL))
-        code =
-            lm_fail(err, LM_IO, "OpenSSL has no MD5 for Content-MD5; enable its default provider");
-    else if (http->file)
-        code = digest_file(digest, http, err);
-    else
-        EVP_DigestUpdate(digest, http->body, http->body_length);
-    if (code == LM_OK) {
-        unsigned char sum[EVP_MAX_MD_SIZE];
-        unsigned length = 0;
-        EVP_DigestFinal_ex(digest, sum, &length);
-        g_autofree char *encoded = g_base64_encode(sum, length);
-        *line = g_strconcat("Content-MD5: ", encoded, NULL);
-    }
-    EVP_MD_CTX_free(digest);
-    EVP_MD_free(md5);
-    return code;
+    g_snprintf(request->checksum_line, sizeof request->checksum_line, "Content-MD5: %s",
+               checksum->text);
+    lm_s3_request_add_header(request, request->checksum_line);
 }

@@ -10,9 +10,6 @@
 #include "lakemount/store/s3_request.h"
 
 enum {
-    PART_BYTES = 8 << 20,
-    SINGLE_PUT_BYTES = 2 * PART_BYTES,
-    MAX_PARTS = 10000,
     PARALLEL_PARTS = 8,
     ABORT_TIMEOUT_MS = 5000,
 };
@@ -24,34 +21,50 @@ enum {
 struct upload {
     struct lm_s3 *s3;
     const char *location;
-    int fd;
-    uint64_t size;
-    _Atomic uint64_t *progress;
-    uint64_t part_size;
+    const struct lm_upload_source *source;
     size_t parts;
     struct lm_uuid mark;
     char *query; /* uploadId=... */
     char **etags;
 };
 
-/* Sends a part, or with no query the whole object. etag may be NULL. */
-static enum lm_code send_span(const struct upload *upload, const char *query, uint64_t offset,
-                              uint64_t length, char **etag, struct lm_error *err)
+static bool has_decayed(const struct lm_upload_source *source, size_t index)
 {
-    struct lm_http_file file = {upload->fd, offset};
+    struct lm_checksum now;
+    struct lm_error ignored;
+    return index < source->checksum_count &&
+           lm_checksum_part(source->fd, source->size, index, &now, &ignored) == LM_OK &&
+           strcmp(now.text, source->checksums[index].text) != 0;
+}
+
+/* Sends a part, or with no query the whole object. etag may be NULL. */
+static enum lm_code send_span(const struct upload *upload, const char *query, size_t index,
+                              char **etag, struct lm_error *err)
+{
+    const struct lm_upload_source *source = upload->source;
+    uint64_t length = lm_part_length(source->size, index);
+    struct lm_http_file file = {source->fd, index * lm_part_size(source->size)};
     LM_SCOPED_S3_REQUEST struct lm_s3_request request = {
         .s3 = upload->s3,
         .location = upload->location,
         .query = query,
         .http = {.method = "PUT", .file = &file, .body_length = length}};
-    g_autofree char *checksum = NULL;
-    LM_TRY(lm_s3_checksum(&request.http, &checksum, err));
-    lm_s3_request_add_header(&request, checksum);
+    struct lm_checksum checksum;
+    if (index < source->checksum_count)
+        checksum = source->checksums[index];
+    else
+        LM_TRY(lm_checksum_part(source->fd, source->size, index, &checksum, err));
+    lm_s3_request_add_checksum(&request, &checksum);
     if (!query)
         lm_s3_request_add_write_headers(&request);
-    LM_TRY(lm_s3_request_run(&request, err));
-    if (upload->progress)
-        atomic_fetch_add(upload->progress, length);
+    enum lm_code code = lm_s3_request_run(&request, err);
+    if (code != LM_OK && request.response.status == 400 && has_decayed(source, index))
+        return lm_fail(err, LM_CORRUPT,
+                       "the file has changed on the local disk since it was written; check the "
+                       "disk, and write the file again");
+    LM_TRY(code);
+    if (source->progress)
+        atomic_fetch_add(source->progress, length);
     if (etag && !(*etag = g_strdup(lm_http_header(&request.response, "etag"))))
         return lm_fail(err, LM_IO, "the store gave no ETag for a part");
     return LM_OK;
@@ -60,10 +73,8 @@ static enum lm_code send_span(const struct upload *upload, const char *query, ui
 static enum lm_code send_part(void *context, size_t index, struct lm_error *err)
 {
     struct upload *upload = context;
-    uint64_t offset = index * upload->part_size;
     g_autofree char *query = g_strdup_printf("partNumber=%zu&%s", index + 1, upload->query);
-    return send_span(upload, query, offset, MIN(upload->part_size, upload->size - offset),
-                     &upload->etags[index], err);
+    return send_span(upload, query, index, &upload->etags[index], err);
 }
 
 static char *upload_query(const char *id)
@@ -99,7 +110,7 @@ static bool is_complete(const struct upload *upload)
     struct lm_error ignored;
     return lm_s3_head(upload->s3, upload->location, &response, &ignored) == LM_OK &&
            lm_text_equal(lm_http_header(&response, MARK_HEADER), upload->mark.text) &&
-           lm_http_content_length(&response) == (int64_t)upload->size;
+           lm_http_content_length(&response) == (int64_t)upload->source->size;
 }
 
 static enum lm_code complete(const struct upload *upload, struct lm_error *err)
@@ -171,18 +182,17 @@ static enum lm_code upload_in_parts(struct upload *upload, struct lm_error *err)
     return code;
 }
 
-enum lm_code lm_s3_upload(struct lm_s3 *s3, const char *location, int fd, uint64_t size,
-                          _Atomic uint64_t *progress, struct lm_error *err)
+enum lm_code lm_s3_upload(struct lm_s3 *s3, const char *location,
+                          const struct lm_upload_source *source, struct lm_error *err)
 {
     struct upload upload = {
-        .s3 = s3, .location = location, .fd = fd, .size = size, .progress = progress};
-    if (size <= SINGLE_PUT_BYTES)
-        return send_span(&upload, NULL, 0, size, NULL, err);
-    upload.part_size = MAX(PART_BYTES, size / MAX_PARTS + 1);
-    if (upload.part_size > MAX_PART_BYTES)
+        .s3 = s3, .location = location, .source = source, .parts = lm_part_count(source->size)};
+    if (upload.parts == 1)
+        return send_span(&upload, NULL, 0, NULL, err);
+    if (lm_part_size(source->size) > MAX_PART_BYTES)
         return lm_fail(err, LM_INVALID,
-                       "%" PRIu64 " bytes are too many for one object; split the file", size);
-    upload.parts = (size + upload.part_size - 1) / upload.part_size;
+                       "%" PRIu64 " bytes are too many for one object; split the file",
+                       source->size);
     upload.mark = lm_uuid_random();
     return upload_in_parts(&upload, err);
 }

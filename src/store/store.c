@@ -216,15 +216,15 @@ enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory
     return naming(code, directory, err);
 }
 
-enum lm_code lm_store_upload(struct lm_store *store, const char *location, int fd, uint64_t size,
-                             _Atomic uint64_t *progress, struct lm_error *err)
+enum lm_code lm_store_upload(struct lm_store *store, const char *location,
+                             const struct lm_upload_source *source, struct lm_error *err)
 {
     struct lm_local_content content = {
-        .from_file = true, .fd = fd, .length = size, .progress = progress};
+        .from_file = true, .fd = source->fd, .length = source->size, .progress = source->progress};
     struct lm_s3 *s3;
     enum lm_code code = route(store, location, &s3, err);
     if (code == LM_OK)
-        code = s3 ? lm_s3_upload(s3, location, fd, size, progress, err)
+        code = s3 ? lm_s3_upload(s3, location, source, err)
                   : lm_local_write(store->fence, location, &content, false, err);
     return naming(code, location, err);
 }

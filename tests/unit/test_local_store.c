@@ -121,10 +121,16 @@ static void an_upload_is_whole_or_absent(void **state G_GNUC_UNUSED)
     LM_SCOPED_FD int fd = -1;
     assert_int_equal(lm_store_open_local(store, at("source"), &fd, &err), LM_OK);
     _Atomic uint64_t progress = 0;
-    assert_int_equal(lm_store_upload(store, at("d/whole"), fd, 4, &progress, &err), LM_OK);
+    assert_int_equal(
+        lm_store_upload(store, at("d/whole"),
+                        &(struct lm_upload_source){.fd = fd, .size = 4, .progress = &progress},
+                        &err),
+        LM_OK);
     assert_int_equal(progress, 4);
     assert_int_equal(get(store, "d/whole", "0123"), LM_OK);
-    assert_int_equal(lm_store_upload(store, at("d/short"), fd, 11, NULL, &err), LM_IO);
+    assert_int_equal(lm_store_upload(store, at("d/short"),
+                                     &(struct lm_upload_source){.fd = fd, .size = 11}, &err),
+                     LM_IO);
     assert_listing(store, "d", "", "whole ");
 }
 

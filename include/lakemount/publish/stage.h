@@ -31,6 +31,9 @@ int lm_stage_fd(const struct lm_stage *stage);
  * stage is being published or its outcome is unknown, or ENOENT once it is gone. */
 int lm_stage_begin_write(struct lm_stage *stage);
 void lm_stage_end_write(struct lm_stage *stage);
+/* Within that bracket, after the last change to a file's bytes. whole says that it was written from
+ * empty, and so is probably finished, unlike a log that is added to again and again. */
+void lm_stage_note_change(struct lm_stage *stage, int fd, bool whole);
 
 struct lm_stage_status {
     const char *state; /* "open", "publishing" or "unknown" */

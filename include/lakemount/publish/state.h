@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lakemount/base/thread.h"
+#include "lakemount/publish/early_checksums.h"
 #include "lakemount/publish/stage.h"
 
 #define LM_STAGE_RECORD "stage.json"
@@ -13,8 +14,9 @@ struct lm_publisher {
     struct lm_lake *lake;
     struct lm_pins *pins;
     int64_t timeout_ms;
-    char *stages_directory; /* both NULL under ro */
+    char *stages_directory; /* all three NULL under ro */
     char *datasets_directory;
+    struct lm_early_checksums *checksums;
 
     /* Held, on disk time, by whatever gives a name to a stage or a dataset or takes it away. */
     pthread_mutex_t naming;
@@ -48,6 +50,7 @@ struct lm_stage {
     int64_t created_ms;
     cJSON *base; /* the head of each branch when the stage was made */
     int fd;
+    bool stays_local; /* as far as is known; a copy to a local table needs no checksum */
     _Atomic uint64_t bytes_sent;
     _Atomic uint64_t bytes_total;
 

@@ -53,8 +53,8 @@ enum lm_code lm_s3_put(struct lm_s3 *s3, const char *location, const void *bytes
 enum lm_code lm_s3_create(struct lm_s3 *s3, const char *location, const void *bytes, size_t length,
                           struct lm_error *err);
 enum lm_code lm_s3_prove_create(struct lm_s3 *s3, const char *directory, struct lm_error *err);
-enum lm_code lm_s3_upload(struct lm_s3 *s3, const char *location, int fd, uint64_t size,
-                          _Atomic uint64_t *progress, struct lm_error *err);
+enum lm_code lm_s3_upload(struct lm_s3 *s3, const char *location,
+                          const struct lm_upload_source *source, struct lm_error *err);
 enum lm_code lm_s3_abort_uploads(struct lm_s3 *s3, const char *location, struct lm_error *err);
 enum lm_code lm_s3_delete(struct lm_s3 *s3, const char *location, struct lm_error *err);
 /* If s3 is NULL, the read fails with refusal. Its errors do name the location. */

@@ -27,6 +27,7 @@ struct lm_s3_request {
     char error_code[64]; /* S3's own, of the last answer */
     bool in_doubt;       /* an attempt may have been applied without our hearing so */
 
+    char checksum_line[sizeof "Content-MD5: " + sizeof(struct lm_checksum)];
     char *bucket;
     const char *key;
     char *url;
@@ -63,5 +64,4 @@ bool lm_s3_describes_object(const struct lm_http_response *response);
 enum lm_code lm_s3_info_from_headers(const struct lm_http_response *response,
                                      struct lm_object_info *info, struct lm_error *err);
 void lm_s3_set_version(struct lm_object_info *info, const char *etag);
-/* Gives the Content-MD5 line for the request's body or file; the caller frees it. */
-enum lm_code lm_s3_checksum(const struct lm_http_request *http, char **line, struct lm_error *err);
+void lm_s3_request_add_checksum(struct lm_s3_request *request, const struct lm_checksum *checksum);

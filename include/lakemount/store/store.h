@@ -4,6 +4,7 @@
 
 #include "lakemount/base/shared.h"
 #include "lakemount/http/http.h"
+#include "lakemount/store/checksum.h"
 
 struct lm_store; /* an lm_shared; safe on any thread */
 
@@ -67,10 +68,19 @@ enum lm_code lm_store_create(struct lm_store *store, const char *location, const
  * in directory. LM_UNSUPPORTED if the store ignores the condition. */
 enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory,
                                    struct lm_error *err);
-/* Copies the first size bytes of fd, in parallel parts if large. Adds the bytes sent to progress,
- * which may be NULL. */
-enum lm_code lm_store_upload(struct lm_store *store, const char *location, int fd, uint64_t size,
-                             _Atomic uint64_t *progress, struct lm_error *err);
+
+/* The first size bytes of fd. */
+struct lm_upload_source {
+    int fd;
+    uint64_t size;
+    _Atomic uint64_t *progress;          /* gets the bytes sent added; may be NULL */
+    const struct lm_checksum *checksums; /* of its first parts, if they are already known */
+    size_t checksum_count;
+};
+
+/* In parallel parts if large. */
+enum lm_code lm_store_upload(struct lm_store *store, const char *location,
+                             const struct lm_upload_source *source, struct lm_error *err);
 /* Also drops unfinished multipart uploads to location. A missing object is fine. */
 enum lm_code lm_store_delete(struct lm_store *store, const char *location, struct lm_error *err);
 
