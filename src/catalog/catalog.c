@@ -176,6 +176,12 @@ enum lm_code lm_catalog_commit(struct lm_catalog *catalog, const char *name, str
     return catalog->ops->commit(catalog, name, base, commit, table, err);
 }
 
+enum lm_code lm_catalog_prepare(struct lm_catalog *catalog, const struct lm_table *base,
+                                struct lm_error *err)
+{
+    return catalog->ops->prepare && !base->read_only ? catalog->ops->prepare(base, err) : LM_OK;
+}
+
 void lm_catalog_finish(struct lm_catalog *catalog, const struct lm_table *table)
 {
     if (catalog->ops->finish && !table->read_only)

@@ -77,6 +77,20 @@ static enum lm_code check_no_catalog_writes(const struct attempt *attempt, struc
                    attempt->directory, name);
 }
 
+static char *home_of(const struct lm_table *table)
+{
+    return table->draft ? g_strdup(table->root) : lm_metadata_file_home(table->metadata_location);
+}
+
+enum lm_code lm_directory_table_prepare(const struct lm_table *base, struct lm_error *err)
+{
+    g_autofree char *home = home_of(base);
+    g_autofree char *directory = lm_location_join(home, "metadata");
+    enum lm_code code = lm_store_prove_create(base->store, directory, err);
+    /* Only the scratch object can be in doubt. */
+    return code == LM_UNKNOWN ? lm_fail(err, LM_IO, "%s", err->text) : code;
+}
+
 static enum lm_code check_safeguards(void *context, size_t index, struct lm_error *err)
 {
     const struct attempt *attempt = context;
@@ -84,9 +98,7 @@ static enum lm_code check_safeguards(void *context, size_t index, struct lm_erro
         return check_no_catalog_writes(attempt, err);
     if (index == 1)
         return check_base_is_current(attempt, err);
-    enum lm_code code = lm_store_prove_create(attempt->base->store, attempt->directory, err);
-    /* Only the scratch object can be in doubt. */
-    return code == LM_UNKNOWN ? lm_fail(err, LM_IO, "%s", err->text) : code;
+    return lm_directory_table_prepare(attempt->base, err);
 }
 
 static bool has_added_snapshot(const struct lm_metadata *metadata, const struct lm_commit *commit)
@@ -198,7 +210,7 @@ enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct 
         .catalog = catalog,
         .base = base,
         .commit = commit,
-        .home = base->draft ? g_strdup(base->root) : lm_metadata_file_home(base->metadata_location),
+        .home = home_of(base),
     };
     attempt.directory = lm_location_join(attempt.home, "metadata");
     enum lm_naming naming;

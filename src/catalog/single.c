@@ -57,6 +57,7 @@ static const struct lm_catalog_ops single_ops = {
     .find = single_find,
     .load = single_load,
     .commit = single_commit,
+    .prepare = lm_directory_table_prepare,
     .finish = lm_directory_table_finish,
     .clear = single_clear,
 };

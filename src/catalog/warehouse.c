@@ -240,6 +240,7 @@ static const struct lm_catalog_ops warehouse_ops = {
     .check_name = warehouse_check_name,
     .create = warehouse_create,
     .commit = warehouse_commit,
+    .prepare = lm_directory_table_prepare,
     .finish = lm_directory_table_finish,
     .clear = warehouse_clear,
 };

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import shutil
+import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -230,6 +231,32 @@ def test_no_commit_on_a_store_that_ignores_conditions(lake, mount, faults):
     m = mount(lake.behind(faults))
     failure(m.publish, "ns.t", {"a.parquet": ids(1)})
     assert not [name for name in lake.objects() if name.endswith(".metadata.json")]
+
+
+@pytest.mark.lakes("s3")
+def test_the_store_is_proved_once_and_during_the_upload(lake, mount, faults):
+    proved = threading.Event()
+    in_time = []
+    m = mount(lake.behind(faults))
+    faults.after(lambda _: proved.set(), method="DELETE", path="lakemount-probe")
+    faults.before(lambda _: in_time.append(proved.wait(20)), method="PUT", path="payload")
+    m.publish("ns.t", {"payload": b"one"})
+    m.publish("ns.t", {"payload": b"two"})
+    assert in_time == [True]
+    assert len(faults.seen("PUT", "lakemount-probe")) == 2
+
+
+@pytest.mark.lakes("s3")
+def test_an_interrupted_proof_leaves_no_scratch_object(lake, mount, faults):
+    m = mount(lake.behind(faults))
+    m.stage("ns.t", "s", {"payload": b"one"})
+    frozen = faults.inject(Fault.FREEZE, method="PUT", path="lakemount-probe", nth=2)
+    with subprocess.Popen(["sh", "-c", 'echo publish s > "$0"', m / "ns.t/control"]) as writer:
+        wait_until(lambda: frozen.fired, "the second write of the proof")
+        assert [name for name in lake.objects() if "lakemount-probe" in name]
+        writer.kill()
+    assert "interrupted" in m.outcomes("ns.t")[-1]
+    assert not [name for name in lake.objects() if "lakemount-probe" in name]
 
 
 @pytest.mark.lakes("s3")

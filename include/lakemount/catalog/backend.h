@@ -19,7 +19,8 @@ struct lm_catalog_ops {
     enum lm_code (*commit)(struct lm_catalog *catalog, const char *name, struct lm_table *base,
                            const struct lm_commit *commit, struct lm_table **table,
                            struct lm_error *err);
-    void (*finish)(const struct lm_table *table); /* may be NULL */
+    enum lm_code (*prepare)(const struct lm_table *base, struct lm_error *err); /* may be NULL */
+    void (*finish)(const struct lm_table *table);                               /* may be NULL */
     /* Releases the backend's own fields. */
     void (*clear)(struct lm_catalog *catalog);
 };

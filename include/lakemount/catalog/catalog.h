@@ -46,6 +46,9 @@ enum lm_code lm_catalog_create(struct lm_catalog *catalog, const char *name,
 enum lm_code lm_catalog_commit(struct lm_catalog *catalog, const char *name, struct lm_table *base,
                                const struct lm_commit *commit, struct lm_table **table,
                                struct lm_error *err);
+/* Does early what the first commit to base would otherwise stop to do. */
+enum lm_code lm_catalog_prepare(struct lm_catalog *catalog, const struct lm_table *base,
+                                struct lm_error *err);
 /* Completes a commit that did not give LM_OK, but that table, just loaded, has shown to have
  * landed. */
 void lm_catalog_finish(struct lm_catalog *catalog, const struct lm_table *table);

@@ -14,5 +14,7 @@ enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const cha
 enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct lm_table *base,
                                        const struct lm_commit *commit, struct lm_table **table,
                                        struct lm_error *err);
+/* As lm_catalog_prepare, by proving that the store honours conditions. */
+enum lm_code lm_directory_table_prepare(const struct lm_table *base, struct lm_error *err);
 /* As lm_catalog_finish, by writing the hint. */
 void lm_directory_table_finish(const struct lm_table *table);
