@@ -7,10 +7,6 @@
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/object_sizes.h"
 
-enum {
-    FURTHEST_SECOND_READ = 1 << 20 /* of a stream */
-};
-
 struct data_file {
     struct lm_node node;
     /* Where it was last looked up, which is where its reader probably is. Under the table's lock.
@@ -23,8 +19,6 @@ struct data_file {
 struct data_handle {
     struct lm_handle handle;
     struct lm_reader *reader;
-    uint64_t size;
-    atomic_size_t reads;
 };
 
 /* A reference to the tree that file belongs to. */
@@ -82,13 +76,9 @@ static bool is_abandoned(void *request)
 static void data_read(struct lm_request *request, struct lm_handle *handle, size_t size,
                       off_t offset)
 {
-    struct data_handle *opened = (struct data_handle *)handle;
-    /* A column reader may check the magic at the start first. */
-    if (opened->reads++ < 2 && (uint64_t)offset > MAX(opened->size / 2, FURTHEST_SECOND_READ))
-        lm_kernel_window_note_seeker(&request->fs->kernel_window, request->caller.process);
     request->fs->unanswered++;
-    lm_reader_read(opened->reader, (uint64_t)offset, size, reply_read, is_abandoned,
-                   g_memdup2(request, sizeof *request));
+    lm_reader_read(((struct data_handle *)handle)->reader, (uint64_t)offset, size, reply_read,
+                   is_abandoned, g_memdup2(request, sizeof *request));
 }
 
 static void data_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handle)
@@ -115,7 +105,7 @@ static int data_open(struct lm_request *request, struct lm_node *node, struct fu
             location);
         return EACCES;
     }
-    struct data_handle opened = {.handle.ops = &ops, .size = object.size};
+    struct data_handle opened = {{.ops = &ops}, NULL};
     struct lm_error err;
     const struct lm_loader *loader = &request->fs->lake_options->loader;
     if (object.size == 0 &&
@@ -127,7 +117,6 @@ static int data_open(struct lm_request *request, struct lm_node *node, struct fu
         return lm_read_failure(&err);
     *handle = g_memdup2(&opened, sizeof opened);
     info->keep_cache = 1;
-    lm_kernel_window_choose(&request->fs->kernel_window, request->caller.process, object.size);
     return 0;
 }
 

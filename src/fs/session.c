@@ -115,7 +115,6 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     fs->lake_options = lm_lake_options(options->context.lake);
     pthread_rwlock_init(&fs->staged_names, NULL);
     pthread_mutex_init(&fs->handles_lock, NULL);
-    lm_kernel_window_init(&fs->kernel_window);
     lm_nodes_init(fs);
     fs->root = lm_root_new(fs);
     fs->warm = lm_warm_list_new(fs);
@@ -125,7 +124,6 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
         lm_fs_free(fs);
         return err->code;
     }
-    lm_kernel_window_adopt(&fs->kernel_window, fs->device);
     *mounted = fs;
     return LM_OK;
 }
@@ -214,7 +212,6 @@ void lm_fs_free(struct lm_fs *fs)
     }
     lm_handles_destroy(fs);
     lm_nodes_destroy(fs);
-    lm_kernel_window_clear(&fs->kernel_window);
     pthread_rwlock_destroy(&fs->staged_names);
     pthread_mutex_destroy(&fs->handles_lock);
     g_free(fs);

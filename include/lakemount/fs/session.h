@@ -1,7 +1,6 @@
 /* The state of one mount, and what every kind of node needs from it. */
 #pragma once
 
-#include "lakemount/fs/kernel_window.h"
 #include "lakemount/fs/listers.h"
 #include "lakemount/fs/node.h"
 
@@ -24,7 +23,6 @@ struct lm_fs {
     struct lm_warm_list *warm;
     struct lm_known_stages *known_stages;
     struct lm_listers listers;
-    struct lm_kernel_window kernel_window;
 
     /* Read-locked while a staged node's path is in use; write-locked to change names. */
     pthread_rwlock_t staged_names;
