@@ -88,8 +88,22 @@ static enum lm_code check_key(const char *location, const char *path, struct lm_
     return LM_OK;
 }
 
-static enum lm_code upload_file(struct lm_job *job, size_t index, struct lm_error *err)
+/* Whichever file arrives first makes these round trips, while the others are on their way. Like the
+ * commit, they ignore an interrupt, which could leave a scratch object behind. */
+static enum lm_code prepare_commit_once(struct lm_job *job, struct lm_error *err)
 {
+    if (lm_cancelled() || atomic_exchange(&job->commit_prepared, true))
+        return LM_OK;
+    struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
+    enum lm_code code =
+        lm_catalog_prepare(lm_request_lake(job->request)->catalog, job->plan.table, err);
+    lm_cancel_swap(cancel);
+    return lm_remote(code, err);
+}
+
+static enum lm_code upload_file(void *context, size_t index, struct lm_error *err)
+{
+    struct lm_job *job = context;
     const struct lm_staged_file *file = &job->contents.files[index];
     const char *recorded = job->upload.locations->pdata[index];
     if (!recorded)
@@ -102,18 +116,8 @@ static enum lm_code upload_file(struct lm_job *job, size_t index, struct lm_erro
     g_autoptr(GArray) known = lm_early_checksums_collect(job->stage->publisher->checksums, fd);
     struct lm_upload_source source = {fd, file->size, &job->stage->bytes_sent,
                                       (const struct lm_checksum *)known->data, known->len};
-    return lm_remote(lm_store_upload(job->plan.table->store, location, &source, err), err);
-}
-
-/* The catalog's round trips cost nothing beside the upload, and its refusal cuts the upload short.
- */
-static enum lm_code prepare_or_upload(void *context, size_t index, struct lm_error *err)
-{
-    struct lm_job *job = context;
-    if (index > 0)
-        return upload_file(job, index - 1, err);
-    struct lm_catalog *catalog = lm_request_lake(job->request)->catalog;
-    return lm_remote(lm_catalog_prepare(catalog, job->plan.table, err), err);
+    LM_TRY(lm_remote(lm_store_upload(job->plan.table->store, location, &source, err), err));
+    return prepare_commit_once(job, err);
 }
 
 static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *resolved,
@@ -159,7 +163,7 @@ enum lm_code lm_job_upload(struct lm_job *job, struct lm_error *err)
     LM_TRY(choose_keys(job, id, resolved, err));
     if (resolved->len > 0)
         LM_TRY(lm_uploads_note(job->stage, name, resolved, err));
-    LM_TRY(lm_parallel(1 + job->contents.count, UPLOAD_WIDTH, prepare_or_upload, job, err));
+    LM_TRY(lm_parallel(job->contents.count, UPLOAD_WIDTH, upload_file, job, err));
     upload->name = g_steal_pointer(&name);
     return LM_OK;
 }

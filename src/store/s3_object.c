@@ -4,7 +4,6 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/random.h"
-#include "lakemount/base/thread.h"
 #include "lakemount/store/s3_request.h"
 
 /* A limit meant for a tiny object must still let an error document through. */
@@ -143,20 +142,6 @@ static enum lm_code create_twice(struct lm_s3 *s3, const char *scratch, struct l
                    "other's commits; publish through a SQL or REST catalog, or upgrade the store");
 }
 
-/* Tried even for a caller who has left, but not for long. */
-static void remove_scratch(struct lm_s3 *s3, const char *scratch)
-{
-    LM_SCOPED_S3_REQUEST struct lm_s3_request request = {
-        .s3 = s3,
-        .location = scratch,
-        .http = {.method = "DELETE", .timeout_ms = LM_S3_CLEAN_UP_MS}};
-    struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
-    struct lm_error err;
-    if (lm_s3_request_run(&request, &err) != LM_OK && err.code != LM_NOT_FOUND)
-        lm_log(LM_INFO, "cannot remove the scratch object %s: %s", scratch, err.text);
-    lm_cancel_swap(cancel);
-}
-
 enum lm_code lm_s3_prove_create(struct lm_s3 *s3, const char *directory, struct lm_error *err)
 {
     g_autofree char *name = g_strconcat(".lakemount-probe-", lm_uuid_random().text, NULL);
@@ -168,7 +153,8 @@ enum lm_code lm_s3_prove_create(struct lm_s3 *s3, const char *directory, struct 
     enum lm_code code = create_twice(s3, scratch, err);
     if (code == LM_OK)
         lm_s3_bucket_learn(s3, where.bucket, &(struct lm_s3_bucket){.honours_conditions = true});
-    if (code == LM_OK || code == LM_UNSUPPORTED || lm_cancelled())
-        remove_scratch(s3, scratch);
+    struct lm_error removal;
+    if ((code == LM_OK || code == LM_UNSUPPORTED) && lm_s3_delete(s3, scratch, &removal) != LM_OK)
+        lm_log(LM_INFO, "cannot remove the scratch object %s: %s", scratch, removal.text);
     return code;
 }

@@ -11,6 +11,7 @@
 
 enum {
     PARALLEL_PARTS = 8,
+    ABORT_TIMEOUT_MS = 5000,
 };
 
 #define MAX_PART_BYTES (UINT64_C(5) << 30)
@@ -145,7 +146,7 @@ static enum lm_code abort_upload(struct lm_s3 *s3, const char *location, const c
         .s3 = s3,
         .location = location,
         .query = query,
-        .http = {.method = "DELETE", .timeout_ms = LM_S3_CLEAN_UP_MS}};
+        .http = {.method = "DELETE", .timeout_ms = ABORT_TIMEOUT_MS}};
     enum lm_code code = lm_s3_request_run(&request, err);
     return request.response.status == 404 ? LM_OK : code;
 }

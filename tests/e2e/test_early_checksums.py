@@ -108,7 +108,7 @@ def test_an_edit_in_the_state_directory_is_published(lake, mount):
 
 
 @pytest.mark.parametrize("content", [CONTENT, IN_PARTS], ids=["whole", "parts"])
-def test_a_file_that_decays_on_disk_is_refused_until_it_is_written_again(lake, mount, content):
+def test_a_file_that_decays_on_disk_is_refused_and_can_be_written_again(lake, mount, content):
     m = mount(lake)
     stage = m.stage("d.t", "s", {"f": content})
     await_checksums(m, len(content))

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -239,24 +240,37 @@ def test_the_store_is_proved_once_and_during_the_upload(lake, mount, faults):
     in_time = []
     m = mount(lake.behind(faults))
     faults.after(lambda _: proved.set(), method="DELETE", path="lakemount-probe")
-    faults.before(lambda _: in_time.append(proved.wait(20)), method="PUT", path="payload")
-    m.publish("ns.t", {"payload": b"one"})
-    m.publish("ns.t", {"payload": b"two"})
+    faults.before(lambda _: in_time.append(proved.wait(20)), method="PUT", path="/slow$")
+    m.publish("ns.t", {"quick": b"one", "slow": b"two"})
     assert in_time == [True]
+    assert len(faults.seen("PUT", "/slow$")) == 1  # a second attempt would not have been held
+    m.publish("ns.t", {"quick": b"three"})
     assert len(faults.seen("PUT", "lakemount-probe")) == 2
 
 
 @pytest.mark.lakes("s3")
-def test_an_interrupted_proof_leaves_no_scratch_object(lake, mount, faults):
+@pytest.mark.parametrize("nth", [1, 2])
+def test_an_interrupt_during_the_proof_leaves_no_scratch_object(lake, mount, faults, nth):
     m = mount(lake.behind(faults))
     m.stage("ns.t", "s", {"payload": b"one"})
-    frozen = faults.inject(Fault.FREEZE, method="PUT", path="lakemount-probe", nth=2)
+    # Long enough for the daemon to notice the interrupt.
+    held = faults.before(lambda _: time.sleep(1), method="PUT", path="lakemount-probe", nth=nth)
     with subprocess.Popen(["sh", "-c", 'echo publish s > "$0"', m / "ns.t/control"]) as writer:
-        wait_until(lambda: frozen.fired, "the second write of the proof")
-        assert [name for name in lake.objects() if "lakemount-probe" in name]
+        wait_until(lambda: held.fired, "a write of the proof")
         writer.kill()
     assert "interrupted" in m.outcomes("ns.t")[-1]
+    assert [request.status for request in faults.seen(path="lakemount-probe")] == [200, 412, 204]
     assert not [name for name in lake.objects() if "lakemount-probe" in name]
+
+
+@pytest.mark.lakes("s3")
+def test_a_store_that_denies_every_write_is_reported_by_the_file(lake, mount, faults):
+    m = mount(lake.behind(faults))
+    m.stage("ns.t", "s", {"payload": b"one"})
+    faults.inject(Fault.DENIED, method="PUT")
+    with pytest.raises(OSError, match="/payload: "):
+        m.control("ns.t", "publish s")
+    assert not faults.seen(path="lakemount-probe")
 
 
 @pytest.mark.lakes("s3")

@@ -36,6 +36,7 @@ struct lm_job {
     char *inspected_state; /* all of the table that the inspection depends on */
     struct lm_plan plan;
     struct lm_upload upload;
+    atomic_bool commit_prepared;
     bool resumed; /* an earlier command left the outcome unknown */
     struct lm_attempt attempt;
     GPtrArray *written; /* the manifests and lists of the commit built last */

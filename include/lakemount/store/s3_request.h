@@ -9,7 +9,6 @@
 enum {
     LM_S3_MAX_HEADERS = 12,
     LM_S3_MAX_XML_BYTES = 16 << 20,
-    LM_S3_CLEAN_UP_MS = 5000, /* for removing what a failed or interrupted call has left */
 };
 
 struct lm_s3_request {
