@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
+#include "lakemount/base/log.h"
 #include "lakemount/fs/staged.h"
 
 struct staged_handle {
     struct lm_handle handle;
     int fd;
+    struct lm_staged *node;   /* held, once a file is tied */
     struct lm_stage *writing; /* a reference, if this handle holds off a publish */
     bool began_empty;
     DIR *stream;        /* a directory's; it owns fd */
@@ -46,7 +48,26 @@ static int file_allocate(struct lm_handle *handle, int mode, off_t offset, off_t
     return fallocate(((struct staged_handle *)handle)->fd, mode, offset, length) != 0 ? errno : 0;
 }
 
-static void file_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handle)
+void lm_staged_tie_file(struct lm_fs *fs, struct lm_staged *node, struct lm_handle *handle)
+{
+    ((struct staged_handle *)handle)->node = lm_node_hold(fs, node);
+    LM_LOCKED(&node->open_lock);
+    node->open_files++;
+}
+
+/* The kernel caches a staged file twice, as ours and as the state directory's, and would discard
+ * ours at the next open anyway. Dropping it now lets the next file reuse the memory. That waits for
+ * any page being read or written, so it is safe only while nobody has the file open or can open it.
+ */
+static void untie_file(struct lm_fs *fs, struct lm_staged *node)
+{
+    LM_LOCKED(&node->open_lock);
+    if (--node->open_files == 0 && !fs->stopping &&
+        fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)node, 0, 0) == 0)
+        lm_log(LM_DEBUG, "dropped the cached pages of a closed staged file");
+}
+
+static void file_release(struct lm_fs *fs, struct lm_handle *handle)
 {
     struct staged_handle *opened = (struct staged_handle *)handle;
     if (opened->writing && opened->fd >= 0)
@@ -55,6 +76,10 @@ static void file_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handl
     if (opened->writing)
         lm_stage_end_write(opened->writing);
     lm_unref(opened->writing);
+    if (opened->node) {
+        untie_file(fs, opened->node);
+        lm_node_release(fs, opened->node, 1);
+    }
     g_free(opened);
 }
 

@@ -48,11 +48,11 @@ char *lm_staged_path(const struct lm_staged *node, const char *child)
 static struct lm_staged child_model(struct lm_staged *parent, const char *name)
 {
     return (struct lm_staged){
-        {.ops = &lm_staged_ops, .hash = lm_node_hash((uintptr_t)parent, name)},
-        parent->stage,
-        parent,
-        (char *)name,
-        -1};
+        .node = {.ops = &lm_staged_ops, .hash = lm_node_hash((uintptr_t)parent, name)},
+        .stage = parent->stage,
+        .parent = parent,
+        .name = (char *)name,
+        .removed_fd = -1};
 }
 
 static struct lm_child child_new(struct lm_fs *fs, struct lm_staged *parent, const char *name)
@@ -127,7 +127,10 @@ static int staged_open(struct lm_request *request, struct lm_node *node,
         return path ? errno : ENOENT;
     if (S_ISDIR(status.st_mode))
         return lm_staged_open_directory(staged, path, handle);
-    return lm_staged_open_file(staged, path, info->flags & ~(O_CREAT | O_EXCL), 0, handle);
+    int failure = lm_staged_open_file(staged, path, info->flags & ~(O_CREAT | O_EXCL), 0, handle);
+    if (!failure)
+        lm_staged_tie_file(request->fs, staged, *handle);
+    return failure;
 }
 
 static int staged_setattr(struct lm_request *request, struct lm_node *node,
@@ -164,9 +167,12 @@ static int staged_make(struct lm_request *request, struct lm_node *node, const c
         return ENOENT;
     int failure = info ? lm_staged_open_file(parent, path, info->flags | O_CREAT, mode, handle)
                        : make_unopened(lm_stage_fd(parent->stage), path, mode);
-    if (!failure)
-        *child = child_new(request->fs, parent, name);
-    return failure;
+    if (failure)
+        return failure;
+    *child = child_new(request->fs, parent, name);
+    if (info)
+        lm_staged_tie_file(request->fs, (struct lm_staged *)child->node, *handle);
+    return 0;
 }
 
 /* A file outlives its name while it is open. The kernel forgets it, and so closes this, after that.
@@ -280,6 +286,7 @@ static void staged_adopt(struct lm_node *node)
 {
     struct lm_staged *staged = (struct lm_staged *)node;
     lm_ref(staged->stage);
+    pthread_mutex_init(&staged->open_lock, NULL);
     staged->name = g_strdup(staged->name);
     if (staged->parent)
         staged->parent->node.references++;
@@ -289,6 +296,7 @@ static void staged_destroy(struct lm_fs *fs, struct lm_node *node)
 {
     struct lm_staged *staged = (struct lm_staged *)node;
     lm_close_variable(&staged->removed_fd);
+    pthread_mutex_destroy(&staged->open_lock);
     g_free(staged->name);
     lm_node_release(fs, staged->parent, 1);
     lm_unref(staged->stage);
@@ -312,6 +320,8 @@ const struct lm_node_ops lm_staged_ops = {
 struct lm_node *lm_stage_directory_new(struct lm_fs *fs, struct lm_stage *stage)
 {
     struct lm_staged model = {
-        {.ops = &lm_staged_ops, .hash = lm_node_hash((uintptr_t)stage, "")}, stage, NULL, NULL, -1};
+        .node = {.ops = &lm_staged_ops, .hash = lm_node_hash((uintptr_t)stage, "")},
+        .stage = stage,
+        .removed_fd = -1};
     return lm_node_intern(fs, &model);
 }

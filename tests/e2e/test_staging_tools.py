@@ -4,10 +4,12 @@ import errno
 import mmap
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from rig.files import read_tree, write_tree
+from rig.tools import wait_until
 
 FILES = {"a.csv": b"id\n1\n", "sub dir/ü.bin": bytes(range(256)) * 5000, "sub dir/deep/empty": b""}
 
@@ -90,6 +92,38 @@ def test_a_reader_that_follows_a_writer_sees_only_what_was_written(lake, mount):
             seen += file.read(3000)
         seen += file.readall()
     assert (len(seen), seen.count(b"y\n")) == (5_000_000, 2_500_000)
+
+
+def test_cached_pages_are_dropped_at_the_last_close_only(tmp_path, mount):
+    (tmp_path / "warehouse").mkdir()
+    m = mount(str(tmp_path / "warehouse"), log_level="debug")
+    path = m.stage("d.t", "s", {}) / "f"
+
+    def drops():
+        return m.log.count("dropped the cached pages")
+
+    with open(path, "wb", buffering=0) as file:
+        file.write(b"kept")
+        for _ in range(20):
+            assert path.read_bytes() == b"kept"
+        assert drops() == 0
+    wait_until(drops, "the pages to be dropped")
+    assert (drops(), path.read_bytes()) == (1, b"kept")
+
+
+def test_writers_that_keep_reopening_one_file_lose_nothing(lake, mount):
+    part = 3 * mmap.PAGESIZE + 100  # so that neighbours share a page
+    path = mount(lake).stage("d.t", "s", {"f": bytes(3 * part)}) / "f"
+
+    def churn(index):
+        for turn in range(1, 151):
+            with open(path, "r+b", buffering=0) as file:
+                assert os.pread(file.fileno(), part, index * part) == bytes([turn - 1]) * part
+                os.pwrite(file.fileno(), bytes([turn]) * part, index * part)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(churn, range(3)))
+    assert path.read_bytes() == bytes([150]) * 3 * part
 
 
 def test_a_removed_file_lives_while_it_is_open(lake, mount):

@@ -9,9 +9,11 @@ struct lm_staged {
     struct lm_node node;
     struct lm_stage *stage; /* a reference */
     /* These change under a write lock of staged_names. */
-    struct lm_staged *parent; /* held; NULL at the stage's top */
-    char *name;               /* NULL at the top, and once it is removed */
-    int removed_fd;           /* O_PATH, for a removed file that is still open; else -1 */
+    struct lm_staged *parent;  /* held; NULL at the stage's top */
+    char *name;                /* NULL at the top, and once it is removed */
+    int removed_fd;            /* O_PATH, for a removed file that is still open; else -1 */
+    pthread_mutex_t open_lock; /* taken after staged_names */
+    unsigned open_files;
 };
 
 extern const struct lm_node_ops lm_staged_ops;
@@ -25,6 +27,8 @@ struct lm_node *lm_stage_directory_new(struct lm_fs *fs, struct lm_stage *stage)
 char *lm_staged_path(const struct lm_staged *node, const char *child);
 int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mode_t mode,
                         struct lm_handle **handle);
+/* Every file that was opened is tied to its node before the kernel hears of it. */
+void lm_staged_tie_file(struct lm_fs *fs, struct lm_staged *node, struct lm_handle *handle);
 int lm_staged_open_directory(struct lm_staged *node, const char *path, struct lm_handle **handle);
 int lm_staged_set_attributes(struct lm_staged *node, const struct stat *wanted, int fields,
                              struct lm_handle *handle);
