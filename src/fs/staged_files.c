@@ -48,22 +48,34 @@ static int file_allocate(struct lm_handle *handle, int mode, off_t offset, off_t
     return fallocate(((struct staged_handle *)handle)->fd, mode, offset, length) != 0 ? errno : 0;
 }
 
-void lm_staged_tie_file(struct lm_fs *fs, struct lm_staged *node, struct lm_handle *handle)
+void lm_staged_tie_file(struct lm_fs *fs, struct lm_staged *node, struct lm_handle *handle,
+                        bool created)
 {
-    ((struct staged_handle *)handle)->node = lm_node_hold(fs, node);
+    struct staged_handle *opened = (struct staged_handle *)handle;
+    opened->node = lm_node_hold(fs, node);
     LM_LOCKED(&node->open_lock);
     node->open_files++;
+    node->fresh |= created && opened->began_empty;
+}
+
+void lm_staged_note_link(struct lm_staged *node)
+{
+    LM_LOCKED(&node->open_lock);
+    node->fresh = false;
 }
 
 /* The kernel caches a staged file twice, as ours and as the state directory's, and would discard
- * ours at the next open anyway. Dropping it now lets the next file reuse the memory. That waits for
- * any page being read or written, so it is safe only while nobody has the file open or can open it.
+ * ours at the next open anyway. Dropping it now lets the next file reuse the memory. Two traps:
+ * it waits for any page being read or written, so nobody may have the file open or be able to open
+ * it; and the kernel ignores a size that is on its way, so no other name may have grown the file.
  */
 static void untie_file(struct lm_fs *fs, struct lm_staged *node)
 {
     LM_LOCKED(&node->open_lock);
-    if (--node->open_files == 0 && !fs->stopping &&
-        fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)node, 0, 0) == 0)
+    if (--node->open_files > 0 || !node->fresh || fs->stopping)
+        return;
+    node->fresh = false;
+    if (fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)node, 0, 0) == 0)
         lm_log(LM_DEBUG, "dropped the cached pages of a closed staged file");
 }
 

@@ -120,16 +120,19 @@ static int staged_open(struct lm_request *request, struct lm_node *node,
                        struct fuse_file_info *info, struct lm_handle **handle)
 {
     struct lm_staged *staged = (struct lm_staged *)node;
-    NAMES_LOCKED(request->fs, rdlock);
-    g_autofree char *path = lm_staged_path(staged, NULL);
-    struct stat status;
-    if (!path || fstatat(lm_stage_fd(staged->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return path ? errno : ENOENT;
-    if (S_ISDIR(status.st_mode))
-        return lm_staged_open_directory(staged, path, handle);
-    int failure = lm_staged_open_file(staged, path, info->flags & ~(O_CREAT | O_EXCL), 0, handle);
+    int failure;
+    {
+        NAMES_LOCKED(request->fs, rdlock);
+        g_autofree char *path = lm_staged_path(staged, NULL);
+        struct stat status;
+        if (!path || fstatat(lm_stage_fd(staged->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            return path ? errno : ENOENT;
+        if (S_ISDIR(status.st_mode))
+            return lm_staged_open_directory(staged, path, handle);
+        failure = lm_staged_open_file(staged, path, info->flags & ~(O_CREAT | O_EXCL), 0, handle);
+    }
     if (!failure)
-        lm_staged_tie_file(request->fs, staged, *handle);
+        lm_staged_tie_file(request->fs, staged, *handle, false);
     return failure;
 }
 
@@ -171,7 +174,7 @@ static int staged_make(struct lm_request *request, struct lm_node *node, const c
         return failure;
     *child = child_new(request->fs, parent, name);
     if (info)
-        lm_staged_tie_file(request->fs, (struct lm_staged *)child->node, *handle);
+        lm_staged_tie_file(request->fs, (struct lm_staged *)child->node, *handle, true);
     return 0;
 }
 
@@ -260,6 +263,7 @@ static int staged_link(struct lm_request *request, struct lm_node *node, const c
     struct lm_staged *parent = (struct lm_staged *)node;
     if (!is_in_stage(existing, parent->stage))
         return EXDEV;
+    lm_staged_note_link((struct lm_staged *)existing);
     CHANGING(parent);
     NAMES_LOCKED(request->fs, rdlock);
     g_autofree char *path = lm_staged_path((struct lm_staged *)existing, NULL);

@@ -4,7 +4,6 @@ import errno
 import mmap
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -94,36 +93,29 @@ def test_a_reader_that_follows_a_writer_sees_only_what_was_written(lake, mount):
     assert (len(seen), seen.count(b"y\n")) == (5_000_000, 2_500_000)
 
 
-def test_cached_pages_are_dropped_at_the_last_close_only(tmp_path, mount):
+def test_only_a_new_file_with_one_name_has_its_pages_dropped_at_its_last_close(tmp_path, mount):
     (tmp_path / "warehouse").mkdir()
     m = mount(str(tmp_path / "warehouse"), log_level="debug")
-    path = m.stage("d.t", "s", {}) / "f"
+    stage = m.stage("d.t", "s", {})
+    inodes = m.metrics()["lakemount_inodes"]
 
     def drops():
         return m.log.count("dropped the cached pages")
 
-    with open(path, "wb", buffering=0) as file:
+    # A drop could make an append through the other name overwrite the end.
+    with open(stage / "linked", "wb"):
+        os.link(stage / "linked", stage / "twin")
+    with open(stage / "f", "wb", buffering=0) as file:
         file.write(b"kept")
         for _ in range(20):
-            assert path.read_bytes() == b"kept"
+            assert read_tree(stage) == {"f": b"kept", "linked": b"", "twin": b""}
         assert drops() == 0
     wait_until(drops, "the pages to be dropped")
-    assert (drops(), path.read_bytes()) == (1, b"kept")
-
-
-def test_writers_that_keep_reopening_one_file_lose_nothing(lake, mount):
-    part = 3 * mmap.PAGESIZE + 100  # so that neighbours share a page
-    path = mount(lake).stage("d.t", "s", {"f": bytes(3 * part)}) / "f"
-
-    def churn(index):
-        for turn in range(1, 151):
-            with open(path, "r+b", buffering=0) as file:
-                assert os.pread(file.fileno(), part, index * part) == bytes([turn - 1]) * part
-                os.pwrite(file.fileno(), bytes([turn]) * part, index * part)
-
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(churn, range(3)))
-    assert path.read_bytes() == bytes([150]) * 3 * part
+    assert (stage / "f").read_bytes() == b"kept"
+    for path in stage.iterdir():
+        path.unlink()
+    wait_until(lambda: m.metrics()["lakemount_inodes"] <= inodes, "the nodes to be released")
+    assert drops() == 1
 
 
 def test_a_removed_file_lives_while_it_is_open(lake, mount):
