@@ -89,7 +89,7 @@ static enum lm_code check_key(const char *location, const char *path, struct lm_
 }
 
 /* Whichever file arrives first makes these round trips, while the others are on their way. Like the
- * commit, they ignore an interrupt, which could leave a scratch object behind. */
+ * commit, they ignore an interrupt: cut short, they could leave a scratch object behind. */
 static enum lm_code prepare_commit_once(struct lm_job *job, struct lm_error *err)
 {
     if (lm_cancelled() || atomic_exchange(&job->commit_prepared, true))
