@@ -26,26 +26,28 @@ PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wwrite-strings -Wvla -Wundef -Wpointer-arith $(if $(filter true,$(CI)),-Werror)
 LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
-LM_CPPFLAGS = -Iinclude -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
+LM_CPPFLAGS = -Iinclude -iquote src -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
 	-DLM_VERSION='"$(VERSION)"' $(LIBRARY_FLAGS)
 LM_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZER)
 LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lm
 LINK = $(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
 
-SOURCES := $(wildcard src/*/*.c)
+# $(call below,FOLDERS,PATTERN)
+below = $(sort $(shell find $1 -name '$2'))
+SOURCES := $(call below,src,*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/liblakemount.a
 PROGRAM := $(BUILD)/lakemount
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
-UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call below,tests/unit,test_*.c))
+UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 900
 
-C_FILES := $(SOURCES) $(wildcard tests/*/*.c)
-HEADERS := $(wildcard include/lakemount/*/*.h tests/*/*.h)
-SCRIPTS := .ci/run $(wildcard docs/examples/*.sh tests/*/*.sh packaging/*.sh packaging/*.bash) \
+C_FILES := $(call below,src tests,*.c)
+HEADERS := $(call below,include src tests,*.h)
+SCRIPTS := .ci/run $(call below,docs tests packaging,*.sh) packaging/lakemount.bash \
 	packaging/mount.lakemount.in
 
 export LAKEMOUNT_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lakemount-tools
@@ -88,7 +90,7 @@ $(LIBRARY): $(filter-out %/cli/main.o,$(OBJECTS))
 $(BUILD)/tests/unit/helpers.a: $(UNIT_HELPERS)
 $(LIBRARY) $(BUILD)/tests/unit/helpers.a:
 	@mkdir -p $(@D) && rm -f $@
-	@$(AR) rcs $@ $^
+	@$(AR) qcs $@ $^
 
 $(PROGRAM): $(BUILD)/src/cli/main.o $(LIBRARY)
 	$(LINK)
@@ -111,7 +113,8 @@ test: tools ## Run the unit tests, then the tests through a real mount
 
 test-programs: $(PROGRAM) $(UNIT_TESTS)
 
-$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/unit/helpers.a $(LIBRARY)
+$(BUILD)/tests/unit/%.o build/tidy/tests/unit/%.ok: LM_CPPFLAGS += -iquote tests/unit
+$(UNIT_TESTS): %: %.o $(BUILD)/tests/unit/helpers.a $(LIBRARY)
 	$(LINK) -lcmocka
 
 unit: $(UNIT_TESTS) ## Run the unit tests
@@ -212,4 +215,4 @@ clean: ## Remove what was built, and the demo's mount
 	@fusermount3 -uqz build/demo/lake 2>/dev/null || true
 	rm -rf --one-file-system $(BUILD)
 
--include $(wildcard $(BUILD)/src/*/*.d $(BUILD)/tests/*/*.d)
+-include $(wildcard $(C_FILES:%.c=$(BUILD)/%.d))

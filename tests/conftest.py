@@ -1,4 +1,4 @@
-"""Fixtures for the tests that go through a real mount. See docs/testing.md."""
+"""Fixtures for the tests that go through a real mount. See docs/internals/testing.md."""
 
 import itertools
 import os

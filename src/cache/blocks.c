@@ -1,6 +1,6 @@
 /* The blocks in memory, and which of them goes when another is needed. */
+#include "cache/state.h"
 #include "lakemount/base/metrics.h"
-#include "lakemount/cache/state.h"
 
 enum {
     /* The kernel repeats a failed read-ahead as a plain read, which must not wait all over again.

@@ -1,10 +1,10 @@
 /* The cache's life, and the keeper: a thread that ends interrupted reads and gives memory back. */
 #include <string.h>
 
+#include "cache/readahead/file_scan.h"
+#include "cache/state.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
-#include "lakemount/cache/state.h"
-#include "lakemount/cache/walk.h"
 
 enum {
     REPLIERS = 2,

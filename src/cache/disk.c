@@ -1,6 +1,6 @@
 /* Files are written in place and never synced. Each checksum covers the bytes, the object, its
  * version and the block's position, so a torn, stale or misplaced block is only a miss. */
-#include "lakemount/cache/disk.h"
+#include "cache/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,11 +10,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "cache/space.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/metrics.h"
-#include "lakemount/cache/space.h"
 
 #define FORMAT_DIRECTORY "lakemount-cache-v1"
 #define WHOLE_OBJECT UINT64_MAX /* in place of a segment's or a block's number */

@@ -1,8 +1,8 @@
 /* Fills runs of blocks: from the disk cache if it has them, else with one ranged request. */
 #include <string.h>
 
+#include "cache/state.h"
 #include "lakemount/base/metrics.h"
-#include "lakemount/cache/state.h"
 
 enum {
     /* Read-ahead waits while this many fetches are under way, and some more for each stream. */

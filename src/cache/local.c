@@ -1,4 +1,4 @@
-#include "lakemount/cache/local.h"
+#include "cache/local.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
-#include "lakemount/cache/pool.h"
+#include "cache/pool.h"
 
 #include <stdbool.h>
 #include <sys/mman.h>
 
+#include "cache/block.h"
 #include "lakemount/base/metrics.h"
-#include "lakemount/cache/block.h"
 
 #define SLAB_BYTES (8 * LM_MIB)
 

@@ -1,6 +1,6 @@
 /* A read waits for memory if it must, pins its blocks, parks until they fill, and is answered. */
+#include "cache/state.h"
 #include "lakemount/base/metrics.h"
-#include "lakemount/cache/state.h"
 
 enum {
     MAX_BLOCKS = LM_READ_LIMIT / LM_BLOCK_SIZE + 1

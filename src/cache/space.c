@@ -1,4 +1,4 @@
-#include "lakemount/cache/space.h"
+#include "cache/space.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "lakemount/cache/versions.h"
+#include "cache/versions.h"
 
 #include <string.h>
 #include <xxhash.h>

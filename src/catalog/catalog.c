@@ -4,11 +4,11 @@
 #include <limits.h>
 #include <string.h>
 
+#include "catalog/metadata_file.h"
+#include "catalog/sql/database.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
-#include "lakemount/catalog/database.h"
-#include "lakemount/catalog/metadata_file.h"
 
 void *lm_catalog_new(size_t size, const struct lm_catalog_ops *ops,
                      const struct lm_catalog_options *options)

@@ -1,4 +1,4 @@
-#include "lakemount/catalog/identifier.h"
+#include "catalog/identifier.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "lakemount/catalog/metadata_file.h"
+#include "catalog/metadata_file.h"
 
 #include <limits.h>
 #include <stdlib.h>

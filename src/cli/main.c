@@ -2,9 +2,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/client/commands.h"
+#include "cli/client/output.h"
 #include "lakemount/base/text.h"
-#include "lakemount/cli/commands.h"
-#include "lakemount/cli/output.h"
 
 static const struct command {
     const char *name;

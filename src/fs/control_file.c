@@ -2,8 +2,8 @@
  * every lookup gets a node of its own. */
 #include <errno.h>
 
-#include "lakemount/fs/kinds.h"
-#include "lakemount/publish/control.h"
+#include "fs/node/kinds.h"
+#include "lakemount/control/control.h"
 
 struct control_handle {
     struct lm_handle handle;

@@ -1,7 +1,7 @@
 /* A dataset's directory, whose names are the same for every dataset. */
 #include <errno.h>
 
-#include "lakemount/fs/kinds.h"
+#include "fs/node/kinds.h"
 
 static int dataset_lookup(struct lm_request *request, struct lm_node *node, const char *name,
                           struct lm_child *child)

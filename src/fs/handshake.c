@@ -1,6 +1,6 @@
 /* libfuse 3.14 can't give the kernel two flags that we need, so its reply is caught in a pipe, and
  * sent on with them set. A kernel too old for a flag ignores it. */
-#include "lakemount/fs/handshake.h"
+#include "fs/handshake.h"
 
 #include <errno.h>
 #include <linux/fuse.h>

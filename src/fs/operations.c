@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
-#include "lakemount/fs/replies.h"
+#include "fs/node/replies.h"
 
 enum {
     MOST_BACKGROUND_REQUESTS = 1024

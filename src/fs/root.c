@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "lakemount/fs/kinds.h"
+#include "fs/node/kinds.h"
 
 static const char about_name[] = ".lakemount";
 

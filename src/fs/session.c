@@ -1,5 +1,5 @@
 /* Mounting, serving, and stopping in order. */
-#include "lakemount/fs/session.h"
+#include "fs/node/session.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -8,13 +8,13 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "fs/handshake.h"
+#include "fs/node/kinds.h"
+#include "fs/snapshot/snapshot_lru.h"
+#include "fs/staging/known_stages.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
-#include "lakemount/fs/handshake.h"
-#include "lakemount/fs/kinds.h"
-#include "lakemount/fs/known_stages.h"
-#include "lakemount/fs/warm.h"
 
 enum {
     MOST_THREADS = 512, /* only metadata loads and commands hold one while they wait */

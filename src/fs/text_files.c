@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "fs/node/kinds.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/log.h"
-#include "lakemount/fs/kinds.h"
 
 static void append_errors(G_GNUC_UNUSED const struct lm_query_context *context, GString *out)
 {

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "lakemount/http/transfer.h"
+#include "http/transfer.h"
 #include "lakemount/http/url.h"
 
 static const char trust_remedy[] = "if a private authority signed it, name that authority's PEM "

@@ -1,8 +1,8 @@
 /* The loop's thread, and the inbox through which other threads reach it. */
 #include <stdatomic.h>
 
+#include "http/scheduler.h"
 #include "lakemount/base/thread.h"
-#include "lakemount/http/scheduler.h"
 
 struct message {
     struct lm_call *call; /* to start; or else: */

@@ -1,4 +1,4 @@
-#include "lakemount/http/poller.h"
+#include "http/poller.h"
 
 #include <errno.h>
 #include <glib.h>

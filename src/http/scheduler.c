@@ -1,4 +1,4 @@
-#include "lakemount/http/scheduler.h"
+#include "http/scheduler.h"
 
 #include <inttypes.h>
 

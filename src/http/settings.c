@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "lakemount/http/transfer.h"
+#include "http/transfer.h"
 
 static enum lm_code read_path(GHashTable *properties, const char *key, char **path,
                               struct lm_error *err)

@@ -1,13 +1,13 @@
-#include "lakemount/http/transfer.h"
+#include "http/transfer.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "lakemount/aws/sigv4.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/text.h"
-#include "lakemount/http/sigv4.h"
 
 enum {
     MAX_HEADER_BYTES = 256 << 10,

@@ -1,6 +1,6 @@
 /* Keeps each dataset's table fresh. A load runs on a thread of its own, so that those who wait for
  * it can each give up, or make do with the last state, without ending it for the others. */
-#include "lakemount/lake/dataset.h"
+#include "lake/dataset.h"
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/log.h"

@@ -5,9 +5,9 @@
 
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
-#include "lakemount/format/avro_reader.h"
-#include "lakemount/format/avro_writer.h"
-#include "lakemount/lake/provenance.h"
+#include "lakemount/format/avro/reader.h"
+#include "lakemount/format/avro/writer.h"
+#include "lakemount/iceberg/provenance.h"
 
 enum {
     LIST_LIMIT = 256 << 20,

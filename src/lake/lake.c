@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "lake/dataset.h"
 #include "lakemount/base/clock.h"
-#include "lakemount/lake/dataset.h"
 
 static void free_dataset(void *object)
 {

@@ -1,4 +1,4 @@
-#include "lakemount/lake/layout.h"
+#include "lake/layout.h"
 
 #include <stdlib.h>
 #include <string.h>

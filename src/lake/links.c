@@ -2,7 +2,7 @@
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
-#include "lakemount/lake/contract_history.h"
+#include "lakemount/contract/history.h"
 #include "lakemount/lake/names.h"
 
 static char *ref_link_name(const struct lm_snapshot_ref *ref)

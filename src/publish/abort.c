@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "lakemount/publish/journal.h"
+#include "lakemount/stage/journal.h"
 
 static enum lm_code already_published(const struct lm_attempt *attempt, struct lm_error *err)
 {

@@ -8,7 +8,7 @@
 #include "lakemount/base/text.h"
 #include "lakemount/lake/names.h"
 #include "lakemount/lake/tree.h"
-#include "lakemount/publish/job.h"
+#include "publish/job.h"
 
 enum {
     INDEX_WIDTH = 32

@@ -8,9 +8,9 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
-#include "lakemount/lake/provenance.h"
-#include "lakemount/publish/job.h"
-#include "lakemount/publish/record.h"
+#include "lakemount/iceberg/provenance.h"
+#include "lakemount/stage/record.h"
+#include "publish/job.h"
 
 enum {
     HASH_BUFFER = 256 << 10,

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "lakemount/base/text.h"
-#include "lakemount/lake/contract_history.h"
-#include "lakemount/lake/provenance.h"
-#include "lakemount/publish/job.h"
+#include "lakemount/contract/history.h"
+#include "lakemount/iceberg/provenance.h"
+#include "publish/job.h"
 
 void lm_plan_clear(struct lm_plan *plan)
 {

@@ -4,8 +4,8 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/random.h"
-#include "lakemount/lake/provenance.h"
-#include "lakemount/publish/job.h"
+#include "lakemount/iceberg/provenance.h"
+#include "publish/job.h"
 
 enum {
     /* After a longer upload, a reload costs less than the likely lost race. */

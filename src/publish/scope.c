@@ -3,9 +3,9 @@
 #include <xxhash.h>
 
 #include "lakemount/base/location.h"
-#include "lakemount/iceberg/deletes.h"
+#include "lakemount/iceberg/manifest/deletes.h"
 #include "lakemount/lake/names.h"
-#include "lakemount/publish/job.h"
+#include "publish/job.h"
 
 enum grouping {
     BY_PARTITION,

@@ -3,8 +3,8 @@
 #include <sys/utsname.h>
 
 #include "lakemount/base/text.h"
-#include "lakemount/lake/provenance.h"
-#include "lakemount/publish/job.h"
+#include "lakemount/iceberg/provenance.h"
+#include "publish/job.h"
 
 enum {
     SKIPPED_NAMES_SHOWN = 5

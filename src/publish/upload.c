@@ -6,9 +6,9 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
+#include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/names.h"
-#include "lakemount/lake/provenance.h"
-#include "lakemount/publish/job.h"
+#include "publish/job.h"
 
 enum {
     UPLOAD_WIDTH = 64,

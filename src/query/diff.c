@@ -1,4 +1,4 @@
-#include "lakemount/query/diff.h"
+#include "query/diff.h"
 
 #include "lakemount/query/history.h"
 

@@ -1,7 +1,7 @@
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/names.h"
 #include "lakemount/lake/tree.h"
-#include "lakemount/query/diff.h"
+#include "query/diff.h"
 
 struct named_entry {
     const char *path;

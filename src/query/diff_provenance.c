@@ -1,10 +1,10 @@
 /* Each aspect of a version is flattened to a map, and the two maps are compared. */
 #include "lakemount/base/text.h"
-#include "lakemount/lake/contract_history.h"
+#include "lakemount/contract/history.h"
+#include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/fileset.h"
-#include "lakemount/lake/provenance.h"
-#include "lakemount/query/diff.h"
 #include "lakemount/query/history.h"
+#include "query/diff.h"
 
 typedef void (*flattener)(const struct lm_version *version, GHashTable *facts);
 

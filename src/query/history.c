@@ -2,9 +2,9 @@
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
-#include "lakemount/lake/contract_history.h"
+#include "lakemount/contract/history.h"
+#include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/fileset.h"
-#include "lakemount/lake/provenance.h"
 
 enum {
     CHANGES_TEXT_LIMIT = 400

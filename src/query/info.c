@@ -1,5 +1,5 @@
 #include "lakemount/base/text.h"
-#include "lakemount/lake/contract_history.h"
+#include "lakemount/contract/history.h"
 #include "lakemount/query/history.h"
 #include "lakemount/query/query.h"
 

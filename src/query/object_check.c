@@ -1,4 +1,4 @@
-#include "lakemount/query/object_check.h"
+#include "query/object_check.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
-#include "lakemount/format/parquet.h"
+#include "lakemount/format/parquet/footer.h"
 
 enum {
     CHUNK_SIZE = 4 << 20,

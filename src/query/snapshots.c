@@ -1,7 +1,7 @@
 /* Requests that describe snapshots: log, lineage and files. */
 #include "lakemount/base/text.h"
+#include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/fileset.h"
-#include "lakemount/lake/provenance.h"
 #include "lakemount/lake/tree.h"
 #include "lakemount/query/history.h"
 #include "lakemount/query/request.h"

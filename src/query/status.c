@@ -5,10 +5,10 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/text.h"
-#include "lakemount/lake/contract_history.h"
-#include "lakemount/publish/stage.h"
+#include "lakemount/contract/history.h"
 #include "lakemount/query/history.h"
 #include "lakemount/query/request.h"
+#include "lakemount/stage/stage.h"
 
 enum {
     LOAD_WIDTH = 8

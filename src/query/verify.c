@@ -3,8 +3,8 @@
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/tree.h"
 #include "lakemount/query/history.h"
-#include "lakemount/query/object_check.h"
 #include "lakemount/query/request.h"
+#include "query/object_check.h"
 
 enum {
     BATCH_FILES = 512,

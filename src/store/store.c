@@ -3,11 +3,11 @@
 
 #include <string.h>
 
+#include "lakemount/aws/key_sources.h"
 #include "lakemount/base/location.h"
 #include "lakemount/http/call.h"
-#include "lakemount/store/key_sources.h"
-#include "lakemount/store/local.h"
-#include "lakemount/store/s3.h"
+#include "store/local/local.h"
+#include "store/s3/s3.h"
 
 struct lm_store {
     struct lm_shared shared;

@@ -1,1 +1,1 @@
-"""The benchmark: lakemount beside its peers. See docs/performance.md."""
+"""The benchmark: lakemount beside its peers. See docs/internals/performance.md."""

@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--patience", type=float, default=12, help="stop repeating one after these seconds (12)")
     add("--data", type=Path, default=Path("/dev/shm/lakemount-bench"), help="kept between runs")
     add("--clean", action="store_true", help="remove the kept data, and exit")
-    add("--write-docs", action="store_true", help="update docs/performance.md and its chart")
+    add("--write-docs", action="store_true", help="update docs/internals/performance.md and its chart")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(names)}")
@@ -105,8 +105,8 @@ def main() -> int:
     text = report.markdown(results, versions())
     print(text)
     if arguments.write_docs:
-        report.update_page(ROOT / "docs/performance.md", text)
-        (ROOT / "docs/performance.svg").write_text(chart.svg(results))
+        report.update_page(ROOT / "docs/internals/performance.md", text)
+        (ROOT / "docs/internals/performance.svg").write_text(chart.svg(results))
     return any("lakemount" in result.failures for result in results)
 
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "lakemount/base/encoding.h"
-#include "lakemount/lake/contract_cell.h"
+#include "lakemount/contract/cell.h"
 
 static void try_values(const struct lm_contract_field *field)
 {

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lakemount/publish/command.h"
-#include "lakemount/publish/lines.h"
+#include "control/lines.h"
+#include "lakemount/control/command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

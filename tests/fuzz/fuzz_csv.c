@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lakemount/publish/inspect_contract.h"
+#include "lakemount/contract/check/check.h"
 
 #define SCHEMA                                                                                     \
     "'schema': {'fieldsMatch': 'partial', 'uniqueKeys': [['id'], ['name', 'day']], 'fields': ["    \

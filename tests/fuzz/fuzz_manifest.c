@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lakemount/iceberg/deletes.h"
-#include "lakemount/iceberg/manifest_write.h"
+#include "iceberg/snapshot/manifest_write.h"
+#include "lakemount/iceberg/manifest/deletes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

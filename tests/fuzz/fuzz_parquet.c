@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
-#include "lakemount/publish/inspect.h"
+#include "lakemount/publish/check/inspect.h"
 
 enum {
     DATA_BYTES = 1 << 16 /* a hole, for the footer's offsets to point into */

@@ -1,7 +1,7 @@
 /* The input is the pages of a chunk of doubles, and is tried with each codec. */
 #include <string.h>
 
-#include "lakemount/format/parquet_nan.h"
+#include "lakemount/format/parquet/nan.h"
 
 static enum lm_code read_memory(void *context, uint64_t offset, char *into, size_t size,
                                 size_t *got, struct lm_error *err G_GNUC_UNUSED)

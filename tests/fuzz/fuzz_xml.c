@@ -1,6 +1,6 @@
 #include <stdint.h>
 
-#include "lakemount/store/xml.h"
+#include "lakemount/aws/xml.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,1 +1,1 @@
-"""Real servers, proxies and mounts for the tests and the benchmark. See docs/testing.md."""
+"""Real servers, proxies and mounts for the tests and the benchmark. See docs/internals/testing.md."""

@@ -1,7 +1,7 @@
 /* File sets: tables whose rows, in Avro data files, list the files to show. */
 #pragma once
 
-#include "lakemount/iceberg/scan.h"
+#include "lakemount/iceberg/manifest/scan.h"
 
 enum {
     LM_FILESET_LIST_ROWS = 100 * 1000 /* the most that we put in one data file */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lakemount/catalog/catalog.h"
-#include "lakemount/iceberg/scan.h"
+#include "lakemount/iceberg/manifest/scan.h"
 
 struct lm_lake;
 struct lm_dataset; /* lives as long as its lake */

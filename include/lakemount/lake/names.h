@@ -1,7 +1,7 @@
 /* How objects get their names in a snapshot directory. Returned strings are the caller's. */
 #pragma once
 
-#include "lakemount/iceberg/manifest.h"
+#include "lakemount/iceberg/manifest/manifest.h"
 #include "lakemount/iceberg/table.h"
 
 /* The key, below a data directory, for a file staged at staged_path: "lm1-<mtime>-<upload>/<path>".

@@ -2,7 +2,7 @@
  * .lakemount/query so that they need no credentials. */
 #pragma once
 
-#include "lakemount/publish/publisher.h"
+#include "lakemount/stage/publisher.h"
 
 struct lm_query_context {
     struct lm_lake *lake;

@@ -1,4 +1,4 @@
-/* The requests of .lakemount/query, each a line of JSON. docs/commands.md lists them. */
+/* The requests of .lakemount/query, each a line of JSON. docs/reference/commands.md lists them. */
 #pragma once
 
 #include "lakemount/query/query.h"

@@ -1,0 +1,56 @@
+/* The places that AWS keys come from. These block. Private to store/. */
+#pragma once
+
+#include "lakemount/aws/config.h"
+#include "lakemount/aws/credentials.h"
+#include "lakemount/store/store.h"
+
+struct lm_key_context {
+    struct lm_http *http;
+    struct lm_aws_config config;
+    GHashTable *settings; /* from lm_aws_config_resolve */
+};
+
+struct lm_role {
+    const char *arn;
+    const char *session_name; /* this and the rest may be NULL */
+    const char *external_id;
+    const char *duration_seconds;
+};
+
+/* Less than timeout=, so that a source's own error reaches the request that waits for it. */
+static inline int64_t lm_keys_timeout_ms(const struct lm_key_context *context)
+{
+    return lm_http_timeout_ms(context->http) * 4 / 5;
+}
+
+/* Leaves keys NULL if properties has none. */
+enum lm_code lm_keys_from_properties(GHashTable *properties, const char *origin,
+                                     struct lm_aws_keys **keys, struct lm_error *err);
+/* The JSON of a credential process, a container or an instance. Errors never quote it. */
+enum lm_code lm_keys_from_json(const GString *text, const char *origin, struct lm_aws_keys **keys,
+                               struct lm_error *err);
+/* The content of a token file, trimmed; the caller frees it. */
+enum lm_code lm_keys_read_token(const struct lm_key_context *context, const char *path,
+                                char **token, struct lm_error *err);
+
+enum lm_code lm_keys_from_process(const struct lm_key_context *context, const char *command,
+                                  struct lm_aws_keys **keys, struct lm_error *err);
+enum lm_code lm_keys_from_role(const struct lm_key_context *context, const struct lm_role *role,
+                               const struct lm_aws_keys *caller, struct lm_aws_keys **keys,
+                               struct lm_error *err);
+enum lm_code lm_keys_from_web_identity(const struct lm_key_context *context,
+                                       const struct lm_role *role, const char *token_file,
+                                       struct lm_aws_keys **keys, struct lm_error *err);
+/* These two leave keys NULL where there is no such service. */
+enum lm_code lm_keys_from_container(const struct lm_key_context *context, struct lm_aws_keys **keys,
+                                    struct lm_error *err);
+enum lm_code lm_keys_from_instance(const struct lm_key_context *context, GHashTable *profile,
+                                   struct lm_aws_keys **keys, struct lm_error *err);
+
+/* Keys that a catalog hands out. Takes vendor's context. */
+struct lm_credentials *lm_credentials_vended(struct lm_http *http, const struct lm_aws_keys *first,
+                                             struct lm_vendor vendor);
+
+/* A server's message with each occurrence of secret hidden; frees message. Either may be NULL. */
+char *lm_hide_secret(char *message, const char *secret);

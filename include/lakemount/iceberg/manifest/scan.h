@@ -1,0 +1,34 @@
+/* Loads a snapshot's manifests, each once. These block on a miss. */
+#pragma once
+
+#include "lakemount/base/memo.h"
+#include "lakemount/cache/cache.h"
+#include "lakemount/iceberg/manifest/manifest.h"
+#include "lakemount/iceberg/table.h"
+
+/* Where fetched bytes and parsed values are kept; one per mount. */
+struct lm_loader {
+    struct lm_cache *cache;
+    struct lm_memo *memo;
+};
+
+/* Each gives a reference. A v1 inline list comes back as a list too. */
+enum lm_code lm_load_manifest_list(const struct lm_loader *loader, const struct lm_table *table,
+                                   const struct lm_snapshot *snapshot,
+                                   struct lm_manifest_list **list, struct lm_error *err);
+/* Fetches and decodes in parallel. manifests gets a reference for each of files, in order, in an
+ * array that unrefs them. */
+enum lm_code lm_load_manifests(const struct lm_loader *loader, const struct lm_table *table,
+                               const struct lm_manifest_file *files, size_t count,
+                               GPtrArray **manifests, struct lm_error *err);
+/* Both steps: every manifest of snapshot, data and deletes. Refuses an encrypted snapshot. */
+enum lm_code lm_load_snapshot(const struct lm_loader *loader, const struct lm_table *table,
+                              const struct lm_snapshot *snapshot, GPtrArray **manifests,
+                              struct lm_error *err);
+
+/* A manifest as stored, for rewriting it. */
+enum lm_code lm_fetch_manifest(const struct lm_loader *loader, const struct lm_table *table,
+                               const struct lm_manifest_file *file, GString **stored,
+                               struct lm_error *err);
+/* How many manifests of that length to have in flight at once. */
+size_t lm_manifest_width(int64_t largest_length);

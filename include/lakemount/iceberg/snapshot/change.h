@@ -1,0 +1,56 @@
+/* Turns added and removed files into manifests, a manifest list and a commit. */
+#pragma once
+
+#include "lakemount/iceberg/commit.h"
+#include "lakemount/iceberg/manifest/scan.h"
+
+/* Counts are -1, and bounds not present, when unknown. Bounds are whole, true bounds: the writer
+ * truncates them. */
+struct lm_column_metrics {
+    int field_id;
+    struct lm_type type;
+    int64_t size;
+    int64_t values;
+    int64_t nulls;
+    int64_t nans;
+    struct lm_value lower;
+    struct lm_value upper;
+};
+
+struct lm_new_file {
+    char *location; /* as it will be recorded */
+    enum lm_file_format format;
+    int64_t size;
+    int64_t records;
+    struct lm_value *partition; /* one per field of the table's default spec */
+    size_t partition_count;
+    struct lm_column_metrics *columns;
+    size_t column_count;
+    int64_t *split_offsets;
+    size_t split_count;
+};
+
+/* Frees its fields, all of which it owns. */
+void lm_new_file_clear(struct lm_new_file *file);
+
+struct lm_change {
+    int64_t snapshot_id;
+    const char *branch;
+    int64_t parent_id;              /* the branch's head; for a new branch, where it starts */
+    const struct lm_schema *schema; /* the snapshot's: the table's, or one that this commit adds */
+    const struct lm_new_file *added;
+    size_t added_count;
+    bool remove_all;
+    /* Otherwise removes the data files that this is true of; NULL for an append, which then reads
+     * no manifest that it does not merge. */
+    bool (*removes)(void *context, const struct lm_entry *entry);
+    void *context;
+    GHashTable *summary; /* properties to record beside the standard ones */
+};
+
+/* Writes the manifests and list of one attempt, and adds add-snapshot and set-snapshot-ref, with
+ * their requirements, to commit. Every object that it writes, on failure too, is named in written
+ * (normalized, owned), for the caller to delete if the commit certainly failed. */
+enum lm_code lm_change_write(const struct lm_loader *loader, const struct lm_table *base,
+                             const struct lm_change *change, struct lm_commit *commit,
+                             GPtrArray *written, struct lm_error *err);

@@ -1,0 +1,43 @@
+/* Every check of a stage's contents: what the files are, whether they fit the table and the
+ * contract, and what must change in the table to take them. Reads local files only. */
+#pragma once
+
+#include "lakemount/iceberg/snapshot/change.h"
+
+struct lm_staged_file {
+    char *path; /* within the stage */
+    uint64_t size;
+};
+
+struct lm_inspect_request {
+    int stage_fd;                       /* the stage's directory */
+    const struct lm_staged_file *files; /* sorted; skipped names are already left out */
+    size_t file_count;
+    const GString *staged_contract; /* the bytes of _contract.json, or NULL */
+    bool is_fileset;
+    const struct lm_table *table; /* NULL before a first publish; inspect again with its draft */
+    int64_t head;                 /* the snapshot that the publish builds on, or LM_NO_SNAPSHOT */
+    const char *partition;        /* partition=, or NULL */
+    bool to_main;
+    bool replaces_all;
+    bool evolve;
+    bool breaking;
+};
+
+struct lm_inspection {
+    /* For tables only. */
+    struct lm_schema *schema;  /* a new table's, or the evolved one with a new id; else NULL */
+    struct lm_spec *spec;      /* a new table's; else NULL */
+    struct lm_new_file *files; /* one per staged file, in order, with location NULL */
+    size_t file_count;
+
+    GHashTable *properties; /* table properties to set: the name mapping, a new contract */
+    GHashTable *summary;    /* snapshot summary entries: the contract */
+    GPtrArray *notes;       /* phrases for the outcome: what could not be checked */
+    char *description;      /* one line for "check": column bounds, schema changes; or NULL */
+};
+
+/* LM_INVALID names the file, the line or row group, the column, the value and the remedy. */
+enum lm_code lm_inspect(const struct lm_inspect_request *request, struct lm_inspection **inspection,
+                        struct lm_error *err);
+void lm_inspection_free(struct lm_inspection *inspection);

@@ -1,0 +1,21 @@
+/* What a stage holds: the files to publish, those to skip, and the contract. */
+#pragma once
+
+#include "lakemount/control/command.h"
+#include "lakemount/publish/check/inspect.h"
+
+struct lm_contents {
+    struct lm_staged_file *files; /* sorted by path */
+    size_t count;
+    uint64_t bytes;
+    GPtrArray *skipped; /* paths */
+    GString *contract;  /* or NULL */
+    enum lm_kind kind;
+};
+
+/* With LM_KIND_UNSTATED the files decide the kind. Clear contents afterwards, also on failure. */
+enum lm_code lm_contents_scan(int stage_fd, enum lm_kind kind, struct lm_contents *contents,
+                              struct lm_error *err);
+void lm_contents_clear(struct lm_contents *contents);
+/* Opens a staged file for reading. */
+enum lm_code lm_staged_open(int stage_fd, const char *path, int *fd, struct lm_error *err);

@@ -1,0 +1,35 @@
+/* What to fetch for one walk. */
+#pragma once
+
+#include "cache/readahead/file_access.h"
+#include "cache/readahead/order.h"
+
+enum {
+    LM_VISITS_KEPT = 6 /* the latest may still be under way, on other threads */
+};
+
+#define LM_NO_INDEX SIZE_MAX
+
+struct lm_walk {
+    struct lm_sequence *sequence; /* NULL for an unused walk */
+    enum lm_order_kind kind;
+    size_t index;    /* the furthest file read */
+    unsigned streak; /* how sure we are of the order */
+    size_t stride;   /* its last step, which only for a comparison may be long */
+    int64_t used_us;
+    struct lm_visit *visits[LM_VISITS_KEPT]; /* newest first */
+    char *path;                              /* of the newest */
+    bool mixed_extensions;
+    /* The furthest files whose bytes or footers, and whose columns, have been asked for. */
+    size_t fetched_index;
+    size_t columns_index;
+    /* Set when the same paths are being read in another snapshot, as diff does. */
+    struct lm_sequence *compared;
+    size_t compared_index;
+    unsigned unpaired_visits;
+};
+
+/* Whether two paths end in the same extension. */
+bool lm_same_extension(const char *a, const char *b);
+/* order is of the walk's kind, and holds its index. Takes the cache's lock. */
+void lm_plan_walk(struct lm_cache *cache, struct lm_walk *walk, const struct lm_order *order);

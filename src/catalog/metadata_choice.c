@@ -1,0 +1,133 @@
+/* Decides from a survey which metadata file is current. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "catalog/metadata_file.h"
+#include "catalog/metadata_listing.h"
+
+#define REMEDY "mount the table's catalog, or the right metadata file"
+
+/* Any file of that naming and number but except. */
+static const struct lm_surveyed_file *find_numbered(const struct lm_survey *survey,
+                                                    enum lm_naming naming, int64_t number,
+                                                    const struct lm_surveyed_file *except)
+{
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, survey->files);
+    for (void *value; g_hash_table_iter_next(&files, NULL, &value);) {
+        const struct lm_surveyed_file *file = value;
+        if (file->naming == naming && file->number == number && file != except)
+            return file;
+    }
+    return NULL;
+}
+
+static const struct lm_surveyed_file *find_hinted_stem(const struct lm_survey *survey)
+{
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, survey->files);
+    for (void *value; survey->hint && g_hash_table_iter_next(&files, NULL, &value);) {
+        const struct lm_surveyed_file *file = value;
+        g_autofree char *stem = g_strndup(file->name, lm_metadata_file_stem(file->name));
+        if (strcmp(stem, survey->hint) == 0 || (*stem == 'v' && !strcmp(stem + 1, survey->hint)))
+            return file;
+    }
+    return NULL;
+}
+
+const struct lm_surveyed_file *lm_survey_highest(const struct lm_survey *survey,
+                                                 enum lm_naming naming)
+{
+    const struct lm_surveyed_file *highest = NULL;
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, survey->files);
+    for (void *value; g_hash_table_iter_next(&files, NULL, &value);) {
+        const struct lm_surveyed_file *file = value;
+        if (file->naming == naming && (!highest || file->number > highest->number))
+            highest = file;
+    }
+    return highest;
+}
+
+const struct lm_surveyed_file *lm_survey_end_of_hinted_run(const struct lm_survey *survey)
+{
+    g_autoptr(GHashTable) by_number = g_hash_table_new(g_int64_hash, g_int64_equal);
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, survey->files);
+    for (void *value; g_hash_table_iter_next(&files, NULL, &value);) {
+        struct lm_surveyed_file *file = value;
+        if (file->naming == LM_NAMED_VERSION)
+            g_hash_table_insert(by_number, &file->number, file);
+    }
+    const struct lm_surveyed_file *end = NULL;
+    for (int64_t n = lm_survey_hinted_number(survey); g_hash_table_contains(by_number, &n); n++)
+        end = g_hash_table_lookup(by_number, &n);
+    return end;
+}
+
+static enum lm_code refuse_tie(const struct lm_survey *survey, const struct lm_surveyed_file *file,
+                               struct lm_error *err)
+{
+    const struct lm_surveyed_file *twin = find_numbered(survey, file->naming, file->number, file);
+    if (!twin)
+        return LM_OK;
+    bool in_order = strcmp(file->name, twin->name) < 0;
+    return lm_fail(err, LM_CORRUPT, "%s holds both %s and %s, and either may be current; " REMEDY,
+                   survey->directory, (in_order ? file : twin)->name,
+                   (in_order ? twin : file)->name);
+}
+
+static char *doubt_hint(const struct lm_surveyed_file *hinted,
+                        const struct lm_surveyed_file *highest)
+{
+    if (!highest || highest->number <= hinted->number)
+        return NULL;
+    return g_strdup_printf("showing %s, which " LM_VERSION_HINT " names, but %s may be newer; "
+                           "mount the table's catalog to be sure",
+                           hinted->name, highest->name);
+}
+
+static enum lm_code choose_without_versions(const struct lm_survey *survey,
+                                            const struct lm_surveyed_file **file, char **caveat,
+                                            struct lm_error *err)
+{
+    const struct lm_surveyed_file *highest = lm_survey_highest(survey, LM_NAMED_CATALOG);
+    *file = find_numbered(survey, LM_NAMED_CATALOG, lm_survey_hinted_number(survey), NULL);
+    if (*file) {
+        LM_TRY(refuse_tie(survey, *file, err));
+        *caveat = doubt_hint(*file, highest);
+        return LM_OK;
+    }
+    *file = highest ? highest : lm_survey_highest(survey, LM_NAMED_ODDLY);
+    if (!*file)
+        return lm_fail(err, LM_CORRUPT,
+                       "%s has a " LM_VERSION_HINT " but no metadata file; restore the file, or "
+                       "remove the hint",
+                       survey->directory);
+    LM_TRY(refuse_tie(survey, *file, err));
+    *caveat = g_strdup_printf("%s is a guess: it is the %s metadata file, but may be a commit that "
+                              "lost; mount the table's catalog to be sure",
+                              (*file)->name, highest ? "highest" : "only");
+    return LM_OK;
+}
+
+enum lm_code lm_survey_choose(const struct lm_survey *survey, const struct lm_surveyed_file **file,
+                              char **caveat, struct lm_error *err)
+{
+    *caveat = NULL;
+    const struct lm_surveyed_file *foreign = lm_survey_highest(survey, LM_NAMED_CATALOG);
+    *file = find_hinted_stem(survey);
+    if (*file && (*file)->naming != LM_NAMED_VERSION) {
+        *caveat = doubt_hint(*file, foreign);
+        return LM_OK;
+    }
+    *file = lm_survey_highest(survey, LM_NAMED_VERSION);
+    if (!*file)
+        return choose_without_versions(survey, file, caveat, err);
+    LM_TRY(refuse_tie(survey, *file, err));
+    if (foreign)
+        *caveat = g_strdup_printf("%s is a guess: a catalog has written %s beside it, so the "
+                                  "history has forked; mount that catalog to see its side",
+                                  (*file)->name, foreign->name);
+    return LM_OK;
+}

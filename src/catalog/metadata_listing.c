@@ -1,0 +1,260 @@
+/* Gathers a survey in few round trips. A listing finds every gzip spelling and steps over gaps, so
+ * it stands in for probing one name after another. */
+#include "catalog/metadata_listing.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "catalog/metadata_file.h"
+#include "lakemount/base/location.h"
+#include "lakemount/base/text.h"
+#include "lakemount/base/thread.h"
+
+enum {
+    HINT_LIMIT = 4096,
+    LISTING_PAGE = 1000, /* of an S3 listing */
+    VERSION_BLOCK = 100, /* versions whose numbers differ only in the last two digits */
+    BLOCKS_TO_TRY = 4,   /* beyond that the hint is so stale that listing everything is faster */
+    NUMBER_DIGITS = 18,  /* leaves room to add one */
+};
+
+/* Some writers name a file by a UUID alone, whose first group may be all digits. */
+static bool is_uuid(const char *name, size_t length)
+{
+    g_autofree char *stem = g_strndup(name, length);
+    return g_uuid_string_is_valid(stem);
+}
+
+bool lm_survey_classify(const char *name, enum lm_naming *naming, int64_t *number)
+{
+    size_t stem = lm_metadata_file_stem(name);
+    if (stem == 0 || name[0] == '.')
+        return false;
+    bool has_v = name[0] == 'v';
+    size_t digits = strspn(name + has_v, "0123456789");
+    bool numbered = digits > 0 && digits <= NUMBER_DIGITS;
+    if (numbered && has_v && digits + 1 == stem)
+        *naming = LM_NAMED_VERSION;
+    else if (numbered && name[has_v + digits] == '-' && !is_uuid(name, stem))
+        *naming = LM_NAMED_CATALOG;
+    else
+        *naming = LM_NAMED_ODDLY;
+    *number = *naming == LM_NAMED_ODDLY ? -1 : g_ascii_strtoll(name + has_v, NULL, 10);
+    return true;
+}
+
+static void free_file(void *file)
+{
+    g_free(((struct lm_surveyed_file *)file)->name);
+    g_free(file);
+}
+
+static struct lm_survey *survey_new(const char *table_directory)
+{
+    struct lm_survey *survey = g_new0(struct lm_survey, 1);
+    survey->directory = lm_location_join(table_directory, "metadata");
+    survey->files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_file);
+    return survey;
+}
+
+void lm_survey_free(struct lm_survey *survey)
+{
+    if (!survey)
+        return;
+    g_free(survey->directory);
+    g_free(survey->hint);
+    g_hash_table_unref(survey->files);
+    g_free(survey);
+}
+
+/* People write a number, a stem, a file name or a whole location. */
+static char *parse_hint(char *text)
+{
+    if (g_str_has_prefix(text, "\xef\xbb\xbf"))
+        text += 3;
+    const char *name = lm_location_base(g_strstrip(text));
+    size_t stem = lm_metadata_file_stem(name);
+    return *name ? g_strndup(name, stem ? stem : strlen(name)) : NULL;
+}
+
+static enum lm_code read_hint(struct lm_store *store, struct lm_survey *survey,
+                              struct lm_error *err)
+{
+    g_autofree char *location = lm_location_join(survey->directory, LM_VERSION_HINT);
+    g_autoptr(GString) text = NULL;
+    enum lm_code code = lm_store_get(store, location, HINT_LIMIT, &text, NULL, err);
+    if (code == LM_OK)
+        survey->hint = parse_hint(text->str);
+    return code == LM_NOT_FOUND || code == LM_CORRUPT ? LM_OK : code;
+}
+
+int64_t lm_survey_hinted_number(const struct lm_survey *survey)
+{
+    int64_t number;
+    const char *hint = survey->hint;
+    bool is_number = hint && strlen(hint) <= NUMBER_DIGITS &&
+                     lm_parse_int64(hint + (hint[0] == 'v'), &number) && number >= 0;
+    return is_number ? number : -1;
+}
+
+struct listing {
+    struct lm_store *store;
+    struct lm_survey *survey;
+    const char *prefix;
+    size_t limit; /* of entries; 0 for none */
+    size_t count;
+};
+
+static bool note_file(void *context, const struct lm_listed *listed)
+{
+    struct listing *listing = context;
+    struct lm_surveyed_file file = {.info = listed->info};
+    if (!listed->is_directory && lm_survey_classify(listed->name, &file.naming, &file.number)) {
+        file.name = g_strdup(listed->name);
+        g_hash_table_replace(listing->survey->files, file.name, g_memdup2(&file, sizeof file));
+    }
+    return ++listing->count != listing->limit;
+}
+
+static enum lm_code run_listing(struct listing *listing, struct lm_error *err)
+{
+    return lm_store_list(listing->store, listing->survey->directory, listing->prefix, note_file,
+                         listing, err);
+}
+
+static enum lm_code list_all(struct lm_store *store, struct lm_survey *survey, const char *prefix,
+                             struct lm_error *err)
+{
+    return run_listing(&(struct listing){.store = store, .survey = survey, .prefix = prefix}, err);
+}
+
+/* Threads pay only where requests have latency. */
+static size_t width_for(const char *location, size_t requests)
+{
+    return lm_location_is_local(location) ? 1 : requests;
+}
+
+static enum lm_code list_or_read_hint(void *context, size_t index, struct lm_error *err)
+{
+    struct listing *listing = context;
+    return index == 0 ? run_listing(listing, err) : read_hint(listing->store, listing->survey, err);
+}
+
+static int64_t highest_version(const struct lm_survey *survey)
+{
+    const struct lm_surveyed_file *file = lm_survey_highest(survey, LM_NAMED_VERSION);
+    return file ? file->number : -1;
+}
+
+static char *block_prefix(int64_t number)
+{
+    return number < VERSION_BLOCK ? g_strdup("v")
+                                  : g_strdup_printf("v%" PRId64, number / VERSION_BLOCK);
+}
+
+/* Probes upward from a version that should exist, a block of versions a request. */
+static enum lm_code climb(struct lm_store *store, struct lm_survey *survey, int64_t start,
+                          struct lm_error *err)
+{
+    int64_t next = start;
+    for (int i = 0; i < BLOCKS_TO_TRY && next >= VERSION_BLOCK; i++) {
+        g_autofree char *prefix = block_prefix(next);
+        LM_TRY(list_all(store, survey, prefix, err));
+        int64_t highest = highest_version(survey);
+        if (highest < start)
+            break;
+        if ((highest + 1) / VERSION_BLOCK == next / VERSION_BLOCK)
+            return LM_OK;
+        next = highest + 1;
+    }
+    return list_all(store, survey, "v", err);
+}
+
+/* Completes a survey that has seen only the first page of the directory. */
+static enum lm_code survey_large(struct lm_store *store, struct lm_survey *survey,
+                                 struct lm_error *err)
+{
+    int64_t hinted = lm_survey_hinted_number(survey);
+    if (!survey->hint || hinted >= 0) {
+        LM_TRY(climb(store, survey, hinted, err));
+        if (highest_version(survey) >= 0)
+            return LM_OK;
+    }
+    return list_all(store, survey, "", err);
+}
+
+enum lm_code lm_survey_take(struct lm_store *store, const char *table_directory,
+                            struct lm_survey **survey, struct lm_error *err)
+{
+    g_autoptr(lm_survey) taken = survey_new(table_directory);
+    struct listing listing = {.store = store,
+                              .survey = taken,
+                              .prefix = "",
+                              .limit = lm_location_is_local(table_directory) ? 0 : LISTING_PAGE};
+    LM_TRY(lm_parallel(2, width_for(table_directory, 2), list_or_read_hint, &listing, err));
+    if (listing.limit && listing.count >= listing.limit)
+        LM_TRY(survey_large(store, taken, err));
+    else if (taken->hint && g_hash_table_size(taken->files) == 0)
+        LM_TRY(list_all(store, taken, "", err)); /* a first commit fell between the two requests */
+    *survey = g_steal_pointer(&taken);
+    return LM_OK;
+}
+
+enum lm_code lm_survey_take_from(struct lm_store *store, const char *table_directory,
+                                 int64_t number, struct lm_survey **survey, struct lm_error *err)
+{
+    g_autoptr(lm_survey) taken = survey_new(table_directory);
+    bool in_blocks = number >= VERSION_BLOCK && !lm_location_is_local(table_directory);
+    g_autofree char *prefix = block_prefix(in_blocks ? number : 0);
+    struct listing listing = {.store = store, .survey = taken, .prefix = prefix};
+    LM_TRY(lm_parallel(2, width_for(table_directory, 2), list_or_read_hint, &listing, err));
+    int64_t next = MAX(highest_version(taken) + 1, lm_survey_hinted_number(taken));
+    if (in_blocks && next / VERSION_BLOCK != number / VERSION_BLOCK)
+        LM_TRY(
+            climb(store, taken, MAX(highest_version(taken), lm_survey_hinted_number(taken)), err));
+    *survey = g_steal_pointer(&taken);
+    return LM_OK;
+}
+
+struct probe {
+    struct listing successors;
+    const char *location;
+    struct lm_object_info info; /* stays empty if the file is gone */
+};
+
+static enum lm_code run_probe(void *context, size_t index, struct lm_error *err)
+{
+    struct probe *probe = context;
+    if (index < 2)
+        return list_or_read_hint(&probe->successors, index, err);
+    enum lm_code code = lm_store_stat(probe->successors.store, probe->location, &probe->info, err);
+    return code == LM_NOT_FOUND ? LM_OK : code;
+}
+
+enum lm_code lm_survey_is_current(struct lm_store *store, const char *location, const char *version,
+                                  bool *current, struct lm_error *err)
+{
+    enum lm_naming naming;
+    int64_t number;
+    *current = false;
+    if (!lm_survey_classify(lm_location_base(location), &naming, &number) ||
+        naming != LM_NAMED_VERSION || !version || !*version)
+        return LM_OK;
+    g_autofree char *home = lm_metadata_file_home(location);
+    g_autoptr(lm_survey) survey = survey_new(home);
+    g_autofree char *prefix = g_strdup_printf("v%" PRId64 ".", number + 1);
+    struct probe probe = {.successors = {.store = store, .survey = survey, .prefix = prefix},
+                          .location = location};
+    LM_TRY(lm_parallel(3, width_for(location, 3), run_probe, &probe, err));
+
+    /* The hint shows a writer that skips numbers; the version, a table made again in place. */
+    int64_t hinted = lm_survey_hinted_number(survey);
+    bool hint_agrees = !survey->hint || (hinted >= 0 && hinted <= number);
+    *current = hint_agrees && highest_version(survey) < 0 && !strcmp(probe.info.version, version);
+    return LM_OK;
+}
+
+bool lm_survey_found_table(const struct lm_survey *survey)
+{
+    return survey->hint || g_hash_table_size(survey->files) > 0;
+}

@@ -1,0 +1,124 @@
+/* Creates a table through a REST catalog: staged where the server can, and empty where it can't. */
+#include "catalog/rest/rest.h"
+#include "lakemount/base/location.h"
+
+static enum lm_code post(const struct lm_rest_client *client, const char *path, const cJSON *body,
+                         lm_rest_reply *reply, struct lm_error *err)
+{
+    struct lm_rest_request request = {
+        .method = "POST", .path = path, .body = body, .wants_keys = true};
+    enum lm_code code = lm_rest_send(client, &request, reply, err);
+    /* At worst an empty namespace or table was made; no version was. */
+    return code == LM_UNKNOWN ? lm_fail(err, LM_IO, "%s", err->text) : code;
+}
+
+static enum lm_code is_namespace_missing(const struct lm_rest_client *client, char **levels,
+                                         size_t count, bool *missing, struct lm_error *err)
+{
+    g_autofree char *joined = lm_rest_namespace(client, levels, count);
+    g_autofree char *path = g_strconcat("namespaces/", joined, NULL);
+    g_auto(lm_rest_reply) reply = {0};
+    LM_TRY(lm_rest_send(client, &(struct lm_rest_request){.method = "GET", .path = path}, &reply,
+                        err));
+    *missing = reply.response.status == 404;
+    return LM_OK;
+}
+
+static enum lm_code ensure_namespace(const struct lm_rest_client *client, char **levels,
+                                     size_t count, struct lm_error *err)
+{
+    bool missing;
+    LM_TRY(is_namespace_missing(client, levels, count, &missing, err));
+    if (!missing)
+        return LM_OK;
+    if (count > 1)
+        LM_TRY(ensure_namespace(client, levels, count - 1, err));
+    g_autoptr(cJSON) body = cJSON_CreateObject();
+    lm_json_set(body, "namespace",
+                cJSON_CreateStringArray((const char *const *)levels, (int)count));
+    lm_json_set(body, "properties", cJSON_CreateObject());
+    g_auto(lm_rest_reply) reply = {0};
+    LM_TRY(post(client, "namespaces", body, &reply, err));
+    if (reply.response.status / 100 == 2)
+        return LM_OK;
+    /* Servers report a lost race with various statuses. */
+    LM_TRY(is_namespace_missing(client, levels, count, &missing, err));
+    return missing ? lm_rest_check(client, &reply, "create the namespace", err) : LM_OK;
+}
+
+static cJSON *copy_first(const cJSON *metadata, const char *key)
+{
+    return cJSON_Duplicate(cJSON_GetArrayItem(lm_json_get(metadata, key), 0), true);
+}
+
+static enum lm_code build_request(const char *table, const struct lm_table_definition *definition,
+                                  cJSON *body, struct lm_error *err)
+{
+    LM_SCOPED struct lm_metadata *metadata = NULL;
+    LM_TRY(lm_metadata_create(definition, "/", &metadata, err));
+    g_autoptr(cJSON) json = NULL;
+    LM_TRY(lm_json_parse(metadata->text->str, metadata->text->len, &json, err));
+    lm_json_set_string(body, "name", table);
+    lm_json_set(body, "schema", copy_first(json, "schemas"));
+    lm_json_set(body, "partition-spec", copy_first(json, "partition-specs"));
+    const cJSON *defined = lm_json_get(json, "properties");
+    cJSON *properties = defined ? cJSON_Duplicate(defined, true) : cJSON_CreateObject();
+    lm_json_set_int_text(lm_json_set(body, "properties", properties), "format-version",
+                         metadata->format_version);
+    return LM_OK;
+}
+
+static bool refuses_staging(long status)
+{
+    return status == 400 || status == 405 || status == 406 || status == 422 || status == 501;
+}
+
+/* Some servers take no notice of stage-create, and register the table at once. */
+static enum lm_code was_registered(struct lm_catalog *catalog, const char *name,
+                                   const lm_rest_reply *reply, bool *registered,
+                                   struct lm_error *err)
+{
+    *registered = false;
+    if (!lm_json_string(reply->json, "metadata-location"))
+        return LM_OK;
+    LM_SCOPED struct lm_table *table = NULL;
+    enum lm_code code = lm_catalog_load(catalog, name, NULL, &table, err);
+    if (code == LM_NOT_FOUND)
+        return LM_OK;
+    LM_TRY(code);
+    const char *uuid = lm_json_string(lm_json_get(reply->json, "metadata"), "table-uuid");
+    *registered = !uuid || g_strcmp0(uuid, table->metadata->uuid) == 0;
+    return LM_OK;
+}
+
+enum lm_code lm_rest_create(struct lm_catalog *catalog, const char *name,
+                            const struct lm_table_definition *definition, struct lm_table **draft,
+                            struct lm_error *err)
+{
+    struct lm_rest_catalog *rest = (struct lm_rest_catalog *)catalog;
+    LM_TRY(lm_catalog_check_name(catalog, name, err));
+    g_auto(GStrv) identifier = lm_identifier_parse(name);
+    g_autofree char *path = NULL;
+    LM_TRY(lm_rest_table_path(rest->client, name, &path, err));
+    g_autoptr(cJSON) body = cJSON_CreateObject();
+    LM_TRY(build_request(lm_identifier_table(identifier), definition, body, err));
+    LM_TRY(ensure_namespace(rest->client, identifier, g_strv_length(identifier) - 1, err));
+
+    g_autofree char *tables = lm_location_parent(path);
+    g_auto(lm_rest_reply) reply = {0};
+    lm_json_set(body, "stage-create", cJSON_CreateTrue());
+    LM_TRY(post(rest->client, tables, body, &reply, err));
+    bool registered = refuses_staging(reply.response.status);
+    if (registered) {
+        lm_json_set(body, "stage-create", cJSON_CreateFalse());
+        LM_TRY(post(rest->client, tables, body, &reply, err));
+    }
+    if (reply.response.status == 409)
+        return lm_fail(err, LM_CONFLICT, "could not create %s: %s", name, reply.reason);
+    g_autofree char *action = g_strconcat("create ", name, NULL);
+    LM_TRY(lm_rest_check(rest->client, &reply, action, err));
+    if (!registered)
+        LM_TRY(was_registered(catalog, name, &reply, &registered, err));
+    return registered ? lm_rest_table(rest, path, &reply, NULL, draft, err)
+                      : lm_rest_draft(rest, path, &reply, draft, err);
+}

@@ -1,0 +1,36 @@
+/* The parts of the Iceberg REST catalog. */
+#pragma once
+
+#include "catalog/metadata_file.h"
+#include "catalog/rest/client.h"
+
+struct lm_rest_catalog {
+    struct lm_catalog base;
+    struct lm_rest_client *client;
+};
+
+/* Replaces store with a view that has the storage settings and credentials of the catalog, and of
+ * loaded, which is its reply for the table at path. */
+enum lm_code lm_rest_vend(struct lm_rest_client *client, const char *path, const cJSON *loaded,
+                          struct lm_store **store, struct lm_error *err);
+
+/* The table in a successful reply to a load or a create. previous, which may be NULL, is an
+ * earlier state whose parts are used again. */
+enum lm_code lm_rest_table(struct lm_rest_catalog *rest, const char *path,
+                           const lm_rest_reply *reply, struct lm_table *previous,
+                           struct lm_table **table, struct lm_error *err);
+/* The reply to a commit carries no credentials, so the table keeps those of base. */
+enum lm_code lm_rest_committed_table(struct lm_rest_catalog *rest, const char *path,
+                                     const lm_rest_reply *reply, struct lm_table *base,
+                                     struct lm_table **table, struct lm_error *err);
+enum lm_code lm_rest_draft(struct lm_rest_catalog *rest, const char *path,
+                           const lm_rest_reply *reply, struct lm_table **draft,
+                           struct lm_error *err);
+
+enum lm_code lm_rest_list(struct lm_catalog *catalog, GPtrArray *names, struct lm_error *err);
+enum lm_code lm_rest_create(struct lm_catalog *catalog, const char *name,
+                            const struct lm_table_definition *definition, struct lm_table **draft,
+                            struct lm_error *err);
+enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct lm_table *base,
+                            const struct lm_commit *commit, struct lm_table **table,
+                            struct lm_error *err);

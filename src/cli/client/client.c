@@ -1,0 +1,160 @@
+#include "cli/client/client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lakemount/base/file.h"
+#include "lakemount/query/request.h"
+
+enum {
+    READ_SIZE = 128 << 10
+};
+
+static bool means_daemon_gone(int errnum)
+{
+    return errnum == ENOTCONN || errnum == ECONNABORTED;
+}
+
+enum lm_code lm_client_open(const char *mountpoint, int *fd, struct lm_error *err)
+{
+    g_autofree char *path = g_build_filename(mountpoint, ".lakemount", "query", NULL);
+    *fd = open(path, O_RDWR | O_CLOEXEC);
+    if (*fd >= 0)
+        return LM_OK;
+    if (means_daemon_gone(errno))
+        return lm_fail(err, LM_CANCELLED,
+                       "%s: the mount's daemon has died; unmount it and mount again", mountpoint);
+    if (errno == EROFS)
+        return lm_fail(err, LM_READ_ONLY,
+                       "%s is bound read-only, so commands can't reach its daemon; bind it "
+                       "writable, and mount with -o ro to forbid publishing",
+                       mountpoint);
+    return lm_fail_errno(err, errno, "%s", path);
+}
+
+cJSON *lm_client_request(const char *operation)
+{
+    cJSON *request = cJSON_CreateObject();
+    lm_json_set_int(request, "version", LM_QUERY_VERSION);
+    lm_json_set_string(request, "op", operation);
+    return request;
+}
+
+/* Reads from the start, as control needs; query ignores offsets. False with errno set. */
+static bool read_to_end(int fd, GString *text)
+{
+    for (;;) {
+        size_t length = text->len;
+        g_string_set_size(text, length + READ_SIZE);
+        ssize_t got = pread(fd, text->str + length, READ_SIZE, (off_t)length);
+        g_string_truncate(text, length + MAX(got, 0));
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return got == 0;
+    }
+}
+
+static enum lm_code code_of_answer(int64_t errnum)
+{
+    for (enum lm_code code = LM_INVALID; code <= LM_CANCELLED; code++) {
+        if (lm_code_errno(code) == errnum)
+            return code;
+    }
+    return LM_IO;
+}
+
+enum lm_code lm_client_ask(int fd, const cJSON *request, cJSON **answer, struct lm_error *err)
+{
+    g_autofree char *json = lm_json_print(request, false);
+    g_autofree char *line = g_strconcat(json, "\n", NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!lm_write_all(fd, line, strlen(line)) || !read_to_end(fd, text))
+        return lm_fail_errno(err, errno, "the mount did not answer");
+    g_autoptr(cJSON) parsed = NULL;
+    if (lm_json_parse(text->str, text->len, &parsed, err) != LM_OK)
+        return lm_error_wrap(err, "the mount's answer");
+    const char *error = lm_json_string(parsed, "error");
+    if (error)
+        return lm_fail(err, code_of_answer(lm_json_int(parsed, "errno", EIO)), "%s", error);
+    *answer = g_steal_pointer(&parsed);
+    return LM_OK;
+}
+
+enum lm_code lm_client_ask_once(const char *mountpoint, const cJSON *request, cJSON **answer,
+                                struct lm_error *err)
+{
+    LM_SCOPED_FD int fd = -1;
+    LM_TRY(lm_client_open(mountpoint, &fd, err));
+    return lm_client_ask(fd, request, answer, err);
+}
+
+bool lm_client_turn_page(cJSON *request, const cJSON *answer)
+{
+    int64_t next = lm_json_int(answer, "next", 0);
+    lm_json_set_int(request, "offset", next);
+    return next > 0;
+}
+
+cJSON *lm_json_first(const cJSON *object, const char *key)
+{
+    return cJSON_GetArrayItem(lm_json_get(object, key), 0);
+}
+
+void lm_json_move_items(cJSON *target, cJSON *source)
+{
+    while (source && source->child)
+        cJSON_AddItemToArray(target, cJSON_DetachItemViaPointer(source, source->child));
+}
+
+enum lm_code lm_client_ask_all(const char *mountpoint, cJSON *request, const char *key,
+                               cJSON **answer, struct lm_error *err)
+{
+    LM_SCOPED_FD int fd = -1;
+    g_autoptr(cJSON) first = NULL;
+    LM_TRY(lm_client_open(mountpoint, &fd, err));
+    LM_TRY(lm_client_ask(fd, request, &first, err));
+    cJSON *rows = lm_json_get(first, key);
+    if (!cJSON_IsArray(rows))
+        return lm_fail(err, LM_CORRUPT, "the mount's answer has no \"%s\"", key);
+    for (bool more = lm_client_turn_page(request, first); more;) {
+        g_autoptr(cJSON) page = NULL;
+        LM_TRY(lm_client_ask(fd, request, &page, err));
+        lm_json_move_items(rows, lm_json_get(page, key));
+        more = lm_client_turn_page(request, page);
+    }
+    cJSON_DeleteItemFromObjectCaseSensitive(first, "next");
+    *answer = g_steal_pointer(&first);
+    return LM_OK;
+}
+
+static enum lm_code report_refusal(int errnum, const char *outcome, struct lm_error *err)
+{
+    if (means_daemon_gone(errnum))
+        return lm_fail(err, LM_UNKNOWN, "the mount's daemon died before it answered");
+    const char *cause = g_str_has_prefix(outcome, "error ") ? strstr(outcome, ": ") : NULL;
+    return lm_fail(err, code_of_answer(errnum), "%s", cause ? cause + 2 : g_strerror(errnum));
+}
+
+enum lm_code lm_client_control(const char *dataset_path, const char *command, char **outcome,
+                               struct lm_error *err)
+{
+    g_autofree char *path = g_build_filename(dataset_path, "control", NULL);
+    LM_SCOPED_FD int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return lm_fail_errno(err, errno, "%s", path);
+    g_autofree char *line = g_strconcat(command, "\n", NULL);
+    size_t length = strlen(line);
+    ssize_t written = write(fd, line, length);
+    int errnum = written < 0 ? errno : EIO;
+    g_autoptr(GString) text = g_string_new(NULL);
+    bool has_outcome = read_to_end(fd, text) && text->len > 0;
+    const char *newline = strrchr(g_strchomp(text->str), '\n');
+    const char *last = newline ? newline + 1 : text->str;
+    if (written != (ssize_t)length)
+        return report_refusal(errnum, last, err);
+    if (!has_outcome)
+        return lm_fail(err, LM_UNKNOWN, "the mount took the command, but gave no outcome");
+    *outcome = g_strdup(last);
+    return LM_OK;
+}

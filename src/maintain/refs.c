@@ -1,0 +1,350 @@
+/* promote, rollback, tag and drop-ref: commits that only move a ref. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "lakemount/base/clock.h"
+#include "lakemount/base/text.h"
+#include "lakemount/commit/loop.h"
+#include "lakemount/contract/history.h"
+#include "lakemount/stage/state.h"
+
+enum {
+    /* Any later, the same words are a new wish rather than a repeat. */
+    REPEAT_WITHIN_MS = 60 * 60 * 1000
+};
+
+struct ref_change {
+    struct lm_transaction transaction;
+    const char *ref;
+    int64_t from; /* where ref was when the command began */
+    int64_t to;   /* LM_NO_SNAPSHOT drops it */
+};
+
+static enum lm_code no_such_ref(const struct lm_metadata *metadata, const char *name,
+                                struct lm_error *err)
+{
+    g_autofree const char **names = g_new0(const char *, metadata->ref_count + 1);
+    for (size_t i = 0; i < metadata->ref_count; i++)
+        names[i] = metadata->refs[i].name;
+    const char *suggestion = lm_text_suggest(name, names);
+    if (suggestion)
+        return lm_fail(err, LM_NOT_FOUND, "no branch or tag \"%s\"; did you mean \"%s\"?", name,
+                       suggestion);
+    return lm_fail(err, LM_NOT_FOUND, "no branch or tag \"%s\"; refs/ lists them", name);
+}
+
+static enum lm_code check_retained(const struct lm_metadata *metadata, int64_t id,
+                                   struct lm_error *err)
+{
+    if (lm_metadata_snapshot(metadata, id))
+        return LM_OK;
+    return lm_fail(err, LM_NOT_FOUND,
+                   "no snapshot %" PRId64 ", or it has expired; snapshots/ lists those retained",
+                   id);
+}
+
+/* An id, alone or as readlink gives it for current and the other links. */
+static bool parse_id(const char *word, int64_t *id)
+{
+    bool is_target =
+        g_str_has_prefix(word, "snapshots/") || g_str_has_prefix(word, "../snapshots/");
+    return lm_parse_int64(is_target ? strrchr(word, '/') + 1 : word, id);
+}
+
+/* "tag ID" would otherwise tag main, under the id of another snapshot. */
+static enum lm_code check_tag_name(const struct lm_metadata *metadata, const char *name,
+                                   struct lm_error *err)
+{
+    int64_t id = LM_NO_SNAPSHOT;
+    if (parse_id(name, &id) && lm_metadata_snapshot(metadata, id))
+        return lm_fail(err, LM_INVALID, "that is a snapshot, not a name; write: tag NAME %" PRId64,
+                       id);
+    return lm_name_check("tag", name, err);
+}
+
+/* word is a snapshot id or a ref, which means to a run what the run has read. */
+static enum lm_code resolve(const struct ref_change *change, const char *word, int64_t *id,
+                            struct lm_error *err)
+{
+    const struct lm_request *request = change->transaction.request;
+    const struct lm_metadata *metadata = change->transaction.table->metadata;
+    bool numeric = parse_id(word, id);
+    if (numeric && lm_metadata_snapshot(metadata, *id))
+        return LM_OK;
+    const struct lm_snapshot_ref *ref = lm_metadata_ref(metadata, word);
+    if (!ref)
+        return numeric ? check_retained(metadata, *id, err) : no_such_ref(metadata, word, err);
+    if (!lm_pins_seen(request->publisher->pins, request->caller, request->dataset, word, id))
+        *id = ref->snapshot_id;
+    return LM_OK;
+}
+
+static enum lm_code check_promotion(const struct lm_metadata *metadata, int64_t head, int64_t to,
+                                    struct lm_error *err)
+{
+    if (head == LM_NO_SNAPSHOT || lm_metadata_is_ancestor(metadata, head, to))
+        return LM_OK;
+    if (lm_metadata_is_ancestor(metadata, to, head))
+        return lm_fail(err, LM_INVALID,
+                       "main is already past snapshot %" PRId64 "; use rollback to return to it",
+                       to);
+    return lm_fail(err, LM_CONFLICT,
+                   "main has moved to snapshot %" PRId64 ", which snapshot %" PRId64
+                   " does not follow from; publish it again on a new branch",
+                   head, to);
+}
+
+static enum lm_code check_rollback(const struct ref_change *change, int64_t head,
+                                   struct lm_error *err)
+{
+    const struct lm_metadata *metadata = change->transaction.table->metadata;
+    if (head != change->from)
+        return lm_fail(err, LM_CONFLICT,
+                       "main moved to %s meanwhile; look at it, and roll back again to undo it too",
+                       lm_snapshot_phrase(head).text);
+    for (size_t i = 0; i < metadata->log_count; i++) {
+        if (metadata->log[i].snapshot_id == change->to)
+            return LM_OK;
+    }
+    if (head != LM_NO_SNAPSHOT && lm_metadata_is_ancestor(metadata, change->to, head))
+        return LM_OK;
+    return lm_fail(err, LM_INVALID, "main was never at snapshot %" PRId64 "; use promote for that",
+                   change->to);
+}
+
+static enum lm_code move_main(struct ref_change *change, struct lm_commit **commit,
+                              struct lm_error *err)
+{
+    const struct lm_request *request = change->transaction.request;
+    const struct lm_table *table = change->transaction.table;
+    int64_t head = table->metadata->current_snapshot_id;
+    if (head == change->to)
+        return LM_OK;
+    LM_TRY(lm_request_check_expected(request, LM_MAIN_BRANCH, head, err));
+    if (request->command->verb == LM_VERB_PROMOTE)
+        LM_TRY(check_promotion(table->metadata, head, change->to, err));
+    else
+        LM_TRY(check_rollback(change, head, err));
+    g_autoptr(GHashTable) properties = lm_properties_new();
+    lm_contract_record_move(table, change->to, properties);
+    *commit = lm_commit_new(table);
+    lm_commit_set_ref(*commit, table, LM_MAIN_BRANCH, true, change->to);
+    lm_commit_set_properties(*commit, properties);
+    return LM_OK;
+}
+
+static enum lm_code add_tag(struct ref_change *change, struct lm_commit **commit,
+                            struct lm_error *err)
+{
+    const struct lm_table *table = change->transaction.table;
+    const struct lm_snapshot_ref *ref = lm_metadata_ref(table->metadata, change->ref);
+    if (g_str_equal(change->ref, LM_MAIN_BRANCH) || (ref && ref->is_branch))
+        return lm_fail(err, LM_INVALID, "%s is a branch; choose another name", change->ref);
+    if (ref && ref->snapshot_id != change->to)
+        return lm_fail(err, LM_INVALID,
+                       "the tag is already on snapshot %" PRId64 "; drop-ref it first to move it",
+                       ref->snapshot_id);
+    if (!ref) {
+        *commit = lm_commit_new(table);
+        lm_commit_set_ref(*commit, table, change->ref, false, change->to);
+    }
+    return LM_OK;
+}
+
+static enum lm_code drop_ref(struct ref_change *change, struct lm_commit **commit,
+                             struct lm_error *err)
+{
+    const struct lm_table *table = change->transaction.table;
+    int64_t head = lm_metadata_head(table->metadata, change->ref);
+    if (head == LM_NO_SNAPSHOT)
+        return LM_OK;
+    if (head != change->from)
+        return lm_fail(err, LM_CONFLICT, "it moved to %s meanwhile; look at it, and try again",
+                       lm_snapshot_phrase(head).text);
+    *commit = lm_commit_new(table);
+    lm_commit_remove_ref(*commit, table, change->ref);
+    return LM_OK;
+}
+
+static enum lm_code check_published(const struct lm_table *table, struct lm_error *err)
+{
+    if (table)
+        return LM_OK;
+    return lm_fail(err, LM_NOT_FOUND, "the dataset has no snapshots or refs; publish first");
+}
+
+static enum lm_code build(struct lm_transaction *transaction, struct lm_commit **commit,
+                          struct lm_error *err)
+{
+    struct ref_change *change = (struct ref_change *)transaction;
+    enum lm_verb verb = transaction->request->command->verb;
+    LM_TRY(check_published(transaction->table, err));
+    if (verb == LM_VERB_DROP_REF)
+        return drop_ref(change, commit, err);
+    LM_TRY(check_retained(transaction->table->metadata, change->to, err));
+    return verb == LM_VERB_TAG ? add_tag(change, commit, err) : move_main(change, commit, err);
+}
+
+static bool holds(const struct lm_transaction *transaction)
+{
+    const struct ref_change *change = (const struct ref_change *)transaction;
+    const struct lm_metadata *metadata = transaction->table->metadata;
+    int64_t head = lm_metadata_head(metadata, change->ref);
+    /* Others may have built on a move of main before we could see it. */
+    bool built_on = g_str_equal(change->ref, LM_MAIN_BRANCH) && head != change->from &&
+                    lm_metadata_is_ancestor(metadata, change->to, head) &&
+                    (transaction->request->command->verb == LM_VERB_PROMOTE ||
+                     !lm_metadata_is_ancestor(metadata, change->from, head));
+    return head == change->to || built_on;
+}
+
+static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,
+                          struct lm_error *err)
+{
+    const struct ref_change *change = (const struct ref_change *)transaction;
+    LM_TRY(check_published(transaction->table, err));
+    int64_t head = lm_metadata_head(transaction->table->metadata, change->ref);
+    if (holds(transaction))
+        *verdict = LM_LANDED;
+    else
+        *verdict = head == change->from ? LM_UNDECIDED : LM_FAILED;
+    return LM_OK;
+}
+
+static bool moves_main(const struct lm_command *command)
+{
+    return command->verb == LM_VERB_PROMOTE || command->verb == LM_VERB_ROLLBACK;
+}
+
+struct unanswered_move {
+    int64_t from;
+    int64_t to;
+    int64_t given_up_ms;
+};
+
+static char *repeat_key(const struct lm_request *request)
+{
+    const struct lm_command *command = request->command;
+    return g_strdup_printf("%u %d %zu %s%s", request->caller->uid, command->verb,
+                           strlen(command->subject), command->subject, command->target ?: "");
+}
+
+static gboolean is_too_old(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *context)
+{
+    return lm_monotonic_ms() - ((struct unanswered_move *)value)->given_up_ms > REPEAT_WITHIN_MS;
+}
+
+static bool recall(const struct lm_request *request, struct unanswered_move *move)
+{
+    g_autofree char *key = repeat_key(request);
+    LM_LOCKED(&request->publisher->lock);
+    GHashTable *moves = lm_publisher_activity(request->publisher, request->dataset)->unanswered;
+    g_hash_table_foreach_remove(moves, is_too_old, NULL);
+    const struct unanswered_move *found = g_hash_table_lookup(moves, key);
+    if (found)
+        *move = *found;
+    return found != NULL;
+}
+
+static void remember(const struct ref_change *change, bool unanswered)
+{
+    const struct lm_request *request = change->transaction.request;
+    g_autofree char *key = repeat_key(request);
+    struct unanswered_move move = {change->from, change->to, lm_monotonic_ms()};
+    LM_LOCKED(&request->publisher->lock);
+    GHashTable *moves = lm_publisher_activity(request->publisher, request->dataset)->unanswered;
+    if (unanswered)
+        g_hash_table_replace(moves, g_steal_pointer(&key), g_memdup2(&move, sizeof move));
+    else
+        g_hash_table_remove(moves, key);
+}
+
+/* A repeat goes on with the unanswered move. Begun anew, it would undo what has followed that. */
+static bool resume(struct ref_change *change)
+{
+    const struct lm_command *command = change->transaction.request->command;
+    struct unanswered_move move;
+    if (!recall(change->transaction.request, &move))
+        return false;
+    struct lm_error ignored;
+    int64_t meant = LM_NO_SNAPSHOT;
+    if (moves_main(command) && resolve(change, command->subject, &meant, &ignored) == LM_OK &&
+        meant != move.to)
+        return false;
+    if (command->verb == LM_VERB_TAG &&
+        !lm_metadata_ref(change->transaction.table->metadata, change->ref))
+        return false;
+    change->from = move.from;
+    change->to = move.to;
+    change->transaction.in_doubt = true;
+    return true;
+}
+
+static enum lm_code read_command(struct ref_change *change, struct lm_error *err)
+{
+    const struct lm_command *command = change->transaction.request->command;
+    const struct lm_metadata *metadata = change->transaction.table->metadata;
+    change->ref = moves_main(command) ? LM_MAIN_BRANCH : command->subject;
+    if (resume(change))
+        return LM_OK;
+    change->from = lm_metadata_head(metadata, change->ref);
+    change->to = LM_NO_SNAPSHOT;
+    if (moves_main(command))
+        return resolve(change, command->subject, &change->to, err);
+    if (command->verb == LM_VERB_TAG) {
+        LM_TRY(check_tag_name(metadata, change->ref, err));
+        return resolve(change, command->target ? command->target : LM_MAIN_BRANCH, &change->to,
+                       err);
+    }
+    if (g_str_equal(change->ref, LM_MAIN_BRANCH))
+        return lm_fail(err, LM_INVALID, "main cannot be dropped; use rollback to move it");
+    return change->from == LM_NO_SNAPSHOT ? no_such_ref(metadata, change->ref, err) : LM_OK;
+}
+
+static void move_run(const struct ref_change *change)
+{
+    const struct lm_request *request = change->transaction.request;
+    struct lm_pins *pins = request->publisher->pins;
+    lm_pins_move(pins, request->caller, request->dataset, change->ref, change->to);
+    struct lm_run_base base;
+    if (lm_pins_base(pins, request->caller, request->dataset, change->ref, &base) &&
+        base.snapshot_id == change->from)
+        lm_pins_set_base(pins, request->caller, request->dataset, change->ref,
+                         (struct lm_run_base){.snapshot_id = change->to, .committed = true});
+}
+
+static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
+{
+    const struct lm_request *request = change->transaction.request;
+    struct unanswered_move earlier;
+    if (lm_transaction_reload(&change->transaction, err) != LM_OK)
+        return recall(request, &earlier) ? lm_fail_in_doubt(err) : err->code;
+    LM_TRY(lm_publisher_check_writable(request->publisher, change->transaction.table, err));
+    LM_TRY(check_published(change->transaction.table, err));
+    LM_TRY(read_command(change, err));
+    bool landed = false;
+    enum lm_code code = lm_transaction_settle(&change->transaction, &landed, err);
+    if (code == LM_OK && !landed)
+        code = lm_transaction_run(&change->transaction, err);
+    remember(change, code == LM_UNKNOWN);
+    LM_TRY(code);
+    if (change->to != LM_NO_SNAPSHOT) {
+        move_run(change);
+        lm_outcome_add_int(request->outcome, "snapshot", change->to);
+    }
+    if (change->from != LM_NO_SNAPSHOT)
+        lm_outcome_add_int(request->outcome, "previous", change->from);
+    if (landed)
+        lm_outcome_add(request->outcome, "repeat", "yes");
+    return LM_OK;
+}
+
+enum lm_code lm_run_ref_change(const struct lm_request *request, struct lm_error *err)
+{
+    static const struct lm_transaction_steps steps = {
+        .build = build, .judge = judge, .holds = holds};
+    struct ref_change change = {.transaction = {.steps = &steps, .request = request}};
+    enum lm_code code = change_ref(&change, err);
+    lm_unref(change.transaction.table);
+    return code;
+}

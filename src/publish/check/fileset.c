@@ -1,0 +1,85 @@
+/* A file set against its contract: CSV by its values, and Parquet by its footer. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "lakemount/base/file.h"
+#include "lakemount/contract/check/check.h"
+
+static bool has_extension(const char *path, const char *const *extensions)
+{
+    const char *dot = strrchr(path, '.');
+    g_autofree char *extension = g_ascii_strdown(dot ? dot : "", -1);
+    return g_strv_contains(extensions, extension);
+}
+
+static bool is_csv(const char *path)
+{
+    return has_extension(path, (const char *[]){".csv", ".tsv", ".tab", ".psv", NULL});
+}
+
+static bool is_parquet(const char *path)
+{
+    return has_extension(path, (const char *[]){".parquet", ".parq", ".pq", NULL});
+}
+
+static enum lm_code check_encoding(struct lm_byte_source source, const char *encoding,
+                                   struct lm_error *err)
+{
+    g_autoptr(lm_text_reader) lines = NULL;
+    LM_TRY(lm_text_reader_open(source, encoding, &lines, err));
+    struct lm_text_line line;
+    do
+        LM_TRY(lm_text_reader_next(lines, &line, err));
+    while (line.text);
+    return LM_OK;
+}
+
+static enum lm_code check_csv(int stage_fd, const char *path, const struct lm_contract *contract,
+                              struct lm_csv_check *check, struct lm_error *err)
+{
+    LM_SCOPED_FD int fd = openat(stage_fd, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return lm_fail_errno(err, errno, "can't open it");
+    struct lm_byte_source source = lm_descriptor_source(&fd);
+    if (contract->field_count > 0)
+        return lm_csv_check_file(check, path, source, err);
+    return contract->encoding ? check_encoding(source, contract->encoding, err) : LM_OK;
+}
+
+static enum lm_code check_parquet(int stage_fd, const struct lm_staged_file *staged,
+                                  const struct lm_contract *contract, GPtrArray *notes,
+                                  struct lm_error *err)
+{
+    g_autoptr(lm_parquet_file) file = NULL;
+    if (lm_parquet_file_read(stage_fd, staged, LM_WITH_NANS, &file, err) != LM_OK)
+        return err->code;
+    return lm_check_parquet(contract, file, notes, err);
+}
+
+enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
+                                const struct lm_contract *contract, GPtrArray *notes,
+                                struct lm_error *err)
+{
+    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, request->stage_fd, notes);
+    const char *first_other = NULL;
+    size_t others = 0;
+    for (size_t i = 0; i < request->file_count; i++) {
+        const struct lm_staged_file *file = &request->files[i];
+        enum lm_code code = LM_OK;
+        if (is_csv(file->path))
+            code = check_csv(request->stage_fd, file->path, contract, check, err);
+        else if (is_parquet(file->path) && contract->field_count > 0)
+            code = check_parquet(request->stage_fd, file, contract, notes, err);
+        else if (others++ == 0)
+            first_other = file->path;
+        if (code != LM_OK)
+            return lm_error_wrap(err, "%s", file->path);
+    }
+    if (others > 0 && (contract->field_count > 0 || contract->encoding))
+        lm_note(notes, "not checked: %zu file%s named neither .csv, .tsv nor .parquet, such as %s",
+                others, others == 1 ? "" : "s", first_other);
+    if (contract->field_count == 0 && lm_json_get(contract->json, "dialect"))
+        lm_note(notes, "not checked: the dialect, as the contract lists no fields");
+    return LM_OK;
+}

@@ -1,0 +1,103 @@
+#include "run/run.h"
+
+static guint view_hash(const void *key)
+{
+    const struct lm_view *view = key;
+    return g_direct_hash(view->dataset) ^ g_str_hash(view->ref);
+}
+
+static gboolean view_equal(const void *a, const void *b)
+{
+    const struct lm_view *left = a;
+    const struct lm_view *right = b;
+    return left->dataset == right->dataset && g_str_equal(left->ref, right->ref);
+}
+
+static void view_free(void *data)
+{
+    struct lm_view *view = data;
+    g_free(view->ref);
+    g_free(view);
+}
+
+struct lm_view *lm_run_view(const struct lm_run *run, const struct lm_dataset *dataset,
+                            const char *ref)
+{
+    struct lm_view key = {.dataset = (struct lm_dataset *)dataset, .ref = (char *)ref};
+    return g_hash_table_lookup(run->views, &key);
+}
+
+struct lm_view *lm_run_set_view(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
+                                int64_t snapshot_id)
+{
+    struct lm_view *view = lm_run_view(run, dataset, ref);
+    if (!view) {
+        view = g_new(struct lm_view, 1);
+        *view = (struct lm_view){.dataset = dataset, .ref = g_strdup(ref)};
+        g_hash_table_add(run->views, view);
+    }
+    view->snapshot_id = snapshot_id;
+    return view;
+}
+
+static void pin_clear(void *data)
+{
+    struct lm_pin *pin = data;
+    g_free(pin->ref);
+    g_free(pin->table_uuid);
+}
+
+void lm_run_report_free(struct lm_run_report *report)
+{
+    if (!report)
+        return;
+    g_array_unref(report->pins);
+    g_ptr_array_unref(report->refusals);
+    g_free(report);
+}
+
+struct lm_run *lm_run_new(struct lm_process root, uid_t uid, bool replaying)
+{
+    struct lm_run *run = g_new(struct lm_run, 1);
+    *run = (struct lm_run){
+        .root = root,
+        .uid = uid,
+        .replaying = replaying,
+        .views = g_hash_table_new_full(view_hash, view_equal, view_free, NULL),
+        .inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .report = g_new(struct lm_run_report, 1),
+    };
+    run->report->pins = g_array_new(FALSE, FALSE, sizeof(struct lm_pin));
+    g_array_set_clear_func(run->report->pins, pin_clear);
+    run->report->refusals = g_ptr_array_new_with_free_func(g_free);
+    return run;
+}
+
+void lm_run_free(void *data)
+{
+    struct lm_run *run = data;
+    g_hash_table_unref(run->views);
+    g_hash_table_unref(run->inputs);
+    lm_run_report_free(run->report);
+    g_free(run);
+}
+
+void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const struct lm_table *table,
+                      const char *ref, int64_t snapshot_id)
+{
+    struct lm_view *view = lm_run_view(run, dataset, ref);
+    if (!view)
+        view = lm_run_set_view(run, dataset, ref, snapshot_id);
+    view->has_base = true;
+    view->base = (struct lm_run_base){.snapshot_id = snapshot_id};
+    if (view->seen)
+        return;
+    view->seen = true;
+    struct lm_pin pin = {
+        .dataset = dataset,
+        .ref = g_strdup(ref),
+        .table_uuid = table ? g_strdup(table->metadata->uuid) : NULL,
+        .snapshot_id = snapshot_id,
+    };
+    g_array_append_val(run->report->pins, pin);
+}

@@ -1,0 +1,149 @@
+#include "lakemount/value/number.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MAX_EXPONENT = 1000000,
+    INFINITE_EXPONENT = INT32_MAX
+};
+
+/* Gives what follows the digits and their point, or NULL. */
+static const char *parse_mantissa(const char *at, struct lm_number *number)
+{
+    size_t length = 0;
+    size_t zeros = 0; /* seen since the last other digit */
+    bool after_point = false;
+    bool any_digit = false;
+    for (; g_ascii_isdigit(*at) || (*at == '.' && !after_point); at++) {
+        if (*at == '.') {
+            after_point = true;
+            continue;
+        }
+        any_digit = true;
+        if (*at == '0' && length == 0) {
+            number->exponent -= after_point;
+            continue;
+        }
+        number->exponent += !after_point;
+        if (*at == '0') {
+            zeros++;
+            continue;
+        }
+        if (length + zeros >= LM_NUMBER_DIGITS)
+            return NULL;
+        for (; zeros > 0; zeros--)
+            number->digits[length++] = '0';
+        number->digits[length++] = *at;
+    }
+    number->digits[length] = '\0';
+    return any_digit ? at : NULL;
+}
+
+static bool parse_exponent(const char *at, int *exponent)
+{
+    int sign = *at == '-' ? -1 : 1;
+    at += *at == '-' || *at == '+';
+    if (!*at)
+        return false;
+    int value = 0;
+    for (; g_ascii_isdigit(*at) && value < MAX_EXPONENT; at++)
+        value = value * 10 + (*at - '0');
+    *exponent += sign * value;
+    return !*at;
+}
+
+static bool parse_special(const char *word, struct lm_number *number)
+{
+    number->digits[0] = '\0';
+    number->exponent = INFINITE_EXPONENT;
+    number->is_nan = g_ascii_strcasecmp(word, "nan") == 0;
+    if (number->is_nan)
+        number->sign = 0;
+    return number->is_nan || g_ascii_strcasecmp(word, "inf") == 0 ||
+           g_ascii_strcasecmp(word, "infinity") == 0;
+}
+
+bool lm_number_parse(const char *text, struct lm_number *number)
+{
+    number->sign = *text == '-' ? -1 : 1;
+    number->exponent = 0;
+    number->is_nan = false;
+    text += *text == '-' || *text == '+';
+    if (g_ascii_isalpha(*text))
+        return parse_special(text, number);
+    const char *rest = parse_mantissa(text, number);
+    if (!rest)
+        return false;
+    if (*rest && ((*rest != 'e' && *rest != 'E') || !parse_exponent(rest + 1, &number->exponent)))
+        return false;
+    if (!number->digits[0])
+        number->sign = number->exponent = 0;
+    return true;
+}
+
+/* Writes at least width digits that end before end, and gives their start. printf would take a
+ * good part of the time that checking a CSV file does. */
+static char *prepend_digits(char *end, uint64_t value, int width)
+{
+    for (; value > 0 || width > 0; value /= 10, width--)
+        *--end = (char)('0' + value % 10);
+    return end;
+}
+
+struct lm_number lm_number_from_int(int64_t value)
+{
+    struct lm_number number =
+        lm_number_from_fixed(value < 0 ? -(uint64_t)value : (uint64_t)value, 0);
+    if (value < 0)
+        number.sign = -1;
+    return number;
+}
+
+struct lm_number lm_number_from_fixed(uint64_t whole, uint32_t billionths)
+{
+    char text[40] = "";
+    char *start = prepend_digits(text + sizeof text - 1, billionths, billionths ? 9 : 0);
+    *--start = '.';
+    struct lm_number number = {0};
+    lm_number_parse(prepend_digits(start, whole, 1), &number);
+    return number;
+}
+
+struct lm_number lm_number_from_real(double value, bool single_precision)
+{
+    char text[40];
+    for (int digits = 1; digits <= 17; digits++) {
+        char format[16];
+        snprintf(format, sizeof format, "%%.%dg", digits);
+        g_ascii_formatd(text, sizeof text, format, value);
+        double read = g_ascii_strtod(text, NULL);
+        if (single_precision ? (float)read == (float)value : read == value)
+            break;
+    }
+    struct lm_number number = {0};
+    lm_number_parse(text, &number);
+    return number;
+}
+
+bool lm_number_is_whole(const struct lm_number *number)
+{
+    return number->exponent != INFINITE_EXPONENT && number->exponent >= (int)strlen(number->digits);
+}
+
+int lm_number_compare(const struct lm_number *a, const struct lm_number *b)
+{
+    if (a->sign != b->sign)
+        return a->sign < b->sign ? -1 : 1;
+    if (a->exponent != b->exponent)
+        return a->exponent < b->exponent ? -a->sign : a->sign;
+    int order = strcmp(a->digits, b->digits);
+    return a->sign * ((order > 0) - (order < 0));
+}
+
+void lm_number_append_key(const struct lm_number *number, GString *key)
+{
+    g_string_append_c(key, (char)('1' + number->sign));
+    g_string_append_len(key, (const char *)&number->exponent, sizeof number->exponent);
+    g_string_append(key, number->digits);
+}
