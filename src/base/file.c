@@ -137,7 +137,7 @@ static enum lm_code remove_at(int parent, const char *name, struct lm_error *err
     return LM_OK;
 }
 
-enum lm_code lm_tree_remove(const char *path, struct lm_error *err)
+enum lm_code lm_remove_recursively(const char *path, struct lm_error *err)
 {
     return remove_at(AT_FDCWD, path, err);
 }

@@ -9,17 +9,17 @@ struct lm_workers {
     pthread_t threads[];
 };
 
-static struct lm_job *next_job(struct lm_workers *workers)
+static struct lm_work *next_job(struct lm_workers *workers)
 {
     LM_LOCKED(&workers->lock);
     while (workers->jobs.length == 0 && !workers->stopping)
         pthread_cond_wait(&workers->changed, &workers->lock);
-    return (struct lm_job *)g_queue_pop_head_link(&workers->jobs);
+    return (struct lm_work *)g_queue_pop_head_link(&workers->jobs);
 }
 
 static void *work(void *workers)
 {
-    for (struct lm_job *job; (job = next_job(workers));)
+    for (struct lm_work *job; (job = next_job(workers));)
         job->run(job);
     return NULL;
 }
@@ -40,10 +40,10 @@ enum lm_code lm_workers_new(const char *name, size_t threads, struct lm_workers 
     return LM_OK;
 }
 
-void lm_workers_submit(struct lm_workers *workers, struct lm_job *job, void (*run)(void *job),
+void lm_workers_submit(struct lm_workers *workers, struct lm_work *job, void (*run)(void *job),
                        bool first)
 {
-    *job = (struct lm_job){.run = run};
+    *job = (struct lm_work){.run = run};
     LM_LOCKED(&workers->lock);
     if (first)
         g_queue_push_head_link(&workers->jobs, &job->link);

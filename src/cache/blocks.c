@@ -18,13 +18,13 @@ enum {
 LM_COUNTER(unused_bytes, "lakemount_cache_unused_bytes_total",
            "Bytes fetched ahead and dropped unread.")
 
-struct lm_entry *lm_entry_get(struct lm_cache *cache, struct lm_cache_key key,
-                              const struct lm_object *object)
+struct lm_cached_object *lm_cached_object_get(struct lm_cache *cache, struct lm_cache_key key,
+                                              const struct lm_object *object)
 {
-    struct lm_entry *entry = g_hash_table_lookup(cache->entries, &key);
+    struct lm_cached_object *entry = g_hash_table_lookup(cache->entries, &key);
     if (!entry) {
-        entry = g_new(struct lm_entry, 1);
-        *entry = (struct lm_entry){
+        entry = g_new(struct lm_cached_object, 1);
+        *entry = (struct lm_cached_object){
             .cache = cache,
             .key = key,
             .location = g_strdup(object->location),
@@ -37,7 +37,7 @@ struct lm_entry *lm_entry_get(struct lm_cache *cache, struct lm_cache_key key,
     return entry;
 }
 
-void lm_entry_release(struct lm_entry *entry)
+void lm_cached_object_release(struct lm_cached_object *entry)
 {
     if (--entry->references > 0)
         return;
@@ -49,7 +49,7 @@ void lm_entry_release(struct lm_entry *entry)
     g_free(entry);
 }
 
-bool lm_entry_is_failing(const struct lm_entry *entry, int64_t since_us)
+bool lm_cached_object_is_failing(const struct lm_cached_object *entry, int64_t since_us)
 {
     return entry->failure && entry->failed_us >= since_us &&
            g_get_monotonic_time() - entry->failed_us < FAILURE_MEMORY_US;
@@ -64,7 +64,7 @@ size_t lm_blocks_capacity(const struct lm_cache *cache)
     return (uint64_t)MAX(spare, (int64_t)LM_CACHE_FLOOR) / LM_BLOCK_SIZE;
 }
 
-struct lm_block *lm_block_find(const struct lm_entry *entry, uint64_t index)
+struct lm_block *lm_block_find(const struct lm_cached_object *entry, uint64_t index)
 {
     return g_hash_table_lookup(entry->blocks, &index);
 }
@@ -95,7 +95,7 @@ void lm_block_mark_served(struct lm_block *block, struct lm_span within)
 static void free_block(struct lm_block *block)
 {
     lm_pool_give(&block->entry->cache->pool, block->bytes);
-    lm_entry_release(block->entry);
+    lm_cached_object_release(block->entry);
     g_free(block);
 }
 
@@ -116,7 +116,7 @@ static bool evict(struct lm_cache *cache)
     return evict_oldest(&cache->spent) || evict_oldest(&cache->waiting);
 }
 
-struct lm_block *lm_block_new(struct lm_entry *entry, uint64_t index)
+struct lm_block *lm_block_new(struct lm_cached_object *entry, uint64_t index)
 {
     struct lm_cache *cache = entry->cache;
     entry->references++;

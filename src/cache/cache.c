@@ -62,7 +62,7 @@ static void *keep(void *argument)
 }
 
 struct trim_job {
-    struct lm_job job;
+    struct lm_work job;
     struct lm_disk *disk;
 };
 

@@ -20,7 +20,7 @@ LM_COUNTER(fetched_bytes, "lakemount_cache_fetched_bytes_total",
            "Bytes of data files received from the store.")
 
 struct lm_fetch {
-    struct lm_job job;
+    struct lm_work job;
     GList link; /* in its entry's fetches, while on the network */
     struct lm_source source;
     struct lm_range_read range;
@@ -57,7 +57,7 @@ static struct lm_fetch *fetch_new(struct lm_source source, struct lm_block *cons
 static void fetch_free(struct lm_fetch *fetch)
 {
     struct lm_cache *cache = fetch->source.entry->cache;
-    lm_entry_release(fetch->source.entry);
+    lm_cached_object_release(fetch->source.entry);
     lm_unref(fetch->source.store);
     g_free(fetch);
     cache->fetches--;
@@ -72,7 +72,7 @@ static struct lm_fetch *fetch_of(struct lm_range_read *range)
 }
 
 /* Requests that start together can't name a version yet, so the first answer decides. */
-static bool accept_version(struct lm_entry *entry, const char *version)
+static bool accept_version(struct lm_cached_object *entry, const char *version)
 {
     if (entry->version[0] != '\0')
         return strcmp(entry->version, version) == 0;
@@ -101,7 +101,7 @@ static void unpin_filled(struct lm_fetch *fetch)
 static void write_to_disk(void *job)
 {
     struct lm_fetch *fetch = job;
-    const struct lm_entry *entry = fetch->source.entry;
+    const struct lm_cached_object *entry = fetch->source.entry;
     struct lm_cache *cache = entry->cache;
     if (fetch->mismatched) {
         /* Otherwise every later mount would take the old version from disk, and fail too. */
@@ -222,7 +222,7 @@ static void on_done(struct lm_range_read *range, const struct lm_error *err)
 
 static void send_request(struct lm_fetch *fetch)
 {
-    struct lm_entry *entry = fetch->source.entry;
+    struct lm_cached_object *entry = fetch->source.entry;
     uint64_t offset = fetch->blocks[0]->index * LM_BLOCK_SIZE;
     fetch->range = (struct lm_range_read){
         .location = entry->location,
@@ -308,7 +308,7 @@ uint64_t lm_fetch_ahead(struct lm_source source, struct lm_span span, uint64_t r
         if (cache->stopping || cache->starved.length > 0 ||
             cache->fetches >= MAX_FETCHES + FETCHES_PER_STREAM * cache->streams ||
             cache->pinned + (stop - index) > blocks_for_read_ahead(cache) ||
-            lm_entry_is_failing(source.entry, 0))
+            lm_cached_object_is_failing(source.entry, 0))
             return MAX(span.start, index * LM_BLOCK_SIZE);
         lm_fetch_missing(source, index, stop, false);
         index = stop;
@@ -331,7 +331,7 @@ static bool is_awaited(const struct lm_fetch *fetch)
     return false;
 }
 
-void lm_fetch_abandon(struct lm_entry *entry)
+void lm_fetch_abandon(struct lm_cached_object *entry)
 {
     for (GList *link = entry->fetches.head; link; link = link->next) {
         struct lm_fetch *fetch = link->data;

@@ -10,7 +10,7 @@ LM_COUNTER(hits, "lakemount_cache_hits_total", "Reads answered at once from memo
 LM_COUNTER(misses, "lakemount_cache_misses_total", "Reads that had to wait.")
 
 struct lm_read {
-    struct lm_job job;
+    struct lm_work job;
     GList link; /* in parked or starved */
     struct lm_read_request request;
     struct lm_error *failure;
@@ -41,7 +41,7 @@ static void release(struct lm_read *read)
             lm_block_mark_served(read->blocks[i], part_of(read, i));
         lm_block_unpin(read->blocks[i]);
     }
-    lm_entry_release(read->request.source.entry);
+    lm_cached_object_release(read->request.source.entry);
     lm_reads_admit_starved(cache);
 }
 
@@ -78,7 +78,7 @@ static void end_waiting(struct lm_read *read, GQueue *queue, const struct lm_err
 
 void lm_read_block_settled(struct lm_read *read, const struct lm_error *err)
 {
-    struct lm_entry *entry = read->request.source.entry;
+    struct lm_cached_object *entry = read->request.source.entry;
     if (err && !read->request.speculative) {
         g_free(entry->failure);
         entry->failure = g_memdup2(err, sizeof *err);
@@ -125,8 +125,8 @@ static void pin_blocks(struct lm_read *read)
 /* Returns whether the read can be answered now; otherwise it is parked. */
 static bool admit(struct lm_read *read)
 {
-    const struct lm_entry *entry = read->request.source.entry;
-    if (lm_entry_is_failing(entry, read->request.opened_us) && !is_in_memory(read)) {
+    const struct lm_cached_object *entry = read->request.source.entry;
+    if (lm_cached_object_is_failing(entry, read->request.opened_us) && !is_in_memory(read)) {
         read->failure = g_memdup2(entry->failure, sizeof *entry->failure);
         return true;
     }

@@ -43,7 +43,7 @@ struct lm_cache {
 };
 
 /* One S3 object. Each reader, read, fetch and block of it holds a reference. */
-struct lm_entry {
+struct lm_cached_object {
     struct lm_cache *cache;
     struct lm_cache_key key;
     char *location;
@@ -64,7 +64,7 @@ struct lm_entry {
 
 struct lm_block {
     GList link; /* in spent or waiting, while unpinned */
-    struct lm_entry *entry;
+    struct lm_cached_object *entry;
     uint64_t index;
     char *bytes;
     size_t pins;
@@ -76,22 +76,22 @@ struct lm_block {
 
 /* An entry, and the credentials to read it with. */
 struct lm_source {
-    struct lm_entry *entry;
+    struct lm_cached_object *entry;
     struct lm_store *store;
 };
 
 /* Every function below needs the lock. */
 
 /* blocks.c */
-struct lm_entry *lm_entry_get(struct lm_cache *cache, struct lm_cache_key key,
-                              const struct lm_object *object);
-void lm_entry_release(struct lm_entry *entry);
+struct lm_cached_object *lm_cached_object_get(struct lm_cache *cache, struct lm_cache_key key,
+                                              const struct lm_object *object);
+void lm_cached_object_release(struct lm_cached_object *entry);
 /* Whether a read failed a moment ago, and later than since_us. */
-bool lm_entry_is_failing(const struct lm_entry *entry, int64_t since_us);
+bool lm_cached_object_is_failing(const struct lm_cached_object *entry, int64_t since_us);
 size_t lm_blocks_capacity(const struct lm_cache *cache);
-struct lm_block *lm_block_find(const struct lm_entry *entry, uint64_t index);
+struct lm_block *lm_block_find(const struct lm_cached_object *entry, uint64_t index);
 /* An empty, pinned block. Fewer blocks than the capacity were pinned when the caller last asked. */
-struct lm_block *lm_block_new(struct lm_entry *entry, uint64_t index);
+struct lm_block *lm_block_new(struct lm_cached_object *entry, uint64_t index);
 struct iovec lm_block_bytes(const struct lm_block *block);
 void lm_block_pin(struct lm_block *block);
 void lm_block_unpin(struct lm_block *block);
@@ -111,7 +111,7 @@ uint64_t lm_fetch_ahead(struct lm_source source, struct lm_span span, uint64_t r
 uint64_t lm_fetch_allowance(const struct lm_cache *cache);
 void lm_fetch_hurry(struct lm_fetch *fetch);
 /* Cancels the large fetches of an entry that nobody reads. */
-void lm_fetch_abandon(struct lm_entry *entry);
+void lm_fetch_abandon(struct lm_cached_object *entry);
 
 /* reads.c */
 struct lm_read_request {

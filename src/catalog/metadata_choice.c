@@ -8,26 +8,26 @@
 #define REMEDY "mount the table's catalog, or the right metadata file"
 
 /* Any file of that naming and number but except. */
-static const struct lm_surveyed_file *find_numbered(const struct lm_survey *survey,
-                                                    enum lm_naming naming, int64_t number,
-                                                    const struct lm_surveyed_file *except)
+static const struct lm_listed_metadata *find_numbered(const struct lm_metadata_listing *survey,
+                                                      enum lm_naming naming, int64_t number,
+                                                      const struct lm_listed_metadata *except)
 {
     GHashTableIter files;
     g_hash_table_iter_init(&files, survey->files);
     for (void *value; g_hash_table_iter_next(&files, NULL, &value);) {
-        const struct lm_surveyed_file *file = value;
+        const struct lm_listed_metadata *file = value;
         if (file->naming == naming && file->number == number && file != except)
             return file;
     }
     return NULL;
 }
 
-static const struct lm_surveyed_file *find_hinted_stem(const struct lm_survey *survey)
+static const struct lm_listed_metadata *find_hinted_stem(const struct lm_metadata_listing *survey)
 {
     GHashTableIter files;
     g_hash_table_iter_init(&files, survey->files);
     for (void *value; survey->hint && g_hash_table_iter_next(&files, NULL, &value);) {
-        const struct lm_surveyed_file *file = value;
+        const struct lm_listed_metadata *file = value;
         g_autofree char *stem = g_strndup(file->name, lm_metadata_file_stem(file->name));
         if (strcmp(stem, survey->hint) == 0 || (*stem == 'v' && !strcmp(stem + 1, survey->hint)))
             return file;
@@ -35,40 +35,42 @@ static const struct lm_surveyed_file *find_hinted_stem(const struct lm_survey *s
     return NULL;
 }
 
-const struct lm_surveyed_file *lm_survey_highest(const struct lm_survey *survey,
-                                                 enum lm_naming naming)
+const struct lm_listed_metadata *
+lm_metadata_listing_highest(const struct lm_metadata_listing *survey, enum lm_naming naming)
 {
-    const struct lm_surveyed_file *highest = NULL;
+    const struct lm_listed_metadata *highest = NULL;
     GHashTableIter files;
     g_hash_table_iter_init(&files, survey->files);
     for (void *value; g_hash_table_iter_next(&files, NULL, &value);) {
-        const struct lm_surveyed_file *file = value;
+        const struct lm_listed_metadata *file = value;
         if (file->naming == naming && (!highest || file->number > highest->number))
             highest = file;
     }
     return highest;
 }
 
-const struct lm_surveyed_file *lm_survey_end_of_hinted_run(const struct lm_survey *survey)
+const struct lm_listed_metadata *
+lm_metadata_listing_end_of_hinted_run(const struct lm_metadata_listing *survey)
 {
     g_autoptr(GHashTable) by_number = g_hash_table_new(g_int64_hash, g_int64_equal);
     GHashTableIter files;
     g_hash_table_iter_init(&files, survey->files);
     for (void *value; g_hash_table_iter_next(&files, NULL, &value);) {
-        struct lm_surveyed_file *file = value;
+        struct lm_listed_metadata *file = value;
         if (file->naming == LM_NAMED_VERSION)
             g_hash_table_insert(by_number, &file->number, file);
     }
-    const struct lm_surveyed_file *end = NULL;
-    for (int64_t n = lm_survey_hinted_number(survey); g_hash_table_contains(by_number, &n); n++)
+    const struct lm_listed_metadata *end = NULL;
+    for (int64_t n = lm_metadata_listing_hinted_number(survey);
+         g_hash_table_contains(by_number, &n); n++)
         end = g_hash_table_lookup(by_number, &n);
     return end;
 }
 
-static enum lm_code refuse_tie(const struct lm_survey *survey, const struct lm_surveyed_file *file,
-                               struct lm_error *err)
+static enum lm_code refuse_tie(const struct lm_metadata_listing *survey,
+                               const struct lm_listed_metadata *file, struct lm_error *err)
 {
-    const struct lm_surveyed_file *twin = find_numbered(survey, file->naming, file->number, file);
+    const struct lm_listed_metadata *twin = find_numbered(survey, file->naming, file->number, file);
     if (!twin)
         return LM_OK;
     bool in_order = strcmp(file->name, twin->name) < 0;
@@ -77,8 +79,8 @@ static enum lm_code refuse_tie(const struct lm_survey *survey, const struct lm_s
                    (in_order ? twin : file)->name);
 }
 
-static char *doubt_hint(const struct lm_surveyed_file *hinted,
-                        const struct lm_surveyed_file *highest)
+static char *doubt_hint(const struct lm_listed_metadata *hinted,
+                        const struct lm_listed_metadata *highest)
 {
     if (!highest || highest->number <= hinted->number)
         return NULL;
@@ -87,18 +89,20 @@ static char *doubt_hint(const struct lm_surveyed_file *hinted,
                            hinted->name, highest->name);
 }
 
-static enum lm_code choose_without_versions(const struct lm_survey *survey,
-                                            const struct lm_surveyed_file **file, char **caveat,
+static enum lm_code choose_without_versions(const struct lm_metadata_listing *survey,
+                                            const struct lm_listed_metadata **file, char **caveat,
                                             struct lm_error *err)
 {
-    const struct lm_surveyed_file *highest = lm_survey_highest(survey, LM_NAMED_CATALOG);
-    *file = find_numbered(survey, LM_NAMED_CATALOG, lm_survey_hinted_number(survey), NULL);
+    const struct lm_listed_metadata *highest =
+        lm_metadata_listing_highest(survey, LM_NAMED_CATALOG);
+    *file =
+        find_numbered(survey, LM_NAMED_CATALOG, lm_metadata_listing_hinted_number(survey), NULL);
     if (*file) {
         LM_TRY(refuse_tie(survey, *file, err));
         *caveat = doubt_hint(*file, highest);
         return LM_OK;
     }
-    *file = highest ? highest : lm_survey_highest(survey, LM_NAMED_ODDLY);
+    *file = highest ? highest : lm_metadata_listing_highest(survey, LM_NAMED_ODDLY);
     if (!*file)
         return lm_fail(err, LM_CORRUPT,
                        "%s has a " LM_VERSION_HINT " but no metadata file; restore the file, or "
@@ -111,17 +115,19 @@ static enum lm_code choose_without_versions(const struct lm_survey *survey,
     return LM_OK;
 }
 
-enum lm_code lm_survey_choose(const struct lm_survey *survey, const struct lm_surveyed_file **file,
-                              char **caveat, struct lm_error *err)
+enum lm_code lm_metadata_listing_choose(const struct lm_metadata_listing *survey,
+                                        const struct lm_listed_metadata **file, char **caveat,
+                                        struct lm_error *err)
 {
     *caveat = NULL;
-    const struct lm_surveyed_file *foreign = lm_survey_highest(survey, LM_NAMED_CATALOG);
+    const struct lm_listed_metadata *foreign =
+        lm_metadata_listing_highest(survey, LM_NAMED_CATALOG);
     *file = find_hinted_stem(survey);
     if (*file && (*file)->naming != LM_NAMED_VERSION) {
         *caveat = doubt_hint(*file, foreign);
         return LM_OK;
     }
-    *file = lm_survey_highest(survey, LM_NAMED_VERSION);
+    *file = lm_metadata_listing_highest(survey, LM_NAMED_VERSION);
     if (!*file)
         return choose_without_versions(survey, file, caveat, err);
     LM_TRY(refuse_tie(survey, *file, err));

@@ -25,7 +25,7 @@ static bool is_uuid(const char *name, size_t length)
     return g_uuid_string_is_valid(stem);
 }
 
-bool lm_survey_classify(const char *name, enum lm_naming *naming, int64_t *number)
+bool lm_metadata_listing_classify(const char *name, enum lm_naming *naming, int64_t *number)
 {
     size_t stem = lm_metadata_file_stem(name);
     if (stem == 0 || name[0] == '.')
@@ -45,19 +45,19 @@ bool lm_survey_classify(const char *name, enum lm_naming *naming, int64_t *numbe
 
 static void free_file(void *file)
 {
-    g_free(((struct lm_surveyed_file *)file)->name);
+    g_free(((struct lm_listed_metadata *)file)->name);
     g_free(file);
 }
 
-static struct lm_survey *survey_new(const char *table_directory)
+static struct lm_metadata_listing *survey_new(const char *table_directory)
 {
-    struct lm_survey *survey = g_new0(struct lm_survey, 1);
+    struct lm_metadata_listing *survey = g_new0(struct lm_metadata_listing, 1);
     survey->directory = lm_location_join(table_directory, "metadata");
     survey->files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_file);
     return survey;
 }
 
-void lm_survey_free(struct lm_survey *survey)
+void lm_metadata_listing_free(struct lm_metadata_listing *survey)
 {
     if (!survey)
         return;
@@ -77,7 +77,7 @@ static char *parse_hint(char *text)
     return *name ? g_strndup(name, stem ? stem : strlen(name)) : NULL;
 }
 
-static enum lm_code read_hint(struct lm_store *store, struct lm_survey *survey,
+static enum lm_code read_hint(struct lm_store *store, struct lm_metadata_listing *survey,
                               struct lm_error *err)
 {
     g_autofree char *location = lm_location_join(survey->directory, LM_VERSION_HINT);
@@ -88,7 +88,7 @@ static enum lm_code read_hint(struct lm_store *store, struct lm_survey *survey,
     return code == LM_NOT_FOUND || code == LM_CORRUPT ? LM_OK : code;
 }
 
-int64_t lm_survey_hinted_number(const struct lm_survey *survey)
+int64_t lm_metadata_listing_hinted_number(const struct lm_metadata_listing *survey)
 {
     int64_t number;
     const char *hint = survey->hint;
@@ -99,7 +99,7 @@ int64_t lm_survey_hinted_number(const struct lm_survey *survey)
 
 struct listing {
     struct lm_store *store;
-    struct lm_survey *survey;
+    struct lm_metadata_listing *survey;
     const char *prefix;
     size_t limit; /* of entries; 0 for none */
     size_t count;
@@ -108,8 +108,9 @@ struct listing {
 static bool note_file(void *context, const struct lm_listed *listed)
 {
     struct listing *listing = context;
-    struct lm_surveyed_file file = {.info = listed->info};
-    if (!listed->is_directory && lm_survey_classify(listed->name, &file.naming, &file.number)) {
+    struct lm_listed_metadata file = {.info = listed->info};
+    if (!listed->is_directory &&
+        lm_metadata_listing_classify(listed->name, &file.naming, &file.number)) {
         file.name = g_strdup(listed->name);
         g_hash_table_replace(listing->survey->files, file.name, g_memdup2(&file, sizeof file));
     }
@@ -122,8 +123,8 @@ static enum lm_code run_listing(struct listing *listing, struct lm_error *err)
                          listing, err);
 }
 
-static enum lm_code list_all(struct lm_store *store, struct lm_survey *survey, const char *prefix,
-                             struct lm_error *err)
+static enum lm_code list_all(struct lm_store *store, struct lm_metadata_listing *survey,
+                             const char *prefix, struct lm_error *err)
 {
     return run_listing(&(struct listing){.store = store, .survey = survey, .prefix = prefix}, err);
 }
@@ -140,9 +141,9 @@ static enum lm_code list_or_read_hint(void *context, size_t index, struct lm_err
     return index == 0 ? run_listing(listing, err) : read_hint(listing->store, listing->survey, err);
 }
 
-static int64_t highest_version(const struct lm_survey *survey)
+static int64_t highest_version(const struct lm_metadata_listing *survey)
 {
-    const struct lm_surveyed_file *file = lm_survey_highest(survey, LM_NAMED_VERSION);
+    const struct lm_listed_metadata *file = lm_metadata_listing_highest(survey, LM_NAMED_VERSION);
     return file ? file->number : -1;
 }
 
@@ -153,7 +154,7 @@ static char *block_prefix(int64_t number)
 }
 
 /* Probes upward from a version that should exist, a block of versions a request. */
-static enum lm_code climb(struct lm_store *store, struct lm_survey *survey, int64_t start,
+static enum lm_code climb(struct lm_store *store, struct lm_metadata_listing *survey, int64_t start,
                           struct lm_error *err)
 {
     int64_t next = start;
@@ -171,10 +172,10 @@ static enum lm_code climb(struct lm_store *store, struct lm_survey *survey, int6
 }
 
 /* Completes a survey that has seen only the first page of the directory. */
-static enum lm_code survey_large(struct lm_store *store, struct lm_survey *survey,
+static enum lm_code survey_large(struct lm_store *store, struct lm_metadata_listing *survey,
                                  struct lm_error *err)
 {
-    int64_t hinted = lm_survey_hinted_number(survey);
+    int64_t hinted = lm_metadata_listing_hinted_number(survey);
     if (!survey->hint || hinted >= 0) {
         LM_TRY(climb(store, survey, hinted, err));
         if (highest_version(survey) >= 0)
@@ -183,10 +184,10 @@ static enum lm_code survey_large(struct lm_store *store, struct lm_survey *surve
     return list_all(store, survey, "", err);
 }
 
-enum lm_code lm_survey_take(struct lm_store *store, const char *table_directory,
-                            struct lm_survey **survey, struct lm_error *err)
+enum lm_code lm_metadata_listing_take(struct lm_store *store, const char *table_directory,
+                                      struct lm_metadata_listing **survey, struct lm_error *err)
 {
-    g_autoptr(lm_survey) taken = survey_new(table_directory);
+    g_autoptr(lm_metadata_listing) taken = survey_new(table_directory);
     struct listing listing = {.store = store,
                               .survey = taken,
                               .prefix = "",
@@ -200,18 +201,19 @@ enum lm_code lm_survey_take(struct lm_store *store, const char *table_directory,
     return LM_OK;
 }
 
-enum lm_code lm_survey_take_from(struct lm_store *store, const char *table_directory,
-                                 int64_t number, struct lm_survey **survey, struct lm_error *err)
+enum lm_code lm_metadata_listing_take_from(struct lm_store *store, const char *table_directory,
+                                           int64_t number, struct lm_metadata_listing **survey,
+                                           struct lm_error *err)
 {
-    g_autoptr(lm_survey) taken = survey_new(table_directory);
+    g_autoptr(lm_metadata_listing) taken = survey_new(table_directory);
     bool in_blocks = number >= VERSION_BLOCK && !lm_location_is_local(table_directory);
     g_autofree char *prefix = block_prefix(in_blocks ? number : 0);
     struct listing listing = {.store = store, .survey = taken, .prefix = prefix};
     LM_TRY(lm_parallel(2, width_for(table_directory, 2), list_or_read_hint, &listing, err));
-    int64_t next = MAX(highest_version(taken) + 1, lm_survey_hinted_number(taken));
+    int64_t next = MAX(highest_version(taken) + 1, lm_metadata_listing_hinted_number(taken));
     if (in_blocks && next / VERSION_BLOCK != number / VERSION_BLOCK)
-        LM_TRY(
-            climb(store, taken, MAX(highest_version(taken), lm_survey_hinted_number(taken)), err));
+        LM_TRY(climb(store, taken,
+                     MAX(highest_version(taken), lm_metadata_listing_hinted_number(taken)), err));
     *survey = g_steal_pointer(&taken);
     return LM_OK;
 }
@@ -231,30 +233,31 @@ static enum lm_code run_probe(void *context, size_t index, struct lm_error *err)
     return code == LM_NOT_FOUND ? LM_OK : code;
 }
 
-enum lm_code lm_survey_is_current(struct lm_store *store, const char *location, const char *version,
-                                  bool *current, struct lm_error *err)
+enum lm_code lm_metadata_listing_is_current(struct lm_store *store, const char *location,
+                                            const char *version, bool *current,
+                                            struct lm_error *err)
 {
     enum lm_naming naming;
     int64_t number;
     *current = false;
-    if (!lm_survey_classify(lm_location_base(location), &naming, &number) ||
+    if (!lm_metadata_listing_classify(lm_location_base(location), &naming, &number) ||
         naming != LM_NAMED_VERSION || !version || !*version)
         return LM_OK;
     g_autofree char *home = lm_metadata_file_home(location);
-    g_autoptr(lm_survey) survey = survey_new(home);
+    g_autoptr(lm_metadata_listing) survey = survey_new(home);
     g_autofree char *prefix = g_strdup_printf("v%" PRId64 ".", number + 1);
     struct probe probe = {.successors = {.store = store, .survey = survey, .prefix = prefix},
                           .location = location};
     LM_TRY(lm_parallel(3, width_for(location, 3), run_probe, &probe, err));
 
     /* The hint shows a writer that skips numbers; the version, a table made again in place. */
-    int64_t hinted = lm_survey_hinted_number(survey);
+    int64_t hinted = lm_metadata_listing_hinted_number(survey);
     bool hint_agrees = !survey->hint || (hinted >= 0 && hinted <= number);
     *current = hint_agrees && highest_version(survey) < 0 && !strcmp(probe.info.version, version);
     return LM_OK;
 }
 
-bool lm_survey_found_table(const struct lm_survey *survey)
+bool lm_metadata_listing_found_table(const struct lm_metadata_listing *survey)
 {
     return survey->hint || g_hash_table_size(survey->files) > 0;
 }

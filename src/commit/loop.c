@@ -81,7 +81,7 @@ static enum lm_code send_commit(struct lm_transaction *transaction, const struct
     if (code != LM_OK && code != LM_UNKNOWN)
         lm_cancel_swap(cancel);
     if (code != LM_OK)
-        return code == LM_UNKNOWN || code == LM_CONFLICT ? code : lm_remote(code, err);
+        return code == LM_UNKNOWN || code == LM_CONFLICT ? code : lm_as_io_error(code, err);
     lm_unref(transaction->table);
     transaction->table = committed;
     lm_dataset_adopt(request->dataset, committed);
@@ -150,7 +150,7 @@ enum lm_code lm_transaction_settle(struct lm_transaction *transaction, bool *lan
     *landed = false;
     if (!transaction->in_doubt)
         return LM_OK;
-    enum lm_verdict verdict = LM_UNDECIDED;
+    enum lm_commit_verdict verdict = LM_UNDECIDED;
     enum lm_code code = transaction->steps->judge(transaction, &verdict, err);
     transaction->undecidable = code == LM_CONFLICT;
     LM_TRY(code);

@@ -24,7 +24,7 @@ void lm_outcome_note(GString *outcome, const char *format, ...)
     lm_outcome_add(outcome, "note", text);
 }
 
-enum lm_code lm_remote(enum lm_code code, struct lm_error *err)
+enum lm_code lm_as_io_error(enum lm_code code, struct lm_error *err)
 {
     if (code == LM_OK || code == LM_CANCELLED || code == LM_READ_ONLY)
         return code;
@@ -40,7 +40,7 @@ enum lm_code lm_request_load(const struct lm_request *request, struct lm_table *
                              struct lm_error *err)
 {
     enum lm_code code = lm_dataset_table(request->dataset, LM_FRESH, table, err);
-    return code == LM_NOT_FOUND ? code : lm_remote(code, err);
+    return code == LM_NOT_FOUND ? code : lm_as_io_error(code, err);
 }
 
 struct lm_id_text lm_snapshot_phrase(int64_t snapshot_id)

@@ -20,7 +20,7 @@ static void forget_outcomes(struct control_handle *opened)
         g_string_free(g_steal_pointer(&opened->outcomes), TRUE);
 }
 
-static int control_read(G_GNUC_UNUSED struct lm_request *request, struct lm_handle *handle,
+static int control_read(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_handle *handle,
                         char *buffer, size_t *size, off_t offset)
 {
     struct control_handle *opened = (struct control_handle *)handle;
@@ -37,7 +37,7 @@ static int control_read(G_GNUC_UNUSED struct lm_request *request, struct lm_hand
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is the table's
-static int control_write(struct lm_request *request, struct lm_handle *handle, const char *bytes,
+static int control_write(struct lm_fs_request *request, struct lm_handle *handle, const char *bytes,
                          size_t *size, G_GNUC_UNUSED off_t offset)
 {
     struct control_handle *opened = (struct control_handle *)handle;
@@ -56,7 +56,7 @@ static void control_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *ha
     g_free(opened);
 }
 
-static int control_open(struct lm_request *request, struct lm_node *node,
+static int control_open(struct lm_fs_request *request, struct lm_node *node,
                         struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {
@@ -71,7 +71,7 @@ static int control_open(struct lm_request *request, struct lm_node *node,
     return 0;
 }
 
-static int control_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int control_getattr(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                            struct stat *status)
 {
     lm_status_set_writers(request->fs, status);

@@ -3,7 +3,7 @@
 
 #include "fs/node/kinds.h"
 
-static int dataset_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int dataset_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                           struct lm_child *child)
 {
     struct lm_fs *fs = request->fs;
@@ -28,7 +28,7 @@ static int dataset_lookup(struct lm_request *request, struct lm_node *node, cons
     return child->node ? 0 : ENOENT;
 }
 
-static int dataset_open(struct lm_request *request, struct lm_node *node,
+static int dataset_open(struct lm_fs_request *request, struct lm_node *node,
                         G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const char *const names[] = {"at",   "contracts", "control", "current", "info",
@@ -36,7 +36,7 @@ static int dataset_open(struct lm_request *request, struct lm_node *node,
     /* A dataset that can't be loaded must not look sound. */
     LM_SCOPED struct lm_table *table = NULL;
     int failure =
-        lm_request_table(((struct lm_fixed_node *)node)->dataset, LM_RECENT_OR_LATELY, &table);
+        lm_fs_request_table(((struct lm_fixed_node *)node)->dataset, LM_RECENT_OR_LATELY, &table);
     if (!failure)
         *handle = lm_listing_of(request, node, names);
     return failure;

@@ -33,7 +33,7 @@ static ssize_t catch_reply(struct fuse_session *session, const struct fuse_buf *
     return dup3(saved, device, O_CLOEXEC) < 0 ? -1 : read(reading, reply, sizeof *reply);
 }
 
-enum lm_code lm_kernel_greet(struct fuse_session *session, struct lm_error *err)
+enum lm_code lm_fuse_init(struct fuse_session *session, struct lm_error *err)
 {
     struct fuse_buf request = {0};
     struct init_reply reply = {0};

@@ -11,26 +11,26 @@ enum {
 
 static bool is_abandoned(void *request)
 {
-    return lm_request_abandoned(request);
+    return lm_fs_request_abandoned(request);
 }
 
-static void begin_request(struct lm_request *request, fuse_req_t fuse)
+static void begin_request(struct lm_fs_request *request, fuse_req_t fuse)
 {
     const struct fuse_ctx *context = fuse_req_ctx(fuse);
-    *request = (struct lm_request){
+    *request = (struct lm_fs_request){
         fuse_req_userdata(fuse), fuse, {context->uid, context->gid, context->pid}};
     request->fs->unanswered++;
     lm_cancel_swap((struct lm_cancel){is_abandoned, request});
 }
 
-static void end_request(struct lm_request *request)
+static void end_request(struct lm_fs_request *request)
 {
     lm_cancel_swap((struct lm_cancel){0});
     request->fs->unanswered--;
 }
 
 #define REQUEST(name, fuse)                                                                        \
-    __attribute__((cleanup(end_request))) struct lm_request name;                                  \
+    __attribute__((cleanup(end_request))) struct lm_fs_request name;                               \
     begin_request(&(name), fuse)
 
 static struct lm_node *node_of(const struct lm_fs *fs, fuse_ino_t id)
@@ -88,7 +88,7 @@ static void on_lookup(fuse_req_t fuse, fuse_ino_t parent, const char *name)
     struct lm_node *node = node_of(request.fs, parent);
     struct lm_child child = {0};
     int failure =
-        strlen(name) > NAME_MAX ? ENAMETOOLONG : lm_request_lookup(&request, node, name, &child);
+        strlen(name) > NAME_MAX ? ENAMETOOLONG : lm_fs_request_lookup(&request, node, name, &child);
     lm_reply_child(&request, failure, &child);
 }
 

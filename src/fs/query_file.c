@@ -6,7 +6,7 @@ struct query_handle {
     struct lm_query *query;
 };
 
-static int query_read(G_GNUC_UNUSED struct lm_request *request, struct lm_handle *handle,
+static int query_read(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_handle *handle,
                       char *buffer, size_t *size, G_GNUC_UNUSED off_t offset)
 {
     *size = lm_query_read(((struct query_handle *)handle)->query, buffer, *size);
@@ -14,7 +14,7 @@ static int query_read(G_GNUC_UNUSED struct lm_request *request, struct lm_handle
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is the table's
-static int query_write(struct lm_request *request, struct lm_handle *handle, const char *bytes,
+static int query_write(struct lm_fs_request *request, struct lm_handle *handle, const char *bytes,
                        size_t *size, G_GNUC_UNUSED off_t offset)
 {
     return lm_query_write(((struct query_handle *)handle)->query, &request->caller, bytes, *size);
@@ -26,7 +26,7 @@ static void query_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *hand
     g_free(handle);
 }
 
-static int query_open(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int query_open(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                       struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {
@@ -38,7 +38,7 @@ static int query_open(struct lm_request *request, G_GNUC_UNUSED struct lm_node *
 }
 
 /* Whoever may read the mount may ask. */
-static int query_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int query_getattr(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                          struct stat *status)
 {
     mode_t readable = lm_read_only_mode(request->fs, S_IFREG);

@@ -13,7 +13,7 @@ static struct lm_child dataset_child(struct lm_fs *fs, struct lm_dataset *datase
 }
 
 /* One owner and one group can't describe both readers and writers, so mkdir checks for itself. */
-static int root_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int root_getattr(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                         struct stat *status)
 {
     const struct lm_fs_options *options = &request->fs->options;
@@ -30,7 +30,7 @@ static int root_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_node
     return 0;
 }
 
-static int root_lookup(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int root_lookup(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                        const char *name, struct lm_child *child)
 {
     if (g_str_equal(name, about_name)) {
@@ -45,7 +45,7 @@ static int root_lookup(struct lm_request *request, G_GNUC_UNUSED struct lm_node 
     return 0;
 }
 
-static int root_open(struct lm_request *request, struct lm_node *node,
+static int root_open(struct lm_fs_request *request, struct lm_node *node,
                      G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
     g_autoptr(GPtrArray) datasets = NULL;
@@ -59,14 +59,14 @@ static int root_open(struct lm_request *request, struct lm_node *node,
     return 0;
 }
 
-static int root_make(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int root_make(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                      const char *name, mode_t mode, struct lm_child *child,
                      G_GNUC_UNUSED struct fuse_file_info *info,
                      G_GNUC_UNUSED struct lm_handle **handle)
 {
     if (!S_ISDIR(mode))
         return lm_refuse_change();
-    if (!lm_request_may_write(request))
+    if (!lm_fs_request_may_write(request))
         return EACCES;
     struct lm_dataset *dataset = NULL;
     struct lm_error err;
@@ -77,13 +77,13 @@ static int root_make(struct lm_request *request, G_GNUC_UNUSED struct lm_node *n
     return 0;
 }
 
-static int root_remove(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int root_remove(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                        const char *name, G_GNUC_UNUSED bool is_directory)
 {
     const struct lm_query_context *context = &request->fs->options.context;
     if (g_str_equal(name, about_name))
         return lm_refuse_change();
-    if (!lm_request_may_write(request))
+    if (!lm_fs_request_may_write(request))
         return EACCES;
     struct lm_dataset *dataset = NULL;
     struct lm_error err;

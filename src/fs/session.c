@@ -119,7 +119,7 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     fs->root = lm_root_new(fs);
     fs->warm = lm_warm_list_new(fs);
     fs->known_stages = lm_known_stages_new(fs);
-    if (attach(fs, err) != LM_OK || lm_kernel_greet(fs->session, err) != LM_OK ||
+    if (attach(fs, err) != LM_OK || lm_fuse_init(fs->session, err) != LM_OK ||
         lm_warm_list_start(fs->warm, err) != LM_OK) {
         lm_fs_free(fs);
         return err->code;

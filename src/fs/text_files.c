@@ -42,7 +42,7 @@ static int write_text(struct lm_fs *fs, const struct lm_fixed_node *fixed, GStri
         return 0;
     }
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_fs_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     file->of_table(table, text);
@@ -51,7 +51,7 @@ static int write_text(struct lm_fs *fs, const struct lm_fixed_node *fixed, GStri
 }
 
 /* The size is the true one, since tar and rsync read no further. */
-static int text_getattr(struct lm_request *request, struct lm_node *node, struct stat *status)
+static int text_getattr(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     int64_t mtime_ms = 0;
@@ -70,7 +70,7 @@ void lm_text_read(const GString *text, char *buffer, size_t *size, off_t offset)
         memcpy(buffer, text->str + start, *size);
 }
 
-static int text_read(G_GNUC_UNUSED struct lm_request *request, struct lm_handle *handle,
+static int text_read(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_handle *handle,
                      char *buffer, size_t *size, off_t offset)
 {
     lm_text_read(((struct text_handle *)handle)->text, buffer, size, offset);
@@ -83,8 +83,8 @@ static void text_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handl
     g_free(handle);
 }
 
-static int text_open(struct lm_request *request, struct lm_node *node, struct fuse_file_info *info,
-                     struct lm_handle **handle)
+static int text_open(struct lm_fs_request *request, struct lm_node *node,
+                     struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {.read = text_read, .release = text_release};
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
@@ -100,7 +100,7 @@ static int text_open(struct lm_request *request, struct lm_node *node, struct fu
     return 0;
 }
 
-static int texts_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int texts_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                         struct lm_child *child)
 {
     static const struct lm_node_ops ops = {
@@ -121,7 +121,7 @@ static int texts_lookup(struct lm_request *request, struct lm_node *node, const 
     return child->node ? 0 : ENOENT;
 }
 
-static int texts_open(struct lm_request *request, struct lm_node *node,
+static int texts_open(struct lm_fs_request *request, struct lm_node *node,
                       G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
     const char *names[G_N_ELEMENTS(text_files) + 1] = {NULL};

@@ -16,48 +16,6 @@ static const struct member {
     {LM_TYPE_MAP, "value", "value-id", "value-required"},
 };
 
-static void free_child(void *field)
-{
-    lm_field_free(field);
-}
-
-struct lm_field *lm_field_new(int id, const char *name, bool required, struct lm_type type)
-{
-    struct lm_field *field = g_new0(struct lm_field, 1);
-    *field = (struct lm_field){
-        id, g_strdup(name), required, type, g_ptr_array_new_with_free_func(free_child), NULL};
-    return field;
-}
-
-void lm_field_free(struct lm_field *field)
-{
-    if (!field)
-        return;
-    g_ptr_array_free(field->children, TRUE);
-    cJSON_Delete(field->source);
-    g_free(field->name);
-    g_free(field);
-}
-
-struct lm_field *lm_field_child(const struct lm_field *parent, const char *name)
-{
-    for (guint i = 0; i < parent->children->len; i++) {
-        struct lm_field *child = parent->children->pdata[i];
-        if (strcmp(child->name, name) == 0)
-            return child;
-    }
-    return NULL;
-}
-
-static struct lm_field *copy_field(const struct lm_field *field)
-{
-    struct lm_field *copy = lm_field_new(field->id, field->name, field->required, field->type);
-    copy->source = cJSON_Duplicate(field->source, true);
-    for (guint i = 0; i < field->children->len; i++)
-        g_ptr_array_add(copy->children, copy_field(field->children->pdata[i]));
-    return copy;
-}
-
 struct lm_schema *lm_schema_new(int id)
 {
     struct lm_schema *schema = g_new0(struct lm_schema, 1);
@@ -69,7 +27,7 @@ struct lm_schema *lm_schema_new(int id)
 struct lm_schema *lm_schema_copy(const struct lm_schema *schema)
 {
     struct lm_schema *copy = g_new0(struct lm_schema, 1);
-    *copy = (struct lm_schema){schema->id, copy_field(schema->root),
+    *copy = (struct lm_schema){schema->id, lm_field_copy(schema->root),
                                cJSON_Duplicate(schema->identifier_field_ids, true)};
     return copy;
 }

@@ -198,7 +198,7 @@ static bool holds(const struct lm_transaction *transaction)
     return head == change->to || built_on;
 }
 
-static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,
+static enum lm_code judge(struct lm_transaction *transaction, enum lm_commit_verdict *verdict,
                           struct lm_error *err)
 {
     const struct ref_change *change = (const struct ref_change *)transaction;

@@ -84,8 +84,8 @@ static enum lm_code check_survivors(const struct claims *claims, struct lm_error
     const struct lm_plan *plan = &claims->job->plan;
     const struct lm_loader *loader = &lm_request_lake(claims->job->request)->loader;
     g_autoptr(GPtrArray) manifests = NULL;
-    LM_TRY(lm_remote(lm_load_snapshot(loader, plan->table, lm_plan_parent(plan), &manifests, err),
-                     err));
+    LM_TRY(lm_as_io_error(
+        lm_load_snapshot(loader, plan->table, lm_plan_parent(plan), &manifests, err), err));
     struct lm_namer *namer = lm_namer_new(plan->table);
     enum lm_code code = LM_OK;
     for (guint i = 0; i < manifests->len; i++) {
@@ -206,7 +206,8 @@ static enum lm_code index_and_check(void *context, size_t position, struct lm_er
                                 unindexed->files->pdata[position]};
     g_autofree char *key = index_key(order.table, order.file);
     LM_SCOPED void *index = NULL;
-    LM_TRY(lm_remote(lm_memo_get(order.loader->memo, key, make_index, &order, &index, err), err));
+    LM_TRY(
+        lm_as_io_error(lm_memo_get(order.loader->memo, key, make_index, &order, &index, err), err));
     return check_claims(unindexed->claims, NULL, index, err);
 }
 
@@ -234,8 +235,8 @@ static enum lm_code check_tree(const struct claims *claims, GHashTable *covered,
         return LM_OK;
     const struct lm_loader *loader = &lm_request_lake(claims->job->request)->loader;
     LM_SCOPED struct lm_manifest_list *list = NULL;
-    LM_TRY(lm_remote(lm_load_manifest_list(loader, claims->job->plan.table, snapshot, &list, err),
-                     err));
+    LM_TRY(lm_as_io_error(
+        lm_load_manifest_list(loader, claims->job->plan.table, snapshot, &list, err), err));
     for (size_t i = 0; i < list->count; i++)
         g_hash_table_add(covered, g_strdup(list->files[i].path));
     return check_claims(claims, tree, NULL, err);
@@ -248,8 +249,8 @@ static enum lm_code check_append(const struct claims *claims, struct lm_error *e
     g_autoptr(GHashTable) covered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     LM_TRY(check_tree(claims, covered, err));
     LM_SCOPED struct lm_manifest_list *list = NULL;
-    LM_TRY(lm_remote(lm_load_manifest_list(loader, plan->table, lm_plan_parent(plan), &list, err),
-                     err));
+    LM_TRY(lm_as_io_error(
+        lm_load_manifest_list(loader, plan->table, lm_plan_parent(plan), &list, err), err));
     g_autoptr(GPtrArray) missing = g_ptr_array_new();
     for (size_t i = 0; i < list->count; i++) {
         if (list->files[i].holds_deletes || g_hash_table_contains(covered, list->files[i].path))

@@ -31,9 +31,9 @@ enum lm_code lm_fileset_lists(const struct lm_loader *loader, const struct lm_ta
         return LM_OK;
     }
     g_autoptr(GPtrArray) manifests = NULL;
-    LM_TRY(lm_remote(lm_load_snapshot(loader, table, snapshot, &manifests, err), err));
+    LM_TRY(lm_as_io_error(lm_load_snapshot(loader, table, snapshot, &manifests, err), err));
     enum lm_code code = lm_fileset_load(loader, table, manifests, lists, err);
-    return code == LM_CORRUPT ? code : lm_remote(code, err);
+    return code == LM_CORRUPT ? code : lm_as_io_error(code, err);
 }
 
 enum lm_code lm_job_load_lists(struct lm_job *job, struct lm_error *err)
@@ -87,7 +87,7 @@ static enum lm_code confirm_kept(void *context, size_t index, struct lm_error *e
     struct lm_object_info info;
     enum lm_code code = lm_store_stat(plan->table->store, location, &info, err);
     if (code != LM_OK && code != LM_NOT_FOUND && code != LM_DENIED)
-        return lm_remote(code, err);
+        return lm_as_io_error(code, err);
     if (code != LM_OK || info.size != (uint64_t)row->entry.size)
         plan->kept[index] = NULL;
     return LM_OK;

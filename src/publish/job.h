@@ -5,6 +5,7 @@
 #include "lakemount/lake/fileset.h"
 #include "lakemount/stage/contents.h"
 #include "lakemount/stage/journal.h"
+#include "publish/check/inspect.h"
 
 struct lm_scope;
 
@@ -88,7 +89,7 @@ void lm_scope_free(struct lm_scope *scope);
 /* entry is a data file, or a file set's row. */
 bool lm_scope_has(void *scope, const struct lm_entry *entry);
 
-struct lm_survey {
+struct lm_partition_fingerprint {
     int64_t files;
     uint64_t fingerprint; /* of the files and the deletes that apply to them */
 };
@@ -96,4 +97,4 @@ struct lm_survey {
 /* What snapshot, which may be NULL, has in the plan's scope. Refuses a snapshot whose files can't
  * be told apart by partition. */
 enum lm_code lm_scope_survey(const struct lm_job *job, const struct lm_snapshot *snapshot,
-                             struct lm_survey *survey, struct lm_error *err);
+                             struct lm_partition_fingerprint *survey, struct lm_error *err);

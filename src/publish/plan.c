@@ -182,7 +182,7 @@ static enum lm_code check_partitions(struct lm_job *job, struct lm_error *err)
 {
     struct lm_plan *plan = &job->plan;
     plan->scope = lm_scope_new(job);
-    struct lm_survey now = {0};
+    struct lm_partition_fingerprint now = {0};
     LM_TRY(lm_scope_survey(job, lm_plan_parent(plan), &now, err));
     plan->removed_files = now.files;
     int64_t base = writers_base(job);
@@ -191,7 +191,7 @@ static enum lm_code check_partitions(struct lm_job *job, struct lm_error *err)
     const struct lm_snapshot *snapshot = lm_metadata_snapshot(plan->table->metadata, base);
     if (!snapshot && base != LM_NO_SNAPSHOT)
         return stale(job, base, ", and the earlier one has expired", err);
-    struct lm_survey then = {0};
+    struct lm_partition_fingerprint then = {0};
     enum lm_code code = lm_scope_survey(job, snapshot, &then, err);
     if (code != LM_OK && code != LM_INVALID)
         return code;
@@ -319,7 +319,7 @@ static enum lm_code plan_change(struct lm_job *job, bool may_draft, struct lm_er
         enum lm_code code = draft(job, err);
         if (code != LM_OK)
             return code == LM_EXISTS || code == LM_CONFLICT ? err->code = LM_EXISTS
-                                                            : lm_remote(code, err);
+                                                            : lm_as_io_error(code, err);
         /* A server may have numbered the fields its own way. */
         if (!lm_job_is_fileset(job))
             LM_TRY(inspect(job, err));
@@ -354,6 +354,6 @@ enum lm_code lm_job_plan(struct lm_job *job, struct lm_table *table, bool may_dr
     LM_SCOPED struct lm_table *registered = NULL;
     struct lm_error failure;
     if (lm_request_load(job->request, &registered, &failure) != LM_OK || !registered)
-        return lm_remote(code, err);
+        return lm_as_io_error(code, err);
     return plan_on(job, registered, may_draft, err);
 }

@@ -48,9 +48,9 @@ static enum lm_code write_change(struct lm_job *job, struct lm_commit *commit, s
         .summary = summary,
     };
     lm_commit_set_properties(commit, job->inspection->properties);
-    return lm_remote(lm_job_is_fileset(job) ? lm_job_write_fileset(job, &change, commit, err)
-                                            : write_table(job, &change, commit, err),
-                     err);
+    return lm_as_io_error(lm_job_is_fileset(job) ? lm_job_write_fileset(job, &change, commit, err)
+                                                 : write_table(job, &change, commit, err),
+                          err);
 }
 
 /* Every attempt of a stage has one snapshot id, and each starts by looking for it. So of two that
@@ -126,7 +126,7 @@ static bool holds(const struct lm_transaction *transaction)
     return lm_metadata_mentions(transaction->table->metadata, job->attempt.snapshot_id);
 }
 
-static enum lm_code judge(struct lm_transaction *transaction, enum lm_verdict *verdict,
+static enum lm_code judge(struct lm_transaction *transaction, enum lm_commit_verdict *verdict,
                           struct lm_error *err)
 {
     struct lm_job *job = (struct lm_job *)transaction;

@@ -60,7 +60,8 @@ bool lm_scope_has(void *context, const struct lm_entry *entry)
     return g_hash_table_contains(scope->keys, directory);
 }
 
-static void count(struct lm_survey *survey, const struct lm_entry *entry, uint64_t deletes)
+static void count(struct lm_partition_fingerprint *survey, const struct lm_entry *entry,
+                  uint64_t deletes)
 {
     uint64_t hash = XXH3_64bits_withSeed(entry->directory, strlen(entry->directory), deletes);
     survey->files++;
@@ -68,7 +69,7 @@ static void count(struct lm_survey *survey, const struct lm_entry *entry, uint64
 }
 
 static enum lm_code survey_fileset(const struct lm_job *job, const struct lm_snapshot *snapshot,
-                                   struct lm_survey *survey, struct lm_error *err)
+                                   struct lm_partition_fingerprint *survey, struct lm_error *err)
 {
     g_autoptr(GPtrArray) lists = NULL;
     LM_TRY(lm_fileset_lists(&lm_request_lake(job->request)->loader, job->plan.table, snapshot,
@@ -101,8 +102,8 @@ static enum lm_code check_groupable(const struct lm_job *job, const struct lm_ma
 }
 
 static enum lm_code survey_manifest(const struct lm_job *job, const struct lm_manifest *manifest,
-                                    const struct lm_delete_index *deletes, struct lm_survey *survey,
-                                    struct lm_error *err)
+                                    const struct lm_delete_index *deletes,
+                                    struct lm_partition_fingerprint *survey, struct lm_error *err)
 {
     for (size_t i = 0; i < manifest->count; i++) {
         const struct lm_entry *entry = &manifest->entries[i];
@@ -116,7 +117,7 @@ static enum lm_code survey_manifest(const struct lm_job *job, const struct lm_ma
 }
 
 enum lm_code lm_scope_survey(const struct lm_job *job, const struct lm_snapshot *snapshot,
-                             struct lm_survey *survey, struct lm_error *err)
+                             struct lm_partition_fingerprint *survey, struct lm_error *err)
 {
     if (!snapshot)
         return LM_OK;
@@ -124,9 +125,10 @@ enum lm_code lm_scope_survey(const struct lm_job *job, const struct lm_snapshot 
         return survey_fileset(job, snapshot, survey, err);
     const struct lm_loader *loader = &lm_request_lake(job->request)->loader;
     g_autoptr(GPtrArray) manifests = NULL;
-    LM_TRY(lm_remote(lm_load_snapshot(loader, job->plan.table, snapshot, &manifests, err), err));
+    LM_TRY(
+        lm_as_io_error(lm_load_snapshot(loader, job->plan.table, snapshot, &manifests, err), err));
     struct lm_delete_index *deletes = NULL;
-    LM_TRY(lm_remote(lm_delete_index_new(manifests, &deletes, err), err));
+    LM_TRY(lm_as_io_error(lm_delete_index_new(manifests, &deletes, err), err));
     enum lm_code code = LM_OK;
     for (guint i = 0; i < manifests->len && code == LM_OK; i++)
         code = survey_manifest(job, manifests->pdata[i], deletes, survey, err);

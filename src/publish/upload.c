@@ -98,7 +98,7 @@ static enum lm_code prepare_commit_once(struct lm_job *job, struct lm_error *err
     enum lm_code code =
         lm_catalog_prepare(lm_request_lake(job->request)->catalog, job->plan.table, err);
     lm_cancel_swap(cancel);
-    return lm_remote(code, err);
+    return lm_as_io_error(code, err);
 }
 
 static enum lm_code upload_file(void *context, size_t index, struct lm_error *err)
@@ -116,7 +116,7 @@ static enum lm_code upload_file(void *context, size_t index, struct lm_error *er
     g_autoptr(GArray) known = lm_early_checksums_collect(job->stage->publisher->checksums, fd);
     struct lm_upload_source source = {fd, file->size, &job->stage->bytes_sent,
                                       (const struct lm_checksum *)known->data, known->len};
-    LM_TRY(lm_remote(lm_store_upload(job->plan.table->store, location, &source, err), err));
+    LM_TRY(lm_as_io_error(lm_store_upload(job->plan.table->store, location, &source, err), err));
     return prepare_commit_once(job, err);
 }
 

@@ -35,13 +35,13 @@ static void describe_change(const struct lm_file_change *change, cJSON *row)
 }
 
 /* Answers all but the files, which the handle keeps for the pages. */
-static enum lm_code compare(struct lm_request *request, struct lm_error *err)
+static enum lm_code compare(struct lm_query_request *request, struct lm_error *err)
 {
     LM_SCOPED_VERSION struct lm_version from = {0};
     LM_SCOPED_VERSION struct lm_version to = {0};
     lm_unref(g_steal_pointer(request->kept));
-    LM_TRY(lm_request_version(request, lm_json_get(request->arguments, "from"), &from, err));
-    LM_TRY(lm_request_version(request, lm_json_get(request->arguments, "to"), &to, err));
+    LM_TRY(lm_query_version(request, lm_json_get(request->arguments, "from"), &from, err));
+    LM_TRY(lm_query_version(request, lm_json_get(request->arguments, "to"), &to, err));
     struct lm_file_changes *files = NULL;
     LM_TRY(lm_diff_files(request->context->lake, &from, &to,
                          lm_json_string(request->arguments, "within"), &files, err));
@@ -52,19 +52,19 @@ static enum lm_code compare(struct lm_request *request, struct lm_error *err)
     return LM_OK;
 }
 
-enum lm_code lm_answer_diff(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_diff(struct lm_query_request *request, struct lm_error *err)
 {
-    if (lm_request_offset(request, SIZE_MAX) == 0)
+    if (lm_query_offset(request, SIZE_MAX) == 0)
         LM_TRY(compare(request, err));
     const struct lm_file_changes *files = lm_file_changes_cast(*request->kept);
     if (!files)
         return lm_fail(err, LM_INVALID, "ask for a diff's first page first, on the same handle");
-    size_t start = lm_request_offset(request, files->changes->len);
+    size_t start = lm_query_offset(request, files->changes->len);
     size_t end = MIN(start + LM_QUERY_PAGE, files->changes->len);
     cJSON *rows = lm_json_set(request->answer, "files", cJSON_CreateArray());
     for (size_t i = start; i < end; i++)
         describe_change(&g_array_index(files->changes, struct lm_file_change, i),
                         lm_json_append_object(rows));
-    lm_request_set_next(request, end, files->changes->len);
+    lm_query_set_next(request, end, files->changes->len);
     return LM_OK;
 }

@@ -24,7 +24,7 @@ struct lm_query {
 
 static const struct operation {
     const char *name;
-    enum lm_code (*answer)(struct lm_request *request, struct lm_error *err);
+    enum lm_code (*answer)(struct lm_query_request *request, struct lm_error *err);
 } operations[] = {
     {"log", lm_answer_log},         {"lineage", lm_answer_lineage},
     {"files", lm_answer_files},     {"diff", lm_answer_diff},
@@ -69,7 +69,7 @@ static enum lm_code dispatch(struct lm_query *query, const struct lm_caller *cal
                        "the same lakemount for the mount and the command",
                        LM_QUERY_VERSION);
     const char *name = lm_json_string(arguments, "op");
-    struct lm_request request = {query->context, caller, arguments, answer, &query->kept};
+    struct lm_query_request request = {query->context, caller, arguments, answer, &query->kept};
     for (size_t i = 0; i < G_N_ELEMENTS(operations); i++) {
         if (lm_text_equal(name, operations[i].name))
             return operations[i].answer(&request, err);

@@ -9,8 +9,8 @@ void lm_version_clear(struct lm_version *version)
     lm_unref(g_steal_pointer(&version->table));
 }
 
-enum lm_code lm_request_dataset(const struct lm_request *request, const cJSON *naming,
-                                struct lm_dataset **dataset, struct lm_error *err)
+enum lm_code lm_query_dataset(const struct lm_query_request *request, const cJSON *naming,
+                              struct lm_dataset **dataset, struct lm_error *err)
 {
     const char *name = lm_json_string(naming, "dataset");
     if (!name)
@@ -30,10 +30,10 @@ static enum lm_code find_snapshot(struct lm_version *version, enum lm_freshness 
     return LM_OK;
 }
 
-enum lm_code lm_request_version(const struct lm_request *request, const cJSON *naming,
-                                struct lm_version *version, struct lm_error *err)
+enum lm_code lm_query_version(const struct lm_query_request *request, const cJSON *naming,
+                              struct lm_version *version, struct lm_error *err)
 {
-    LM_TRY(lm_request_dataset(request, naming, &version->dataset, err));
+    LM_TRY(lm_query_dataset(request, naming, &version->dataset, err));
     if (!lm_json_get(naming, "snapshot"))
         return lm_dataset_table(version->dataset, LM_RECENT, &version->table, err);
     const char *text = lm_json_string(naming, "snapshot");
@@ -49,13 +49,13 @@ enum lm_code lm_request_version(const struct lm_request *request, const cJSON *n
     return LM_OK;
 }
 
-size_t lm_request_offset(const struct lm_request *request, size_t count)
+size_t lm_query_offset(const struct lm_query_request *request, size_t count)
 {
     int64_t offset = lm_json_int(request->arguments, "offset", 0);
     return offset < 0 ? 0 : MIN((uint64_t)offset, count);
 }
 
-void lm_request_set_next(struct lm_request *request, size_t end, size_t count)
+void lm_query_set_next(struct lm_query_request *request, size_t end, size_t count)
 {
     if (end < count)
         lm_json_set_int(request->answer, "next", (int64_t)end);

@@ -4,14 +4,14 @@
 #include "lakemount/query/request.h"
 
 /* The pin borrows from recorded. */
-static enum lm_code find_recorded(const struct lm_request *request, const cJSON *recorded,
+static enum lm_code find_recorded(const struct lm_query_request *request, const cJSON *recorded,
                                   struct lm_pin *pin, struct lm_error *err)
 {
     const char *ref = lm_json_string(recorded, "ref");
     if (!ref)
         return lm_fail(err, LM_INVALID, "a recorded snapshot names no ref");
     LM_SCOPED_VERSION struct lm_version version = {0};
-    LM_TRY(lm_request_version(request, recorded, &version, err));
+    LM_TRY(lm_query_version(request, recorded, &version, err));
     const char *uuid = lm_json_string(recorded, "table_uuid");
     if (uuid && !(version.table && lm_text_equal(uuid, version.table->metadata->uuid)))
         return lm_fail(err, LM_NOT_FOUND, "%s is not the table that was recorded under that name",
@@ -25,7 +25,7 @@ static enum lm_code find_recorded(const struct lm_request *request, const cJSON 
 }
 
 /* A record may span mounts, so what this one lacks is reported and left to the client to judge. */
-enum lm_code lm_answer_begin_run(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_begin_run(struct lm_query_request *request, struct lm_error *err)
 {
     const cJSON *replay = lm_json_get(request->arguments, "replay");
     if (replay && !cJSON_IsArray(replay))
@@ -54,7 +54,7 @@ static cJSON *string_array(const GPtrArray *strings)
     return array;
 }
 
-enum lm_code lm_answer_end_run(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_end_run(struct lm_query_request *request, struct lm_error *err)
 {
     struct lm_run_report *report = NULL;
     LM_TRY(lm_pins_end(request->context->pins, request->caller, &report, err));
@@ -73,7 +73,8 @@ enum lm_code lm_answer_end_run(struct lm_request *request, struct lm_error *err)
     return LM_OK;
 }
 
-enum lm_code lm_answer_run_inputs(struct lm_request *request, G_GNUC_UNUSED struct lm_error *err)
+enum lm_code lm_answer_run_inputs(struct lm_query_request *request,
+                                  G_GNUC_UNUSED struct lm_error *err)
 {
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func(g_free);
     lm_pins_inputs(request->context->pins, request->caller, inputs);

@@ -20,11 +20,11 @@ static void kept_log_destroy(void *object)
     g_free(log);
 }
 
-static enum lm_code table_for_log(struct lm_request *request, struct lm_dataset *dataset,
+static enum lm_code table_for_log(struct lm_query_request *request, struct lm_dataset *dataset,
                                   const struct lm_table **table, struct lm_error *err)
 {
     struct kept_log *log = *request->kept;
-    if (lm_request_offset(request, SIZE_MAX) == 0 || !log ||
+    if (lm_query_offset(request, SIZE_MAX) == 0 || !log ||
         log->shared.destroy != kept_log_destroy || log->dataset != dataset) {
         lm_unref(*request->kept);
         *request->kept = log = g_new0(struct kept_log, 1);
@@ -36,11 +36,11 @@ static enum lm_code table_for_log(struct lm_request *request, struct lm_dataset 
     return LM_OK;
 }
 
-enum lm_code lm_answer_log(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *err)
 {
     struct lm_dataset *dataset = NULL;
     const struct lm_table *table = NULL;
-    LM_TRY(lm_request_dataset(request, request->arguments, &dataset, err));
+    LM_TRY(lm_query_dataset(request, request->arguments, &dataset, err));
     LM_TRY(table_for_log(request, dataset, &table, err));
     lm_json_set_string(request->answer, "dataset", lm_dataset_name(dataset));
     lm_json_set_id(request->answer, "current",
@@ -53,12 +53,12 @@ enum lm_code lm_answer_log(struct lm_request *request, struct lm_error *err)
     struct lm_history *history = lm_history_new(table);
     g_autoptr(GPtrArray) snapshots = lm_snapshots_by_time(table);
     size_t count = MIN((uint64_t)lm_json_int(request->arguments, "limit", -1), snapshots->len);
-    size_t start = lm_request_offset(request, count);
+    size_t start = lm_query_offset(request, count);
     size_t end = MIN(start + LM_QUERY_PAGE, count);
     for (size_t i = start; i < end; i++)
         cJSON_AddItemToArray(
             rows, lm_history_describe(history, snapshots->pdata[snapshots->len - 1 - i]));
-    lm_request_set_next(request, end, count);
+    lm_query_set_next(request, end, count);
     lm_history_free(history);
     return LM_OK;
 }
@@ -90,10 +90,10 @@ static void add_earlier_inputs(const struct lm_version *version, cJSON *answer)
     }
 }
 
-enum lm_code lm_answer_lineage(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_lineage(struct lm_query_request *request, struct lm_error *err)
 {
     LM_SCOPED_VERSION struct lm_version version = {0};
-    LM_TRY(lm_request_version(request, request->arguments, &version, err));
+    LM_TRY(lm_query_version(request, request->arguments, &version, err));
     if (!version.snapshot)
         return lm_fail(err, LM_NOT_FOUND, "%s has no snapshot yet",
                        lm_dataset_name(version.dataset));
@@ -121,10 +121,10 @@ static void describe_file(const struct lm_tree *tree, const struct lm_file *file
     }
 }
 
-enum lm_code lm_answer_files(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_files(struct lm_query_request *request, struct lm_error *err)
 {
     LM_SCOPED_VERSION struct lm_version version = {0};
-    LM_TRY(lm_request_version(request, request->arguments, &version, err));
+    LM_TRY(lm_query_version(request, request->arguments, &version, err));
     cJSON *rows = lm_json_set(request->answer, "files", cJSON_CreateArray());
     if (!version.snapshot)
         return LM_OK;
@@ -134,10 +134,10 @@ enum lm_code lm_answer_files(struct lm_request *request, struct lm_error *err)
     lm_unref(*request->kept);
     *request->kept = tree;
 
-    size_t start = lm_request_offset(request, tree->file_count);
+    size_t start = lm_query_offset(request, tree->file_count);
     size_t end = MIN(start + LM_QUERY_PAGE, tree->file_count);
     for (size_t i = start; i < end; i++)
         describe_file(tree, &tree->files[i], lm_json_append_object(rows));
-    lm_request_set_next(request, end, tree->file_count);
+    lm_query_set_next(request, end, tree->file_count);
     return LM_OK;
 }

@@ -239,7 +239,7 @@ static void describe_stage(struct lm_stage *stage, cJSON *row)
     lm_json_set_int(row, "bytes_total", (int64_t)status.bytes_total);
 }
 
-enum lm_code lm_answer_check_name(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_check_name(struct lm_query_request *request, struct lm_error *err)
 {
     const char *name = lm_json_string(request->arguments, "dataset");
     if (!name || !*name || strchr(name, '/') || strlen(name) > NAME_MAX)
@@ -248,10 +248,10 @@ enum lm_code lm_answer_check_name(struct lm_request *request, struct lm_error *e
     return lm_publisher_check_dataset(request->context->publisher, name, err);
 }
 
-enum lm_code lm_answer_stage(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_stage(struct lm_query_request *request, struct lm_error *err)
 {
     struct lm_dataset *dataset = NULL;
-    LM_TRY(lm_request_dataset(request, request->arguments, &dataset, err));
+    LM_TRY(lm_query_dataset(request, request->arguments, &dataset, err));
     const char *name = lm_json_string(request->arguments, "stage");
     struct lm_publisher *publisher = request->context->publisher;
     LM_SCOPED struct lm_stage *stage =
@@ -262,7 +262,7 @@ enum lm_code lm_answer_stage(struct lm_request *request, struct lm_error *err)
     return LM_OK;
 }
 
-static void describe_stages(const struct lm_request *request, struct lm_dataset *dataset,
+static void describe_stages(const struct lm_query_request *request, struct lm_dataset *dataset,
                             cJSON *row)
 {
     g_autoptr(GPtrArray) stages = stages_of(request->context, dataset);
@@ -305,7 +305,7 @@ static enum lm_code load_head(struct health *health, struct lm_error *err)
 }
 
 struct survey {
-    const struct lm_request *request;
+    const struct lm_query_request *request;
     GPtrArray *datasets;
     GPtrArray *rows; /* one JSON object for each, borrowed from the answer */
 };
@@ -328,19 +328,19 @@ static enum lm_code survey_dataset(void *context, size_t index, struct lm_error 
 }
 
 /* The one that the request names, or else all. */
-static enum lm_code chosen_datasets(const struct lm_request *request, GPtrArray **datasets,
+static enum lm_code chosen_datasets(const struct lm_query_request *request, GPtrArray **datasets,
                                     struct lm_error *err)
 {
     if (!lm_json_get(request->arguments, "dataset"))
         return lm_lake_list(request->context->lake, datasets, err);
     struct lm_dataset *dataset = NULL;
-    LM_TRY(lm_request_dataset(request, request->arguments, &dataset, err));
+    LM_TRY(lm_query_dataset(request, request->arguments, &dataset, err));
     *datasets = g_ptr_array_new();
     g_ptr_array_add(*datasets, dataset);
     return LM_OK;
 }
 
-enum lm_code lm_answer_status(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_status(struct lm_query_request *request, struct lm_error *err)
 {
     g_autoptr(GPtrArray) datasets = NULL;
     LM_TRY(chosen_datasets(request, &datasets, err));
@@ -356,7 +356,7 @@ enum lm_code lm_answer_status(struct lm_request *request, struct lm_error *err)
     return lm_parallel(datasets->len, LOAD_WIDTH, survey_dataset, &survey, err);
 }
 
-enum lm_code lm_answer_datasets(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_datasets(struct lm_query_request *request, struct lm_error *err)
 {
     g_autoptr(GPtrArray) datasets = NULL;
     LM_TRY(chosen_datasets(request, &datasets, err));

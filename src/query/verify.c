@@ -100,11 +100,11 @@ static bool is_chosen(const struct lm_tree *tree, size_t index, const char *with
     return !within || lm_path_is_within(path, within);
 }
 
-static void add_file_items(struct lm_request *request, const struct lm_tree *tree, bool deep,
+static void add_file_items(struct lm_query_request *request, const struct lm_tree *tree, bool deep,
                            GArray *items)
 {
     const char *within = lm_json_string(request->arguments, "within");
-    size_t next = lm_request_offset(request, tree->file_count);
+    size_t next = lm_query_offset(request, tree->file_count);
     uint64_t files = 0;
     uint64_t bytes = 0;
     for (; next < tree->file_count && files < BATCH_FILES; next++) {
@@ -119,10 +119,10 @@ static void add_file_items(struct lm_request *request, const struct lm_tree *tre
     }
     lm_json_set_int(request->answer, "files", (int64_t)files);
     lm_json_set_count(request->answer, "bytes", (int64_t)bytes);
-    lm_request_set_next(request, next, tree->file_count);
+    lm_query_set_next(request, next, tree->file_count);
 }
 
-static void set_totals(struct lm_request *request, const struct lm_tree *tree)
+static void set_totals(struct lm_query_request *request, const struct lm_tree *tree)
 {
     const char *within = lm_json_string(request->arguments, "within");
     uint64_t files = 0;
@@ -180,15 +180,15 @@ static enum lm_code check_items(const struct lm_version *version, GArray *items,
     return LM_OK;
 }
 
-enum lm_code lm_answer_verify(struct lm_request *request, struct lm_error *err)
+enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error *err)
 {
     LM_SCOPED_VERSION struct lm_version version = {0};
-    LM_TRY(lm_request_version(request, request->arguments, &version, err));
+    LM_TRY(lm_query_version(request, request->arguments, &version, err));
     cJSON *problems = lm_json_set(request->answer, "problems", cJSON_CreateArray());
     if (!version.snapshot)
         return LM_OK;
     struct lm_lake *lake = request->context->lake;
-    bool is_first_page = lm_request_offset(request, SIZE_MAX) == 0;
+    bool is_first_page = lm_query_offset(request, SIZE_MAX) == 0;
     if (is_first_page) {
         g_autoptr(GArray) metadata = items_new();
         /* What can't be loaded here fails again for the tree, which reports it. */

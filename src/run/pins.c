@@ -168,7 +168,7 @@ static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
                            "%s: a run of user %u can't pin a process of user %u; start the run as "
                            "that user",
                            name, run->uid, question->caller->uid);
-        const struct lm_view *view = lm_run_view(run, question->dataset, question->ref);
+        const struct lm_pinned_ref *view = lm_run_view(run, question->dataset, question->ref);
         if (view) {
             *snapshot_id = view->snapshot_id;
             break;
@@ -245,7 +245,7 @@ bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        const struct lm_view *view = lm_run_view(runs->pdata[i], dataset, ref);
+        const struct lm_pinned_ref *view = lm_run_view(runs->pdata[i], dataset, ref);
         if (view && view->seen) {
             *snapshot_id = view->snapshot_id;
             return true;
@@ -289,7 +289,7 @@ bool lm_pins_base(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        const struct lm_view *view = lm_run_view(runs->pdata[i], dataset, ref);
+        const struct lm_pinned_ref *view = lm_run_view(runs->pdata[i], dataset, ref);
         if (view && view->has_base) {
             *base = view->base;
             return true;
@@ -307,7 +307,7 @@ void lm_pins_set_base(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        struct lm_view *view = lm_run_view(runs->pdata[i], dataset, ref);
+        struct lm_pinned_ref *view = lm_run_view(runs->pdata[i], dataset, ref);
         if (view) {
             view->has_base = true;
             view->base = base;

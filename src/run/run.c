@@ -2,38 +2,38 @@
 
 static guint view_hash(const void *key)
 {
-    const struct lm_view *view = key;
+    const struct lm_pinned_ref *view = key;
     return g_direct_hash(view->dataset) ^ g_str_hash(view->ref);
 }
 
 static gboolean view_equal(const void *a, const void *b)
 {
-    const struct lm_view *left = a;
-    const struct lm_view *right = b;
+    const struct lm_pinned_ref *left = a;
+    const struct lm_pinned_ref *right = b;
     return left->dataset == right->dataset && g_str_equal(left->ref, right->ref);
 }
 
 static void view_free(void *data)
 {
-    struct lm_view *view = data;
+    struct lm_pinned_ref *view = data;
     g_free(view->ref);
     g_free(view);
 }
 
-struct lm_view *lm_run_view(const struct lm_run *run, const struct lm_dataset *dataset,
-                            const char *ref)
+struct lm_pinned_ref *lm_run_view(const struct lm_run *run, const struct lm_dataset *dataset,
+                                  const char *ref)
 {
-    struct lm_view key = {.dataset = (struct lm_dataset *)dataset, .ref = (char *)ref};
+    struct lm_pinned_ref key = {.dataset = (struct lm_dataset *)dataset, .ref = (char *)ref};
     return g_hash_table_lookup(run->views, &key);
 }
 
-struct lm_view *lm_run_set_view(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
-                                int64_t snapshot_id)
+struct lm_pinned_ref *lm_run_set_view(struct lm_run *run, struct lm_dataset *dataset,
+                                      const char *ref, int64_t snapshot_id)
 {
-    struct lm_view *view = lm_run_view(run, dataset, ref);
+    struct lm_pinned_ref *view = lm_run_view(run, dataset, ref);
     if (!view) {
-        view = g_new(struct lm_view, 1);
-        *view = (struct lm_view){.dataset = dataset, .ref = g_strdup(ref)};
+        view = g_new(struct lm_pinned_ref, 1);
+        *view = (struct lm_pinned_ref){.dataset = dataset, .ref = g_strdup(ref)};
         g_hash_table_add(run->views, view);
     }
     view->snapshot_id = snapshot_id;
@@ -85,7 +85,7 @@ void lm_run_free(void *data)
 void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const struct lm_table *table,
                       const char *ref, int64_t snapshot_id)
 {
-    struct lm_view *view = lm_run_view(run, dataset, ref);
+    struct lm_pinned_ref *view = lm_run_view(run, dataset, ref);
     if (!view)
         view = lm_run_set_view(run, dataset, ref, snapshot_id);
     view->has_base = true;

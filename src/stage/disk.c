@@ -86,7 +86,7 @@ static enum lm_code write_stage(struct lm_stage *stage, struct lm_error *err)
 static void remove_tree(const char *path)
 {
     struct lm_error err;
-    if (lm_tree_remove(path, &err) != LM_OK)
+    if (lm_remove_recursively(path, &err) != LM_OK)
         lm_log(LM_WARNING, "%s is left until the next mount: %s", path, err.text);
 }
 

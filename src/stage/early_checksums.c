@@ -37,7 +37,7 @@ struct file {
 };
 
 struct job {
-    struct lm_job job;
+    struct lm_work job;
     struct lm_early_checksums *checksums;
     struct file *file;
     int fd;

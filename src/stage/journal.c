@@ -110,7 +110,7 @@ static enum lm_code files_mention(const struct lm_loader *loader, const struct l
     if (!head)
         return LM_OK;
     g_autoptr(GPtrArray) manifests = NULL;
-    LM_TRY(lm_remote(lm_load_snapshot(loader, table, head, &manifests, err), err));
+    LM_TRY(lm_as_io_error(lm_load_snapshot(loader, table, head, &manifests, err), err));
     for (guint i = 0; i < manifests->len && !*found; i++) {
         const struct lm_manifest *manifest = manifests->pdata[i];
         for (size_t j = 0; j < manifest->count; j++)

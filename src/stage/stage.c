@@ -388,7 +388,7 @@ static void recover_stage(struct lm_publisher *publisher, const char *id)
         else
             code = lm_fail(&err, LM_CORRUPT, "another stage has the name %s", stage->name);
     } else if (code == LM_NOT_FOUND && g_uuid_string_is_valid(id)) {
-        code = lm_tree_remove(directory, &err);
+        code = lm_remove_recursively(directory, &err);
     }
     if (code != LM_OK)
         lm_log(LM_WARNING, "%s is left as it is, and not shown: %s", directory, err.text);

@@ -27,7 +27,8 @@ static enum lm_code delete_object(void *context, size_t index, struct lm_error *
 enum lm_code lm_objects_delete(struct lm_store *store, GPtrArray *locations, struct lm_error *err)
 {
     struct deletion deletion = {store, locations};
-    return lm_remote(lm_parallel(locations->len, DELETE_WIDTH, delete_object, &deletion, err), err);
+    return lm_as_io_error(lm_parallel(locations->len, DELETE_WIDTH, delete_object, &deletion, err),
+                          err);
 }
 
 static char *note_name(const char *upload)
@@ -112,9 +113,9 @@ enum lm_code lm_uploads_abandon(struct lm_stage *stage, struct lm_dataset *datas
                                 struct lm_error *err)
 {
     LM_SCOPED struct lm_table *table = NULL;
-    LM_TRY(lm_remote(lm_dataset_table(dataset, LM_RECENT, &table, err), err));
+    LM_TRY(lm_as_io_error(lm_dataset_table(dataset, LM_RECENT, &table, err), err));
     if (!table)
-        LM_TRY(lm_remote(any_draft(dataset, &table, err), err));
+        LM_TRY(lm_as_io_error(any_draft(dataset, &table, err), err));
     return lm_uploads_delete(stage, table->store, NULL, err);
 }
 

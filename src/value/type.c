@@ -1,6 +1,8 @@
+#include <glib.h>
+#include <stdint.h>
 #include <string.h>
 
-#include "lakemount/iceberg/schema.h"
+#include "lakemount/value/type.h"
 
 enum {
     MAX_PRECISION = 38

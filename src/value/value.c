@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "lakemount/iceberg/schema.h"
+#include "lakemount/value/value.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -6,7 +6,7 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
-#include "lakemount/iceberg/schema.h"
+#include "lakemount/value/value.h"
 
 enum {
     DAY_SECONDS = 86400,

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
-#include "lakemount/publish/check/inspect.h"
+#include "publish/check/inspect.h"
 
 enum {
     DATA_BYTES = 1 << 16 /* a hole, for the footer's offsets to point into */
@@ -21,7 +21,7 @@ static char *directory;
 static void remove_directory(void)
 {
     struct lm_error err;
-    lm_tree_remove(directory, &err);
+    lm_remove_recursively(directory, &err);
 }
 
 static uint64_t write_file(int stage_fd, const uint8_t *footer, size_t size)

@@ -25,4 +25,4 @@ enum lm_code lm_directory_make_private(const char *path, struct lm_error *err);
 /* The names in path, sorted bytewise, in an array that owns them. */
 enum lm_code lm_directory_list(const char *path, GPtrArray **names, struct lm_error *err);
 /* Removes path and all below it, following no symlink. A missing path is fine. */
-enum lm_code lm_tree_remove(const char *path, struct lm_error *err);
+enum lm_code lm_remove_recursively(const char *path, struct lm_error *err);

@@ -3,7 +3,7 @@
 
 #include "lakemount/control/request.h"
 
-enum lm_verdict {
+enum lm_commit_verdict {
     LM_LANDED,
     LM_FAILED,    /* it was not applied, and can't be any more */
     LM_UNDECIDED, /* it is not there, but a request may still be on its way */
@@ -19,7 +19,7 @@ struct lm_transaction_steps {
                           struct lm_error *err);
     /* Says what transaction->table shows of the unanswered commit. LM_CONFLICT: nothing ever will.
      */
-    enum lm_code (*judge)(struct lm_transaction *transaction, enum lm_verdict *verdict,
+    enum lm_code (*judge)(struct lm_transaction *transaction, enum lm_commit_verdict *verdict,
                           struct lm_error *err);
     /* Whether transaction->table holds the commit that was refused as a conflict. */
     bool (*holds)(const struct lm_transaction *transaction);

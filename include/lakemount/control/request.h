@@ -19,7 +19,7 @@ void lm_outcome_note(GString *outcome, const char *format, ...) LM_PRINTF(2);
 
 /* Passes on the result of a store or catalog call. Their refusals become LM_IO, since ENOENT,
  * EACCES, EINVAL and ESTALE would tell the writer that the command was at fault. */
-enum lm_code lm_remote(enum lm_code code, struct lm_error *err);
+enum lm_code lm_as_io_error(enum lm_code code, struct lm_error *err);
 
 const struct lm_lake_options *lm_request_lake(const struct lm_request *request);
 /* The dataset as it is now; NULL before its first publish. */

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "lakemount/base/bytes.h"
 #include "lakemount/base/error.h"
 
 enum lm_codec {
@@ -21,11 +22,6 @@ struct lm_decompressor *lm_decompressor_new(void);
 void lm_decompressor_free(struct lm_decompressor *decompressor);
 typedef struct lm_decompressor lm_decompressor;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_decompressor, lm_decompressor_free)
-
-struct lm_bytes {
-    const void *data;
-    size_t length;
-};
 
 /* out is valid until the next call, and for as long as in. LM_CORRUPT if in is damaged, or if it
  * holds more than limit bytes. */

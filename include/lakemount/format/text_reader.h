@@ -5,17 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lakemount/base/error.h"
+#include "lakemount/format/source.h"
 
 enum {
     LM_TEXT_MAX_LINE = 4 << 20
-};
-
-struct lm_byte_source {
-    /* Gives fewer bytes than size only at the end. */
-    enum lm_code (*read)(void *context, uint64_t offset, char *into, size_t size, size_t *got,
-                         struct lm_error *err);
-    void *context;
 };
 
 struct lm_text_line {

@@ -8,7 +8,7 @@ enum {
     LM_QUERY_PAGE = 4096, /* rows in one answer */
 };
 
-struct lm_request {
+struct lm_query_request {
     const struct lm_query_context *context;
     const struct lm_caller *caller;
     const cJSON *arguments;
@@ -28,26 +28,26 @@ void lm_version_clear(struct lm_version *version);
 #define LM_SCOPED_VERSION __attribute__((cleanup(lm_version_clear)))
 
 /* These read "dataset" from naming, and the second "snapshot" too. */
-enum lm_code lm_request_dataset(const struct lm_request *request, const cJSON *naming,
-                                struct lm_dataset **dataset, struct lm_error *err);
-enum lm_code lm_request_version(const struct lm_request *request, const cJSON *naming,
-                                struct lm_version *version, struct lm_error *err);
+enum lm_code lm_query_dataset(const struct lm_query_request *request, const cJSON *naming,
+                              struct lm_dataset **dataset, struct lm_error *err);
+enum lm_code lm_query_version(const struct lm_query_request *request, const cJSON *naming,
+                              struct lm_version *version, struct lm_error *err);
 /* Where the page that "offset" asks for starts, among count rows. */
-size_t lm_request_offset(const struct lm_request *request, size_t count);
+size_t lm_query_offset(const struct lm_query_request *request, size_t count);
 /* Tells the client where the next page starts, unless end is the last of count rows. */
-void lm_request_set_next(struct lm_request *request, size_t end, size_t count);
+void lm_query_set_next(struct lm_query_request *request, size_t end, size_t count);
 /* Whether path is the directory or file that within names, or is below it. "" holds everything. */
 bool lm_path_is_within(const char *path, const char *within);
 
-enum lm_code lm_answer_log(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_lineage(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_files(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_diff(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_verify(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_datasets(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_status(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_check_name(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_stage(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_begin_run(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_end_run(struct lm_request *request, struct lm_error *err);
-enum lm_code lm_answer_run_inputs(struct lm_request *request, struct lm_error *err);
+enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_lineage(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_files(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_diff(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_datasets(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_status(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_check_name(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_stage(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_begin_run(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_end_run(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_run_inputs(struct lm_query_request *request, struct lm_error *err);

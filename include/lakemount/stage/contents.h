@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lakemount/control/command.h"
-#include "lakemount/publish/check/inspect.h"
+#include "lakemount/iceberg/datafile/parquet_file.h"
 
 struct lm_contents {
     struct lm_staged_file *files; /* sorted by path */

@@ -24,7 +24,7 @@ struct lm_footer_load {
     uint64_t limit;
 };
 
-bool lm_columns_is_footer_read(const struct lm_entry *entry, struct lm_span read)
+bool lm_columns_is_footer_read(const struct lm_cached_object *entry, struct lm_span read)
 {
     return read.end + 2 * LM_BLOCK_SIZE > entry->size &&
            g_str_has_suffix(entry->location, ".parquet");
@@ -87,7 +87,7 @@ static uint64_t tail_needed(const GString *tail)
 static void end_load(struct lm_footer_load *load)
 {
     load->source.entry->footer_load = NULL;
-    lm_entry_release(load->source.entry);
+    lm_cached_object_release(load->source.entry);
     lm_unref(load->source.store);
     g_free(load);
 }
@@ -95,7 +95,7 @@ static void end_load(struct lm_footer_load *load)
 static void on_tail(void *context, const struct iovec *parts, int count, const struct lm_error *err)
 {
     struct lm_footer_load *load = context;
-    struct lm_entry *entry = load->source.entry;
+    struct lm_cached_object *entry = load->source.entry;
     g_autoptr(GString) tail = g_string_new(NULL);
     for (int i = 0; !err && i < count; i++)
         g_string_append_len(tail, parts[i].iov_base, (gssize)parts[i].iov_len);
@@ -117,7 +117,7 @@ static void on_tail(void *context, const struct iovec *parts, int count, const s
 
 bool lm_columns_prepare(struct lm_source source, const struct lm_columns *columns, uint64_t limit)
 {
-    struct lm_entry *entry = source.entry;
+    struct lm_cached_object *entry = source.entry;
     if (entry->chunks) {
         if (columns)
             fetch_columns(source, columns, limit);
@@ -158,7 +158,7 @@ static void fetch_later_groups(struct lm_source source, size_t position)
 }
 
 /* The last chunk that starts in the run's first page, or else count. */
-static size_t chunk_sought(const struct lm_chunks *chunks, const struct lm_run *run)
+static size_t chunk_sought(const struct lm_chunks *chunks, const struct lm_sequential_run *run)
 {
     size_t last = chunks->count;
     for (size_t i = lm_chunks_find(chunks, run->seen.start);
@@ -168,8 +168,8 @@ static size_t chunk_sought(const struct lm_chunks *chunks, const struct lm_run *
     return last;
 }
 
-bool lm_columns_follow(struct lm_source source, const struct lm_run *run, struct lm_span read,
-                       struct lm_columns *seen)
+bool lm_columns_follow(struct lm_source source, const struct lm_sequential_run *run,
+                       struct lm_span read, struct lm_columns *seen)
 {
     const struct lm_chunks *chunks = source.entry->chunks;
     size_t sought = chunks ? chunk_sought(chunks, run) : 0;

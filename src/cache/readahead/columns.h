@@ -8,11 +8,11 @@
 #include "cache/state.h"
 
 /* Whether a read looks like the search for a Parquet footer. */
-bool lm_columns_is_footer_read(const struct lm_entry *entry, struct lm_span read);
+bool lm_columns_is_footer_read(const struct lm_cached_object *entry, struct lm_span read);
 /* Fetches and parses the footer, then fetches up to limit bytes of the columns, if not NULL.
  * False if read-ahead has no room now. */
 bool lm_columns_prepare(struct lm_source source, const struct lm_columns *columns, uint64_t limit);
 /* Fetches ahead of a read that run has just observed, and adds the columns that it shows to be
  * wanted to seen. False if the footer does not explain the run, which is then a plain stream. */
-bool lm_columns_follow(struct lm_source source, const struct lm_run *run, struct lm_span read,
-                       struct lm_columns *seen);
+bool lm_columns_follow(struct lm_source source, const struct lm_sequential_run *run,
+                       struct lm_span read, struct lm_columns *seen);

@@ -37,7 +37,7 @@ struct lm_walks {
 };
 
 struct visit_job {
-    struct lm_job job;
+    struct lm_work job;
     struct lm_walks *walks;
     struct lm_sequence *sequence;
     struct lm_visit *visit;

@@ -104,7 +104,8 @@ static bool fetch_file(const struct plan *plan, const struct lm_object *object, 
     struct lm_cache_key key = lm_cache_key("", object->location, object->size, object->identity);
     const struct habit *habit = &plan->habit;
     LM_LOCKED(&plan->cache->lock);
-    struct lm_source source = {lm_entry_get(plan->cache, key, object), plan->walk->sequence->store};
+    struct lm_source source = {lm_cached_object_get(plan->cache, key, object),
+                               plan->walk->sequence->store};
     bool fetched;
     if (habit->footer && object->size > LM_SMALL_FILE) {
         fetched = lm_columns_prepare(source, columns ? &habit->columns : NULL,
@@ -114,7 +115,7 @@ static bool fetch_file(const struct plan *plan, const struct lm_object *object, 
         source.entry->read_whole = habit->whole && habit->head > LM_MIB;
         fetched = lm_fetch_ahead(source, span, 2 * LM_MIB) == span.end;
     }
-    lm_entry_release(source.entry);
+    lm_cached_object_release(source.entry);
     return fetched;
 }
 

@@ -18,7 +18,7 @@ struct lm_reader {
     struct lm_visit *visit;
     int64_t opened_us;
     /* The cache's lock guards the rest. */
-    struct lm_entry *entry; /* NULL until the first read */
+    struct lm_cached_object *entry; /* NULL until the first read */
     struct lm_stream stream;
     bool streaming;
 };
@@ -56,7 +56,7 @@ static void leave_entry(struct lm_reader *reader)
     /* A column reader may open the file again for its next row group. */
     if (--reader->entry->readers == 0 && !reader->visit->footer)
         lm_fetch_abandon(reader->entry);
-    lm_entry_release(reader->entry);
+    lm_cached_object_release(reader->entry);
 }
 
 void lm_reader_close(struct lm_reader *reader)
@@ -82,7 +82,7 @@ static void join_entry(struct lm_reader *reader)
 {
     const struct lm_object *object = &reader->object;
     struct lm_cache_key key = lm_cache_key("", object->location, object->size, object->identity);
-    reader->entry = lm_entry_get(reader->cache, key, object);
+    reader->entry = lm_cached_object_get(reader->cache, key, object);
     reader->entry->readers++;
     reader->visit->footer = reader->entry->footer_read;
 }
@@ -98,15 +98,15 @@ static void notice_footer(struct lm_reader *reader, struct lm_span read)
     lm_columns_prepare(source_of(reader), NULL, 0);
 }
 
-static void fetch_ahead(struct lm_reader *reader, struct lm_run *run)
+static void fetch_ahead(struct lm_reader *reader, struct lm_sequential_run *run)
 {
-    uint64_t window = lm_run_window(run, reader->entry->read_whole);
+    uint64_t window = lm_sequential_run_window(run, reader->entry->read_whole);
     if (window == 0 || run->seen.end == reader->object.size)
         return;
     reader->cache->streams += !reader->streaming;
     reader->streaming = true;
     window = MIN(window, lm_fetch_allowance(reader->cache));
-    struct lm_ahead ahead = lm_run_ahead(run, window, reader->object.size);
+    struct lm_ahead ahead = lm_sequential_run_ahead(run, window, reader->object.size);
     if (ahead.span.start < ahead.span.end)
         run->fetched_to = lm_fetch_ahead(source_of(reader), ahead.span, ahead.request_size);
 }
@@ -114,7 +114,7 @@ static void fetch_ahead(struct lm_reader *reader, struct lm_run *run)
 static void anticipate(struct lm_reader *reader, struct lm_span read)
 {
     struct lm_visit *visit = reader->visit;
-    struct lm_run *run = lm_stream_observe(&reader->stream, read);
+    struct lm_sequential_run *run = lm_stream_observe(&reader->stream, read);
     if (visit->size <= LM_SMALL_FILE)
         visit->head = visit->size;
     else if (run->seen.start == 0)

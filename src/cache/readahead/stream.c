@@ -16,17 +16,17 @@ enum {
 };
 
 /* The kernel sends a stream's reads several at a time, and threads deliver them in any order. */
-static bool continues(const struct lm_run *run, struct lm_span read)
+static bool continues(const struct lm_sequential_run *run, struct lm_span read)
 {
     uint64_t slack = MIN(2 * (read.end - read.start) + run->bytes / 4, MAX_SLACK);
     return run->bytes > 0 && read.start <= run->seen.end + slack &&
            read.end + slack >= run->seen.end;
 }
 
-struct lm_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
+struct lm_sequential_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
 {
-    struct lm_run *found = NULL, *oldest = stream->runs;
-    for (struct lm_run *run = stream->runs; run < stream->runs + LM_MAX_RUNS; run++) {
+    struct lm_sequential_run *found = NULL, *oldest = stream->runs;
+    for (struct lm_sequential_run *run = stream->runs; run < stream->runs + LM_MAX_RUNS; run++) {
         if (continues(run, read) && (!found || run->last_use > found->last_use))
             found = run;
         if (run->last_use < oldest->last_use)
@@ -34,7 +34,7 @@ struct lm_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
     }
     if (!found) {
         found = oldest;
-        *found = (struct lm_run){.seen = read};
+        *found = (struct lm_sequential_run){.seen = read};
     }
     found->seen =
         (struct lm_span){MIN(found->seen.start, read.start), MAX(found->seen.end, read.end)};
@@ -46,7 +46,7 @@ struct lm_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
     return found;
 }
 
-uint64_t lm_run_window(const struct lm_run *run, bool whole_files)
+uint64_t lm_sequential_run_window(const struct lm_sequential_run *run, bool whole_files)
 {
     bool from_start = run->seen.start == 0;
     uint64_t window = 0;
@@ -68,7 +68,8 @@ uint64_t lm_request_size(uint64_t window)
     return size;
 }
 
-struct lm_ahead lm_run_ahead(const struct lm_run *run, uint64_t window, uint64_t size)
+struct lm_ahead lm_sequential_run_ahead(const struct lm_sequential_run *run, uint64_t window,
+                                        uint64_t size)
 {
     uint64_t request_size = lm_request_size(window);
     uint64_t start = MAX(run->seen.end, run->fetched_to);

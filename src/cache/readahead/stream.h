@@ -15,7 +15,7 @@ enum {
 /* Up to here, the rest of a file costs less than a second round trip is likely to. */
 #define LM_SMALL_FILE (256 * LM_KIB)
 
-struct lm_run {
+struct lm_sequential_run {
     struct lm_span seen;
     uint64_t bytes;      /* read in this run; 0 for an unused one */
     uint64_t fetched_to; /* the caller moves it as it fetches */
@@ -25,7 +25,7 @@ struct lm_run {
 
 /* All zeros to start with. */
 struct lm_stream {
-    struct lm_run runs[LM_MAX_RUNS];
+    struct lm_sequential_run runs[LM_MAX_RUNS];
     uint64_t reads;
 };
 
@@ -35,10 +35,11 @@ struct lm_ahead {
 };
 
 /* Records a read, and gives the run that it continues or starts. */
-struct lm_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read);
+struct lm_sequential_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read);
 /* How far ahead the run has earned. whole_files says that its reader read the last file through. */
-uint64_t lm_run_window(const struct lm_run *run, bool whole_files);
+uint64_t lm_sequential_run_window(const struct lm_sequential_run *run, bool whole_files);
 /* What to fetch so that about window bytes lie ahead of the run, in an object of size bytes. */
-struct lm_ahead lm_run_ahead(const struct lm_run *run, uint64_t window, uint64_t size);
+struct lm_ahead lm_sequential_run_ahead(const struct lm_sequential_run *run, uint64_t window,
+                                        uint64_t size);
 /* The size of request that keeps enough connections busy with window bytes. */
 uint64_t lm_request_size(uint64_t window);

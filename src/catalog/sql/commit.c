@@ -7,8 +7,8 @@
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
 
-static enum lm_code read_namespace(struct lm_sql_catalog *sql, const char *namespace, lm_rows *rows,
-                                   struct lm_error *err)
+static enum lm_code read_namespace(struct lm_sql_catalog *sql, const char *namespace,
+                                   lm_sql_rows *rows, struct lm_error *err)
 {
     struct lm_statement query = {.sql = "SELECT * FROM iceberg_namespace_properties "
                                         "WHERE catalog_name = $1 AND namespace = $2",
@@ -20,12 +20,13 @@ static enum lm_code read_namespace(struct lm_sql_catalog *sql, const char *names
 static enum lm_code default_home(struct lm_sql_catalog *sql, const lm_sql_entry *entry, char **home,
                                  struct lm_error *err)
 {
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     LM_TRY(read_namespace(sql, entry->namespace, &rows, err));
     g_autofree char *parent = NULL;
     for (size_t i = 0; i < rows.count && !parent; i++) {
-        const char *value = lm_rows_cell(&rows, i, "property_value");
-        if (lm_text_equal(lm_rows_cell(&rows, i, "property_key"), "location") && value && *value)
+        const char *value = lm_sql_rows_cell(&rows, i, "property_value");
+        if (lm_text_equal(lm_sql_rows_cell(&rows, i, "property_key"), "location") && value &&
+            *value)
             parent = lm_location_normalize(value);
     }
     if (!parent && !sql->warehouse)
@@ -60,10 +61,10 @@ enum lm_code lm_sql_check_name(struct lm_catalog *catalog, const char *name, str
     return place((struct lm_sql_catalog *)catalog, name, &home, &taken, err);
 }
 
-static bool is_occupied(const lm_rows *rows, const char *home)
+static bool is_occupied(const lm_sql_rows *rows, const char *home)
 {
     for (size_t i = 0; i < rows->count; i++) {
-        const char *pointer = lm_rows_cell(rows, i, "metadata_location");
+        const char *pointer = lm_sql_rows_cell(rows, i, "metadata_location");
         g_autofree char *location = lm_location_normalize(pointer ? pointer : "");
         if (lm_location_below(location, home))
             return true;
@@ -78,7 +79,7 @@ enum lm_code lm_sql_create(struct lm_catalog *catalog, const char *name,
     struct lm_sql_catalog *sql = (struct lm_sql_catalog *)catalog;
     g_autofree char *usual = NULL;
     /* The rows come first, so that a table made meanwhile under name is not taken for another. */
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     LM_TRY(lm_sql_all_rows(sql, &rows, err));
     bool taken;
     LM_TRY(place(sql, name, &usual, &taken, err));
@@ -96,7 +97,7 @@ enum lm_code lm_sql_create(struct lm_catalog *catalog, const char *name,
 static enum lm_code ensure_namespace(struct lm_sql_catalog *sql, const char *namespace,
                                      struct lm_error *err)
 {
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     LM_TRY(read_namespace(sql, namespace, &rows, err));
     if (rows.count > 0)
         return LM_OK;
@@ -142,7 +143,7 @@ static enum lm_code swap_pointer(struct lm_sql_catalog *sql, const lm_sql_entry 
                "table_namespace = $2 AND table_name = $3 AND metadata_location = $5",
         .values = LM_VALUES(sql->name, entry->namespace, entry->table, pointer, entry->pointer),
         .writes = true};
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     LM_TRY(lm_sql_run(sql, update, &rows, err));
     return rows.changed > 0 ? LM_OK : fail_moved(entry, err);
 }
@@ -152,7 +153,7 @@ static char *next_stem(const struct lm_table *base)
     enum lm_naming naming;
     int64_t number = -1;
     if (!base->draft)
-        lm_survey_classify(lm_location_base(base->metadata_location), &naming, &number);
+        lm_metadata_listing_classify(lm_location_base(base->metadata_location), &naming, &number);
     return g_strdup_printf("%05" PRId64 "-%s", number + 1, lm_uuid_random().text);
 }
 

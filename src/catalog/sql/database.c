@@ -2,25 +2,25 @@
 
 #include <string.h>
 
-void lm_rows_clear(lm_rows *rows)
+void lm_sql_rows_clear(lm_sql_rows *rows)
 {
     g_clear_pointer(&rows->columns, g_ptr_array_unref);
     g_clear_pointer(&rows->cells, g_ptr_array_unref);
 }
 
-void lm_rows_reset(lm_rows *rows)
+void lm_sql_rows_reset(lm_sql_rows *rows)
 {
-    lm_rows_clear(rows);
-    *rows = (lm_rows){.columns = g_ptr_array_new_with_free_func(g_free),
-                      .cells = g_ptr_array_new_with_free_func(g_free)};
+    lm_sql_rows_clear(rows);
+    *rows = (lm_sql_rows){.columns = g_ptr_array_new_with_free_func(g_free),
+                          .cells = g_ptr_array_new_with_free_func(g_free)};
 }
 
-bool lm_rows_have(const lm_rows *rows, const char *column)
+bool lm_sql_rows_have(const lm_sql_rows *rows, const char *column)
 {
     return g_ptr_array_find_with_equal_func(rows->columns, column, g_str_equal, NULL);
 }
 
-const char *lm_rows_cell(const lm_rows *rows, size_t row, const char *column)
+const char *lm_sql_rows_cell(const lm_sql_rows *rows, size_t row, const char *column)
 {
     guint index;
     if (!g_ptr_array_find_with_equal_func(rows->columns, column, g_str_equal, &index))

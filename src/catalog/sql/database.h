@@ -3,19 +3,19 @@
 
 #include "lakemount/base/properties.h"
 
-typedef struct lm_rows {
+typedef struct lm_sql_rows {
     GPtrArray *columns; /* their names */
     GPtrArray *cells;   /* row after row; NULL for a null */
     size_t count;
     int64_t changed; /* by a write */
-} lm_rows;
+} lm_sql_rows;
 
-void lm_rows_clear(lm_rows *rows);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(lm_rows, lm_rows_clear)
-void lm_rows_reset(lm_rows *rows);
-bool lm_rows_have(const lm_rows *rows, const char *column);
+void lm_sql_rows_clear(lm_sql_rows *rows);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(lm_sql_rows, lm_sql_rows_clear)
+void lm_sql_rows_reset(lm_sql_rows *rows);
+bool lm_sql_rows_have(const lm_sql_rows *rows, const char *column);
 /* NULL for a null, or if there is no such column. */
-const char *lm_rows_cell(const lm_rows *rows, size_t row, const char *column);
+const char *lm_sql_rows_cell(const lm_sql_rows *rows, size_t row, const char *column);
 
 struct lm_statement {
     const char *sql;           /* with $1, $2 and so on */
@@ -29,7 +29,7 @@ struct lm_database {
     /* Each statement is its own transaction. LM_EXISTS: a key is taken. LM_NOT_FOUND: the SQL table
      * is missing. LM_UNKNOWN: a write was sent, and no reply came. rows starts zeroed. */
     enum lm_code (*run)(struct lm_database *database, const struct lm_statement *statement,
-                        lm_rows *rows, struct lm_error *err);
+                        lm_sql_rows *rows, struct lm_error *err);
     void (*free)(struct lm_database *database);
     char *shown; /* names it in messages; holds no password */
 };

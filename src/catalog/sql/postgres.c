@@ -131,9 +131,9 @@ static enum lm_code fail_statement(const PGresult *result, const struct lm_state
     return lm_fail(err, code, "%s", message ? message : "the statement failed");
 }
 
-static void copy_rows(PGresult *result, lm_rows *rows)
+static void copy_rows(PGresult *result, lm_sql_rows *rows)
 {
-    lm_rows_reset(rows);
+    lm_sql_rows_reset(rows);
     rows->count = (size_t)PQntuples(result);
     rows->changed = g_ascii_strtoll(PQcmdTuples(result), NULL, 10);
     for (int column = 0; column < PQnfields(result); column++)
@@ -145,8 +145,8 @@ static void copy_rows(PGresult *result, lm_rows *rows)
                                              : g_strdup(PQgetvalue(result, row, column)));
 }
 
-static enum lm_code attempt(struct call *call, const struct lm_statement *statement, lm_rows *rows,
-                            struct lm_error *err)
+static enum lm_code attempt(struct call *call, const struct lm_statement *statement,
+                            lm_sql_rows *rows, struct lm_error *err)
 {
     if (!call->connection && connect_anew(call, err) != LM_OK) {
         g_clear_pointer(&call->connection, PQfinish);
@@ -197,7 +197,7 @@ static void release(struct call *call)
 }
 
 static enum lm_code postgres_run(struct lm_database *database, const struct lm_statement *statement,
-                                 lm_rows *rows, struct lm_error *err)
+                                 lm_sql_rows *rows, struct lm_error *err)
 {
     struct postgres *postgres = (struct postgres *)database;
     struct call call = {postgres, lm_monotonic_ms() + postgres->timeout_ms, NULL};

@@ -16,10 +16,10 @@ void lm_sql_entry_clear(lm_sql_entry *entry)
     g_free(entry->pointer);
 }
 
-enum lm_code lm_sql_run(struct lm_sql_catalog *sql, struct lm_statement statement, lm_rows *rows,
-                        struct lm_error *err)
+enum lm_code lm_sql_run(struct lm_sql_catalog *sql, struct lm_statement statement,
+                        lm_sql_rows *rows, struct lm_error *err)
 {
-    g_auto(lm_rows) unwanted = {0};
+    g_auto(lm_sql_rows) unwanted = {0};
     enum lm_code code = sql->database->run(sql->database, &statement, rows ? rows : &unwanted, err);
     if (code != LM_NOT_FOUND)
         return code;
@@ -29,9 +29,9 @@ enum lm_code lm_sql_run(struct lm_sql_catalog *sql, struct lm_statement statemen
                    err->text);
 }
 
-static bool is_view(const lm_rows *rows, size_t row)
+static bool is_view(const lm_sql_rows *rows, size_t row)
 {
-    const char *type = lm_rows_cell(rows, row, "iceberg_type");
+    const char *type = lm_sql_rows_cell(rows, row, "iceberg_type");
     return type && strcmp(type, "TABLE") != 0;
 }
 
@@ -52,22 +52,22 @@ enum lm_code lm_sql_look_up(struct lm_sql_catalog *sql, const char *name, lm_sql
         return lm_catalog_no_table(name, err);
     entry->namespace = lm_identifier_namespace(identifier, ".");
     entry->table = g_strdup(lm_identifier_table(identifier));
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     struct lm_statement query = {
         .sql = "SELECT * FROM iceberg_tables "
                "WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3",
         .values = LM_VALUES(sql->name, entry->namespace, entry->table)};
     LM_TRY(lm_sql_run(sql, query, &rows, err));
-    entry->has_type_column = lm_rows_have(&rows, "iceberg_type");
+    entry->has_type_column = lm_sql_rows_have(&rows, "iceberg_type");
     entry->is_view = rows.count > 0 && is_view(&rows, 0);
     if (rows.count > 0 && !entry->is_view) {
-        const char *pointer = lm_rows_cell(&rows, 0, "metadata_location");
+        const char *pointer = lm_sql_rows_cell(&rows, 0, "metadata_location");
         entry->pointer = g_strdup(pointer ? pointer : "");
     }
     return LM_OK;
 }
 
-enum lm_code lm_sql_all_rows(struct lm_sql_catalog *sql, lm_rows *rows, struct lm_error *err)
+enum lm_code lm_sql_all_rows(struct lm_sql_catalog *sql, lm_sql_rows *rows, struct lm_error *err)
 {
     struct lm_statement query = {.sql = "SELECT * FROM iceberg_tables WHERE catalog_name = $1",
                                  .values = LM_VALUES(sql->name)};
@@ -76,11 +76,11 @@ enum lm_code lm_sql_all_rows(struct lm_sql_catalog *sql, lm_rows *rows, struct l
 
 static enum lm_code sql_list(struct lm_catalog *catalog, GPtrArray *names, struct lm_error *err)
 {
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     LM_TRY(lm_sql_all_rows((struct lm_sql_catalog *)catalog, &rows, err));
     for (size_t i = 0; i < rows.count; i++) {
-        const char *namespace = lm_rows_cell(&rows, i, "table_namespace");
-        const char *table = lm_rows_cell(&rows, i, "table_name");
+        const char *namespace = lm_sql_rows_cell(&rows, i, "table_namespace");
+        const char *table = lm_sql_rows_cell(&rows, i, "table_name");
         if (!namespace || !table || is_view(&rows, i))
             continue;
         g_auto(GStrv) levels = g_strsplit(namespace, ".", -1);
@@ -151,7 +151,7 @@ static enum lm_code create_sql_tables(struct lm_sql_catalog *sql, struct lm_erro
     return LM_OK;
 }
 
-static enum lm_code read_catalog_names(struct lm_sql_catalog *sql, lm_rows *rows,
+static enum lm_code read_catalog_names(struct lm_sql_catalog *sql, lm_sql_rows *rows,
                                        struct lm_error *err)
 {
     struct lm_statement both = {.sql = "SELECT catalog_name FROM iceberg_tables UNION SELECT "
@@ -168,7 +168,7 @@ static enum lm_code read_catalog_names(struct lm_sql_catalog *sql, lm_rows *rows
 static enum lm_code choose_catalog(struct lm_sql_catalog *sql, const char *wanted, bool may_be_new,
                                    struct lm_error *err)
 {
-    g_auto(lm_rows) rows = {0};
+    g_auto(lm_sql_rows) rows = {0};
     LM_TRY(read_catalog_names(sql, &rows, err));
     g_ptr_array_add(rows.cells, NULL);
     const char *const *names = (const char *const *)rows.cells->pdata;

@@ -27,10 +27,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(lm_sql_entry, lm_sql_entry_clear)
 enum lm_code lm_sql_look_up(struct lm_sql_catalog *sql, const char *name, lm_sql_entry *entry,
                             struct lm_error *err);
 /* Every row of this catalog in iceberg_tables. */
-enum lm_code lm_sql_all_rows(struct lm_sql_catalog *sql, lm_rows *rows, struct lm_error *err);
+enum lm_code lm_sql_all_rows(struct lm_sql_catalog *sql, lm_sql_rows *rows, struct lm_error *err);
 /* rows may be NULL. Never gives LM_NOT_FOUND, which would read as "no such dataset". */
-enum lm_code lm_sql_run(struct lm_sql_catalog *sql, struct lm_statement statement, lm_rows *rows,
-                        struct lm_error *err);
+enum lm_code lm_sql_run(struct lm_sql_catalog *sql, struct lm_statement statement,
+                        lm_sql_rows *rows, struct lm_error *err);
 
 enum lm_code lm_sql_check_name(struct lm_catalog *catalog, const char *name, struct lm_error *err);
 enum lm_code lm_sql_create(struct lm_catalog *catalog, const char *name,

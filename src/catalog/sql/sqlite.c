@@ -57,7 +57,7 @@ static int bind_values(sqlite3_stmt *prepared, const char *const *values)
     return status;
 }
 
-static int collect_rows(sqlite3_stmt *prepared, lm_rows *rows)
+static int collect_rows(sqlite3_stmt *prepared, lm_sql_rows *rows)
 {
     int status;
     for (; (status = sqlite3_step(prepared)) == SQLITE_ROW; rows->count++)
@@ -69,7 +69,7 @@ static int collect_rows(sqlite3_stmt *prepared, lm_rows *rows)
 }
 
 static enum lm_code sqlite_run(struct lm_database *database, const struct lm_statement *statement,
-                               lm_rows *rows, struct lm_error *err)
+                               lm_sql_rows *rows, struct lm_error *err)
 {
     const struct sqlite_file *file = (struct sqlite_file *)database;
     int64_t deadline_ms = lm_monotonic_ms() + file->timeout_ms;
@@ -87,7 +87,7 @@ static enum lm_code sqlite_run(struct lm_database *database, const struct lm_sta
     if (sqlite3_prepare_v2(connection, statement->sql, -1, &prepared, NULL) != SQLITE_OK ||
         bind_values(prepared, statement->values) != SQLITE_OK)
         return fail(database, connection, false, err);
-    lm_rows_reset(rows);
+    lm_sql_rows_reset(rows);
     if (collect_rows(prepared, rows) != SQLITE_DONE)
         return fail(database, connection, statement->writes, err);
     rows->changed = sqlite3_changes(connection);

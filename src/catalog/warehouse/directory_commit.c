@@ -58,7 +58,7 @@ static bool note_catalog_file(void *context, const struct lm_listed *listed)
 {
     enum lm_naming naming;
     int64_t number;
-    if (!lm_survey_classify(listed->name, &naming, &number) || naming != LM_NAMED_CATALOG)
+    if (!lm_metadata_listing_classify(listed->name, &naming, &number) || naming != LM_NAMED_CATALOG)
         return true;
     *(char **)context = g_strdup(listed->name);
     return false;
@@ -150,7 +150,8 @@ void lm_directory_table_finish(const struct lm_table *table)
     enum lm_naming naming;
     int64_t number;
     g_autofree char *directory = lm_location_parent(table->metadata_location);
-    if (lm_survey_classify(lm_location_base(table->metadata_location), &naming, &number) &&
+    if (lm_metadata_listing_classify(lm_location_base(table->metadata_location), &naming,
+                                     &number) &&
         naming == LM_NAMED_VERSION)
         write_hint(table->store, directory, number);
 }
@@ -184,11 +185,12 @@ static enum lm_code confirm(const struct attempt *attempt, struct lm_table **tab
                             struct lm_error *err)
 {
     struct lm_store *store = attempt->base->store;
-    g_autoptr(lm_survey) survey = NULL;
-    const struct lm_surveyed_file *highest;
+    g_autoptr(lm_metadata_listing) survey = NULL;
+    const struct lm_listed_metadata *highest;
     g_autofree char *caveat = NULL;
-    if (lm_survey_take_from(store, attempt->home, attempt->number, &survey, err) != LM_OK ||
-        lm_survey_choose(survey, &highest, &caveat, err) != LM_OK)
+    if (lm_metadata_listing_take_from(store, attempt->home, attempt->number, &survey, err) !=
+            LM_OK ||
+        lm_metadata_listing_choose(survey, &highest, &caveat, err) != LM_OK)
         return fail_unconfirmed(attempt, err);
     if (highest->number > attempt->number)
         return confirm_in_later_version(attempt, highest->name, table, err);
@@ -215,7 +217,8 @@ enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct 
     attempt.directory = lm_location_join(attempt.home, "metadata");
     enum lm_naming naming;
     if (!base->draft)
-        lm_survey_classify(lm_location_base(base->metadata_location), &naming, &attempt.number);
+        lm_metadata_listing_classify(lm_location_base(base->metadata_location), &naming,
+                                     &attempt.number);
     attempt.number++;
 
     LM_TRY(lm_commit_apply(commit, base, &attempt.next, err));

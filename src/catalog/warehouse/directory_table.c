@@ -5,10 +5,10 @@
 #include "lakemount/base/text.h"
 
 enum lm_code lm_directory_table_survey(const struct lm_catalog *catalog, const char *directory,
-                                       struct lm_survey **survey, struct lm_error *err)
+                                       struct lm_metadata_listing **survey, struct lm_error *err)
 {
     LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, directory);
-    return lm_survey_take(store, directory, survey, err);
+    return lm_metadata_listing_take(store, directory, survey, err);
 }
 
 static bool is_state(const struct lm_table *table, const char *location, const char *version,
@@ -19,8 +19,9 @@ static bool is_state(const struct lm_table *table, const char *location, const c
 }
 
 static enum lm_code read_file(const struct lm_catalog *catalog, const char *directory,
-                              const struct lm_survey *survey, const struct lm_surveyed_file *file,
-                              const char *caveat, struct lm_table **table, struct lm_error *err)
+                              const struct lm_metadata_listing *survey,
+                              const struct lm_listed_metadata *file, const char *caveat,
+                              struct lm_table **table, struct lm_error *err)
 {
     g_autofree char *location = lm_location_join(survey->directory, file->name);
     LM_TRY(lm_metadata_file_read(catalog, location, directory, table, err));
@@ -40,11 +41,11 @@ static enum lm_code read_file(const struct lm_catalog *catalog, const char *dire
 /* A table made again in place may stand among the higher versions of the one before it. Then a gap
  * parts the two, and the hint leads to the new one. */
 static enum lm_code prefer_hinted_table(const struct lm_catalog *catalog, const char *directory,
-                                        const struct lm_survey *survey,
-                                        const struct lm_surveyed_file *highest,
+                                        const struct lm_metadata_listing *survey,
+                                        const struct lm_listed_metadata *highest,
                                         struct lm_table **table, struct lm_error *err)
 {
-    const struct lm_surveyed_file *end = lm_survey_end_of_hinted_run(survey);
+    const struct lm_listed_metadata *end = lm_metadata_listing_end_of_hinted_run(survey);
     if (highest->naming != LM_NAMED_VERSION || !end || end->number == highest->number)
         return LM_OK;
     g_autofree char *caveat =
@@ -63,14 +64,14 @@ static enum lm_code prefer_hinted_table(const struct lm_catalog *catalog, const 
 }
 
 static enum lm_code load_surveyed(const struct lm_catalog *catalog, const char *directory,
-                                  const struct lm_survey *survey, struct lm_table *known,
+                                  const struct lm_metadata_listing *survey, struct lm_table *known,
                                   struct lm_table **table, struct lm_error *err)
 {
-    if (!lm_survey_found_table(survey))
+    if (!lm_metadata_listing_found_table(survey))
         return lm_fail(err, LM_NOT_FOUND, "there is no table at %s", directory);
-    const struct lm_surveyed_file *file;
+    const struct lm_listed_metadata *file;
     g_autofree char *caveat = NULL;
-    LM_TRY(lm_survey_choose(survey, &file, &caveat, err));
+    LM_TRY(lm_metadata_listing_choose(survey, &file, &caveat, err));
     g_autofree char *location = lm_location_join(survey->directory, file->name);
     if (is_state(known, location, file->info.version, caveat)) {
         *table = lm_ref(known);
@@ -92,21 +93,22 @@ static bool lives_in(const struct lm_table *table, const char *directory)
 }
 
 enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const char *directory,
-                                     const struct lm_survey *survey, struct lm_table *known,
-                                     struct lm_table **table, struct lm_error *err)
+                                     const struct lm_metadata_listing *survey,
+                                     struct lm_table *known, struct lm_table **table,
+                                     struct lm_error *err)
 {
     if (survey)
         return load_surveyed(catalog, directory, survey, known, table, err);
     if (known && !known->caveat && lives_in(known, directory)) {
         bool current;
-        LM_TRY(lm_survey_is_current(known->store, known->metadata_location, known->version,
-                                    &current, err));
+        LM_TRY(lm_metadata_listing_is_current(known->store, known->metadata_location,
+                                              known->version, &current, err));
         if (current) {
             *table = lm_ref(known);
             return LM_OK;
         }
     }
-    g_autoptr(lm_survey) taken = NULL;
+    g_autoptr(lm_metadata_listing) taken = NULL;
     LM_TRY(lm_directory_table_survey(catalog, directory, &taken, err));
     return load_surveyed(catalog, directory, taken, known, table, err);
 }

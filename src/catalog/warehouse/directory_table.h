@@ -5,11 +5,12 @@
 #include "catalog/metadata_listing.h"
 
 enum lm_code lm_directory_table_survey(const struct lm_catalog *catalog, const char *directory,
-                                       struct lm_survey **survey, struct lm_error *err);
+                                       struct lm_metadata_listing **survey, struct lm_error *err);
 /* As lm_catalog_load. survey may be NULL, or one that was taken just now. */
 enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const char *directory,
-                                     const struct lm_survey *survey, struct lm_table *known,
-                                     struct lm_table **table, struct lm_error *err);
+                                     const struct lm_metadata_listing *survey,
+                                     struct lm_table *known, struct lm_table **table,
+                                     struct lm_error *err);
 /* As lm_catalog_commit, by creating the next vN.metadata.json. */
 enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct lm_table *base,
                                        const struct lm_commit *commit, struct lm_table **table,

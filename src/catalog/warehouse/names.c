@@ -16,7 +16,7 @@ static char *namespace_part(const char *directory_name)
     return g_strconcat(name, ".", NULL);
 }
 
-char *lm_layout_usual_name(const char *path)
+char *lm_warehouse_usual_name(const char *path)
 {
     g_auto(GStrv) levels = g_strsplit(path, "/", -1);
     GString *name = g_string_new(NULL);
@@ -28,7 +28,7 @@ char *lm_layout_usual_name(const char *path)
     return g_string_free(name, FALSE);
 }
 
-char *lm_layout_exact_name(const char *path)
+char *lm_warehouse_exact_name(const char *path)
 {
     g_auto(GStrv) levels = g_strsplit(path, "/", -1);
     g_autofree char *table = g_steal_pointer(&levels[g_strv_length(levels) - 1]);
@@ -36,7 +36,7 @@ char *lm_layout_exact_name(const char *path)
 }
 
 /* A slash sorts first, so a path without dots, which has no other name, keeps the usual one. */
-int lm_layout_compare(const void *address_of_a, const void *address_of_b)
+int lm_warehouse_compare(const void *address_of_a, const void *address_of_b)
 {
     const unsigned char *a = *(const unsigned char *const *)address_of_a;
     const unsigned char *b = *(const unsigned char *const *)address_of_b;
@@ -48,7 +48,7 @@ int lm_layout_compare(const void *address_of_a, const void *address_of_b)
 }
 
 struct search {
-    const struct lm_layout *layout;
+    const struct lm_warehouse_layout *layout;
     GPtrArray *paths;
 };
 
@@ -67,7 +67,7 @@ static enum lm_code search_below(const struct search *search, const char *path, 
     }
     g_autoptr(GPtrArray) listed = NULL;
     if (!children) {
-        LM_TRY(lm_layout_children(search->layout, path, first, 0, &listed, err));
+        LM_TRY(lm_warehouse_children(search->layout, path, first, 0, &listed, err));
         children = listed;
     }
     for (guint i = 0; i < children->len; i++) {
@@ -86,22 +86,22 @@ static enum lm_code search_below(const struct search *search, const char *path, 
     return LM_OK;
 }
 
-enum lm_code lm_layout_candidates(const struct lm_layout *layout, const char *name,
-                                  const GPtrArray *top, GPtrArray **paths, struct lm_error *err)
+enum lm_code lm_warehouse_candidates(const struct lm_warehouse_layout *layout, const char *name,
+                                     const GPtrArray *top, GPtrArray **paths, struct lm_error *err)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
     LM_TRY(search_below(&(struct search){layout, found}, "", 0, name, top, err));
-    g_ptr_array_sort(found, lm_layout_compare);
+    g_ptr_array_sort(found, lm_warehouse_compare);
     *paths = g_steal_pointer(&found);
     return LM_OK;
 }
 
 /* Moves path into the directory of a namespace: the Hive one, if that exists. */
-static enum lm_code enter_namespace(const struct lm_layout *layout, const char *level, char **path,
-                                    struct lm_error *err)
+static enum lm_code enter_namespace(const struct lm_warehouse_layout *layout, const char *level,
+                                    char **path, struct lm_error *err)
 {
     g_autoptr(GPtrArray) children = NULL;
-    LM_TRY(lm_layout_children(layout, *path, level, 0, &children, err));
+    LM_TRY(lm_warehouse_children(layout, *path, level, 0, &children, err));
     g_autofree char *hive = g_strconcat(level, HIVE_SUFFIX, NULL);
     bool has_hive = g_ptr_array_find_with_equal_func(children, hive, g_str_equal, NULL);
     bool has_plain = g_ptr_array_find_with_equal_func(children, level, g_str_equal, NULL);
@@ -110,7 +110,7 @@ static enum lm_code enter_namespace(const struct lm_layout *layout, const char *
 
     bool is_table = false;
     if (has_hive || has_plain)
-        LM_TRY(lm_layout_is_table(layout, *path, &is_table, err));
+        LM_TRY(lm_warehouse_is_table(layout, *path, &is_table, err));
     if (is_table)
         return lm_fail(err, LM_INVALID,
                        "%s/%s is a table, so it can't hold another; choose another namespace",
@@ -118,8 +118,8 @@ static enum lm_code enter_namespace(const struct lm_layout *layout, const char *
     return LM_OK;
 }
 
-enum lm_code lm_layout_place(const struct lm_layout *layout, char *const *identifier, char **path,
-                             struct lm_error *err)
+enum lm_code lm_warehouse_place(const struct lm_warehouse_layout *layout, char *const *identifier,
+                                char **path, struct lm_error *err)
 {
     g_autofree char *parent = g_strdup("");
     for (char *const *level = identifier; level[1]; level++)
@@ -127,10 +127,10 @@ enum lm_code lm_layout_place(const struct lm_layout *layout, char *const *identi
     g_autofree char *place = g_build_path("/", parent, lm_identifier_table(identifier), NULL);
 
     bool is_table;
-    LM_TRY(lm_layout_is_table(layout, place, &is_table, err));
+    LM_TRY(lm_warehouse_is_table(layout, place, &is_table, err));
     g_autoptr(GPtrArray) inside = NULL;
     if (!is_table)
-        LM_TRY(lm_layout_walk(layout, place, NULL, &inside, err));
+        LM_TRY(lm_warehouse_walk(layout, place, NULL, &inside, err));
     if (inside && inside->len > 0)
         return lm_fail(err, LM_INVALID,
                        "%s/%s is a namespace with tables in it; choose another name", layout->root,

@@ -29,9 +29,9 @@ static bool note_child(void *context, const struct lm_listed *listed)
     return ++children->count != children->limit;
 }
 
-enum lm_code lm_layout_children(const struct lm_layout *layout, const char *path,
-                                const char *prefix, size_t limit, GPtrArray **children,
-                                struct lm_error *err)
+enum lm_code lm_warehouse_children(const struct lm_warehouse_layout *layout, const char *path,
+                                   const char *prefix, size_t limit, GPtrArray **children,
+                                   struct lm_error *err)
 {
     g_autofree char *directory = *path ? lm_location_join(layout->root, path) : NULL;
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
@@ -55,13 +55,13 @@ static bool note_evidence(void *context, const struct lm_listed *listed)
     int64_t number;
     if (!listed->is_directory) {
         evidence->of_manifests |= g_str_has_suffix(listed->name, ".avro");
-        evidence->of_table = lm_survey_classify(listed->name, &naming, &number) ||
+        evidence->of_table = lm_metadata_listing_classify(listed->name, &naming, &number) ||
                              strcmp(listed->name, LM_VERSION_HINT) == 0;
     }
     return !evidence->of_table && ++evidence->count != evidence->limit;
 }
 
-static enum lm_code examine(const struct lm_layout *layout, const char *path,
+static enum lm_code examine(const struct lm_warehouse_layout *layout, const char *path,
                             struct evidence *evidence, struct lm_error *err)
 {
     g_autofree char *table = lm_location_join(layout->root, path);
@@ -78,8 +78,8 @@ static enum lm_code examine(const struct lm_layout *layout, const char *path,
     return lm_store_list(layout->store, directory, "", note_evidence, evidence, err);
 }
 
-enum lm_code lm_layout_is_table(const struct lm_layout *layout, const char *path, bool *is_table,
-                                struct lm_error *err)
+enum lm_code lm_warehouse_is_table(const struct lm_warehouse_layout *layout, const char *path,
+                                   bool *is_table, struct lm_error *err)
 {
     struct evidence evidence;
     LM_TRY(examine(layout, path, &evidence, err));
@@ -88,7 +88,7 @@ enum lm_code lm_layout_is_table(const struct lm_layout *layout, const char *path
 }
 
 struct walk {
-    const struct lm_layout *layout;
+    const struct lm_warehouse_layout *layout;
     GHashTable *trusted;
     GPtrArray *level; /* the paths being visited */
     pthread_mutex_t lock;
@@ -101,7 +101,7 @@ static enum lm_code descend(struct walk *walk, const char *path, bool unfinished
                             struct lm_error *err)
 {
     g_autoptr(GPtrArray) children = NULL;
-    LM_TRY(lm_layout_children(walk->layout, path, "", 0, &children, err));
+    LM_TRY(lm_warehouse_children(walk->layout, path, "", 0, &children, err));
     LM_LOCKED(&walk->lock);
     for (guint i = 0; i < children->len; i++) {
         const char *child = children->pdata[i];
@@ -134,8 +134,8 @@ static enum lm_code visit_unless_denied(void *context, size_t index, struct lm_e
     return LM_OK;
 }
 
-enum lm_code lm_layout_walk(const struct lm_layout *layout, const char *path, GHashTable *trusted,
-                            GPtrArray **tables, struct lm_error *err)
+enum lm_code lm_warehouse_walk(const struct lm_warehouse_layout *layout, const char *path,
+                               GHashTable *trusted, GPtrArray **tables, struct lm_error *err)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
     struct walk walk = {.layout = layout,
@@ -152,7 +152,7 @@ enum lm_code lm_layout_walk(const struct lm_layout *layout, const char *path, GH
     }
     g_ptr_array_unref(walk.next_level);
     LM_TRY(code);
-    g_ptr_array_sort(found, lm_layout_compare);
+    g_ptr_array_sort(found, lm_warehouse_compare);
     *tables = g_steal_pointer(&found);
     return LM_OK;
 }

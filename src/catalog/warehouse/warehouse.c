@@ -20,12 +20,12 @@ enum {
 struct warehouse {
     struct lm_catalog base;
     char *root;
-    struct lm_layout layout;
+    struct lm_warehouse_layout layout;
     GPtrArray *top; /* some of the root's directories when mounted: where to look first */
     pthread_mutex_t lock;
-    GHashTable *paths;          /* lock; where each name was seen last */
-    struct lm_survey *handover; /* lock */
-    int64_t handover_ms;        /* lock */
+    GHashTable *paths;                    /* lock; where each name was seen last */
+    struct lm_metadata_listing *handover; /* lock */
+    int64_t handover_ms;                  /* lock */
 };
 
 static char *recall(struct warehouse *warehouse, const char *name)
@@ -61,14 +61,14 @@ static enum lm_code warehouse_list(struct lm_catalog *catalog, GPtrArray *names,
     g_autoptr(GHashTable) trusted =
         lm_location_is_local(warehouse->root) ? NULL : remembered_paths(warehouse);
     g_autoptr(GPtrArray) tables = NULL;
-    LM_TRY(lm_layout_walk(&warehouse->layout, "", trusted, &tables, err));
+    LM_TRY(lm_warehouse_walk(&warehouse->layout, "", trusted, &tables, err));
 
     GHashTable *paths = lm_properties_new();
     for (guint i = 0; i < tables->len; i++) {
         const char *path = tables->pdata[i];
-        g_autofree char *usual = lm_layout_usual_name(path);
+        g_autofree char *usual = lm_warehouse_usual_name(path);
         const char *holder = g_hash_table_lookup(paths, usual);
-        char *name = holder ? lm_layout_exact_name(path) : g_strdup(usual);
+        char *name = holder ? lm_warehouse_exact_name(path) : g_strdup(usual);
         if (holder)
             lm_log(LM_WARNING, "%s is the table in %s, so the one in %s is shown as %s", usual,
                    holder, path, name);
@@ -83,12 +83,12 @@ static enum lm_code warehouse_list(struct lm_catalog *catalog, GPtrArray *names,
 
 /* Sets survey only if path holds a table. */
 static enum lm_code try_path(struct warehouse *warehouse, const char *name, const char *path,
-                             struct lm_survey **survey, struct lm_error *err)
+                             struct lm_metadata_listing **survey, struct lm_error *err)
 {
     g_autofree char *directory = lm_location_join(warehouse->root, path);
-    g_autoptr(lm_survey) taken = NULL;
+    g_autoptr(lm_metadata_listing) taken = NULL;
     LM_TRY(lm_directory_table_survey(&warehouse->base, directory, &taken, err));
-    if (lm_survey_found_table(taken))
+    if (lm_metadata_listing_found_table(taken))
         *survey = g_steal_pointer(&taken);
     remember(warehouse, name, *survey ? path : NULL);
     return LM_OK;
@@ -96,10 +96,10 @@ static enum lm_code try_path(struct warehouse *warehouse, const char *name, cons
 
 static enum lm_code try_candidates(struct warehouse *warehouse, const char *name,
                                    const GPtrArray *top, GHashTable *tried,
-                                   struct lm_survey **survey, struct lm_error *err)
+                                   struct lm_metadata_listing **survey, struct lm_error *err)
 {
     g_autoptr(GPtrArray) paths = NULL;
-    LM_TRY(lm_layout_candidates(&warehouse->layout, name, top, &paths, err));
+    LM_TRY(lm_warehouse_candidates(&warehouse->layout, name, top, &paths, err));
     for (guint i = 0; i < paths->len && !*survey; i++)
         if (g_hash_table_add(tried, g_strdup(paths->pdata[i])))
             LM_TRY(try_path(warehouse, name, paths->pdata[i], survey, err));
@@ -107,8 +107,8 @@ static enum lm_code try_candidates(struct warehouse *warehouse, const char *name
 }
 
 /* Gives the survey of name's directory, or LM_NOT_FOUND. */
-static enum lm_code locate(struct warehouse *warehouse, const char *name, struct lm_survey **survey,
-                           struct lm_error *err)
+static enum lm_code locate(struct warehouse *warehouse, const char *name,
+                           struct lm_metadata_listing **survey, struct lm_error *err)
 {
     g_autofree char *path = recall(warehouse, name);
     bool is_exact_name = strstr(name, "%2E") != NULL;
@@ -132,16 +132,16 @@ static enum lm_code warehouse_find(struct lm_catalog *catalog, const char *name,
                                    struct lm_error *err)
 {
     struct warehouse *warehouse = (struct warehouse *)catalog;
-    g_autoptr(lm_survey) survey = NULL;
+    g_autoptr(lm_metadata_listing) survey = NULL;
     LM_TRY(locate(warehouse, name, &survey, err));
     LM_LOCKED(&warehouse->lock);
-    lm_survey_free(warehouse->handover);
+    lm_metadata_listing_free(warehouse->handover);
     warehouse->handover = g_steal_pointer(&survey);
     warehouse->handover_ms = lm_monotonic_ms();
     return LM_OK;
 }
 
-static struct lm_survey *take_handover(struct warehouse *warehouse, const char *directory)
+static struct lm_metadata_listing *take_handover(struct warehouse *warehouse, const char *directory)
 {
     g_autofree char *wanted = lm_location_join(directory, "metadata");
     LM_LOCKED(&warehouse->lock);
@@ -159,13 +159,13 @@ static enum lm_code warehouse_load(struct lm_catalog *catalog, const char *name,
     g_autofree char *path = recall(warehouse, name);
     if (path) {
         g_autofree char *directory = lm_location_join(warehouse->root, path);
-        g_autoptr(lm_survey) recent = known ? NULL : take_handover(warehouse, directory);
+        g_autoptr(lm_metadata_listing) recent = known ? NULL : take_handover(warehouse, directory);
         enum lm_code code = lm_directory_table_load(catalog, directory, recent, known, table, err);
         if (code != LM_NOT_FOUND)
             return code;
         remember(warehouse, name, NULL);
     }
-    g_autoptr(lm_survey) survey = NULL;
+    g_autoptr(lm_metadata_listing) survey = NULL;
     LM_TRY(locate(warehouse, name, &survey, err));
     g_autofree char *directory = lm_location_parent(survey->directory);
     return lm_directory_table_load(catalog, directory, survey, known, table, err);
@@ -183,7 +183,7 @@ static enum lm_code place(struct warehouse *warehouse, const char *name, char **
     if (g_strv_length(identifier) > LM_WAREHOUSE_DEPTH)
         return lm_fail(err, LM_INVALID, "%s has too many parts; a warehouse allows %d", name,
                        LM_WAREHOUSE_DEPTH);
-    return lm_layout_place(&warehouse->layout, identifier, path, err);
+    return lm_warehouse_place(&warehouse->layout, identifier, path, err);
 }
 
 static enum lm_code warehouse_check_name(struct lm_catalog *catalog, const char *name,
@@ -212,7 +212,7 @@ static enum lm_code warehouse_commit(struct lm_catalog *catalog, const char *nam
     if (!base->draft)
         return lm_directory_table_commit(catalog, base, commit, table, err);
     /* The name may have been taken meanwhile by a table in another directory. */
-    g_autoptr(lm_survey) survey = NULL;
+    g_autoptr(lm_metadata_listing) survey = NULL;
     enum lm_code code = locate(warehouse, name, &survey, err);
     if (code == LM_OK)
         return lm_fail(err, LM_CONFLICT, "another writer created %s first", name);
@@ -230,7 +230,7 @@ static void warehouse_clear(struct lm_catalog *catalog)
     g_clear_pointer(&warehouse->top, g_ptr_array_unref);
     pthread_mutex_destroy(&warehouse->lock);
     g_hash_table_unref(warehouse->paths);
-    lm_survey_free(warehouse->handover);
+    lm_metadata_listing_free(warehouse->handover);
 }
 
 static const struct lm_catalog_ops warehouse_ops = {
@@ -266,7 +266,7 @@ static enum lm_code check_local_root(const char *root, struct lm_error *err)
 
 struct first_look {
     struct warehouse *warehouse;
-    struct lm_survey *survey; /* of the root, in case it is itself a table */
+    struct lm_metadata_listing *survey; /* of the root, in case it is itself a table */
 };
 
 static enum lm_code take_first_look(void *context, size_t index, struct lm_error *err)
@@ -274,7 +274,7 @@ static enum lm_code take_first_look(void *context, size_t index, struct lm_error
     struct first_look *look = context;
     struct warehouse *warehouse = look->warehouse;
     if (index == 0)
-        return lm_layout_children(&warehouse->layout, "", "", TOP_LIMIT, &warehouse->top, err);
+        return lm_warehouse_children(&warehouse->layout, "", "", TOP_LIMIT, &warehouse->top, err);
     return lm_directory_table_survey(&warehouse->base, warehouse->root, &look->survey, err);
 }
 
@@ -287,19 +287,20 @@ static enum lm_code refuse_part_of_table(struct lm_store *store, const char *roo
     bool has_parent = *parent && !g_str_has_suffix(parent, "/");
     if (!has_parent || (!g_str_equal(base, "metadata") && !g_str_equal(base, "data")))
         return LM_OK;
-    g_autoptr(lm_survey) survey = NULL;
+    g_autoptr(lm_metadata_listing) survey = NULL;
     struct lm_error ignored;
-    if (lm_survey_take(store, parent, &survey, &ignored) != LM_OK || !lm_survey_found_table(survey))
+    if (lm_metadata_listing_take(store, parent, &survey, &ignored) != LM_OK ||
+        !lm_metadata_listing_found_table(survey))
         return LM_OK;
     return lm_fail(err, LM_INVALID, "%s is a part of a table; mount the table, %s", root, parent);
 }
 
-static enum lm_code warn_of_guess(const char *root, const struct lm_survey *survey,
+static enum lm_code warn_of_guess(const char *root, const struct lm_metadata_listing *survey,
                                   struct lm_error *err)
 {
-    const struct lm_surveyed_file *file;
+    const struct lm_listed_metadata *file;
     g_autofree char *caveat = NULL;
-    LM_TRY(lm_survey_choose(survey, &file, &caveat, err));
+    LM_TRY(lm_metadata_listing_choose(survey, &file, &caveat, err));
     if (caveat)
         lm_log(LM_WARNING, "%s: %s", root, caveat);
     return LM_OK;
@@ -311,7 +312,7 @@ enum lm_code lm_warehouse_open(const struct lm_catalog_options *options, const c
     struct warehouse *warehouse = lm_catalog_new(sizeof *warehouse, &warehouse_ops, options);
     *catalog = &warehouse->base;
     warehouse->root = g_strdup(root);
-    warehouse->layout = (struct lm_layout){warehouse->base.store, warehouse->root};
+    warehouse->layout = (struct lm_warehouse_layout){warehouse->base.store, warehouse->root};
     warehouse->paths = lm_properties_new();
     pthread_mutex_init(&warehouse->lock, NULL);
     bool local = lm_location_is_local(root);
@@ -322,10 +323,10 @@ enum lm_code lm_warehouse_open(const struct lm_catalog_options *options, const c
 
     struct first_look look = {.warehouse = warehouse};
     enum lm_code code = lm_parallel(2, local ? 1 : 2, take_first_look, &look, err);
-    g_autoptr(lm_survey) survey = look.survey;
+    g_autoptr(lm_metadata_listing) survey = look.survey;
     if (code != LM_OK)
         return code;
-    if (!lm_survey_found_table(survey))
+    if (!lm_metadata_listing_found_table(survey))
         return refuse_part_of_table(options->store, root, err);
     lm_catalog_free(*catalog);
     *catalog = lm_lone_table_new(options, root);

@@ -18,7 +18,7 @@ struct lm_node *lm_fixed_new(struct lm_fs *fs, const struct lm_node_ops *ops,
     return lm_node_intern(fs, &model);
 }
 
-int lm_fixed_directory_getattr(struct lm_request *request, struct lm_node *node,
+int lm_fixed_directory_getattr(struct lm_fs_request *request, struct lm_node *node,
                                struct stat *status)
 {
     struct lm_dataset *dataset = ((struct lm_fixed_node *)node)->dataset;
@@ -30,7 +30,7 @@ int lm_fixed_directory_getattr(struct lm_request *request, struct lm_node *node,
     return 0;
 }
 
-int lm_ignore_truncation(G_GNUC_UNUSED struct lm_request *request,
+int lm_ignore_truncation(G_GNUC_UNUSED struct lm_fs_request *request,
                          G_GNUC_UNUSED struct lm_node *node,
                          G_GNUC_UNUSED const struct stat *wanted, int fields,
                          G_GNUC_UNUSED struct lm_handle *handle)

@@ -17,7 +17,7 @@ struct lm_node *lm_fixed_new(struct lm_fs *fs, const struct lm_node_ops *ops,
                              const struct lm_node *parent, const char *name,
                              struct lm_dataset *dataset, int variant);
 /* A read-only directory, dated by its dataset's last known change. */
-int lm_fixed_directory_getattr(struct lm_request *request, struct lm_node *node,
+int lm_fixed_directory_getattr(struct lm_fs_request *request, struct lm_node *node,
                                struct stat *status);
 
 /* An open directory whose children were all made when it was opened. Reading it from the start
@@ -28,7 +28,7 @@ void lm_listing_add(struct lm_handle *listing, const char *name, struct lm_child
 /* A name that the kernel must look up for itself. */
 void lm_listing_add_name(struct lm_handle *listing, const char *name, mode_t type, uint64_t inode);
 /* A listing of what node's own lookup gives for each of names, which ends with NULL. */
-struct lm_handle *lm_listing_of(struct lm_request *request, struct lm_node *node,
+struct lm_handle *lm_listing_of(struct lm_fs_request *request, struct lm_node *node,
                                 const char *const *names);
 
 struct lm_node *lm_root_new(struct lm_fs *fs);
@@ -61,5 +61,5 @@ struct lm_node *lm_data_file_new(struct lm_fs *fs, struct lm_tree *tree,
 /* Copies the part of text that a read at offset asks for. */
 void lm_text_read(const GString *text, char *buffer, size_t *size, off_t offset);
 /* For files that take commands: a shell truncates them first, and that changes nothing. */
-int lm_ignore_truncation(struct lm_request *request, struct lm_node *node,
+int lm_ignore_truncation(struct lm_fs_request *request, struct lm_node *node,
                          const struct stat *wanted, int fields, struct lm_handle *handle);

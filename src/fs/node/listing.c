@@ -6,7 +6,7 @@ struct listing {
     bool was_read;
 };
 
-static bool child_at(struct lm_request *request, struct lm_handle *handle, size_t index,
+static bool child_at(struct lm_fs_request *request, struct lm_handle *handle, size_t index,
                      struct lm_listed_child *listed)
 {
     GArray *children = ((struct listing *)handle)->children;
@@ -30,7 +30,7 @@ static void release(struct lm_fs *fs, struct lm_handle *handle)
     g_free(handle);
 }
 
-static int rewind_listing(struct lm_request *request, struct lm_node *node,
+static int rewind_listing(struct lm_fs_request *request, struct lm_node *node,
                           struct lm_handle *handle)
 {
     struct listing *listing = (struct listing *)handle;
@@ -71,7 +71,7 @@ void lm_listing_add_name(struct lm_handle *listing, const char *name, mode_t typ
     g_array_append_val(((struct listing *)listing)->children, listed);
 }
 
-struct lm_handle *lm_listing_of(struct lm_request *request, struct lm_node *node,
+struct lm_handle *lm_listing_of(struct lm_fs_request *request, struct lm_node *node,
                                 const char *const *names)
 {
     struct lm_handle *listing = lm_listing_new();

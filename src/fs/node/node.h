@@ -9,7 +9,7 @@
 /* How long the kernel may keep what never changes. */
 #define LM_FOREVER 1e9
 
-struct lm_request {
+struct lm_fs_request {
     struct lm_fs *fs;
     fuse_req_t fuse;
     struct lm_caller caller;
@@ -45,19 +45,19 @@ struct lm_listed_child {
 
 struct lm_handle_ops {
     /* Gives the bytes in buffer, which has room for size. */
-    int (*read)(struct lm_request *request, struct lm_handle *handle, char *buffer, size_t *size,
+    int (*read)(struct lm_fs_request *request, struct lm_handle *handle, char *buffer, size_t *size,
                 off_t offset);
     /* In place of read, for bytes that may arrive later: this one replies. */
-    void (*read_later)(struct lm_request *request, struct lm_handle *handle, size_t size,
+    void (*read_later)(struct lm_fs_request *request, struct lm_handle *handle, size_t size,
                        off_t offset);
-    int (*write)(struct lm_request *request, struct lm_handle *handle, const char *bytes,
+    int (*write)(struct lm_fs_request *request, struct lm_handle *handle, const char *bytes,
                  size_t *size, off_t offset);
     int (*sync)(struct lm_handle *handle);
     int (*allocate)(struct lm_handle *handle, int mode, off_t offset, off_t length);
     /* A directory is about to be read from its start. */
-    int (*rewind)(struct lm_request *request, struct lm_node *node, struct lm_handle *handle);
+    int (*rewind)(struct lm_fs_request *request, struct lm_node *node, struct lm_handle *handle);
     /* A directory's child at index; false past the last. */
-    bool (*child_at)(struct lm_request *request, struct lm_handle *handle, size_t index,
+    bool (*child_at)(struct lm_fs_request *request, struct lm_handle *handle, size_t index,
                      struct lm_listed_child *listed);
     void (*release)(struct lm_fs *fs, struct lm_handle *handle);
 };
@@ -75,26 +75,26 @@ struct lm_node_ops {
     void (*destroy)(struct lm_fs *fs, struct lm_node *node);
 
     /* status comes with the defaults: the inode number, owner, one link and the mount's time. */
-    int (*getattr)(struct lm_request *request, struct lm_node *node, struct stat *status);
-    int (*lookup)(struct lm_request *request, struct lm_node *node, const char *name,
+    int (*getattr)(struct lm_fs_request *request, struct lm_node *node, struct stat *status);
+    int (*lookup)(struct lm_fs_request *request, struct lm_node *node, const char *name,
                   struct lm_child *child);
-    int (*readlink)(struct lm_request *request, struct lm_node *node, GString *target);
+    int (*readlink)(struct lm_fs_request *request, struct lm_node *node, GString *target);
     /* Files and directories alike; may set the cache flags of info. */
-    int (*open)(struct lm_request *request, struct lm_node *node, struct fuse_file_info *info,
+    int (*open)(struct lm_fs_request *request, struct lm_node *node, struct fuse_file_info *info,
                 struct lm_handle **handle);
     /* Adds extended attributes by name, less their "user.lakemount." */
-    void (*describe)(struct lm_request *request, struct lm_node *node, GHashTable *attributes);
+    void (*describe)(struct lm_fs_request *request, struct lm_node *node, GHashTable *attributes);
 
-    int (*setattr)(struct lm_request *request, struct lm_node *node, const struct stat *wanted,
+    int (*setattr)(struct lm_fs_request *request, struct lm_node *node, const struct stat *wanted,
                    int fields, struct lm_handle *handle);
     /* A directory or a regular file, by the type in mode. With info, it opens the file too. */
-    int (*make)(struct lm_request *request, struct lm_node *node, const char *name, mode_t mode,
+    int (*make)(struct lm_fs_request *request, struct lm_node *node, const char *name, mode_t mode,
                 struct lm_child *child, struct fuse_file_info *info, struct lm_handle **handle);
-    int (*remove)(struct lm_request *request, struct lm_node *node, const char *name,
+    int (*remove)(struct lm_fs_request *request, struct lm_node *node, const char *name,
                   bool is_directory);
-    int (*rename)(struct lm_request *request, struct lm_node *node, const char *name,
+    int (*rename)(struct lm_fs_request *request, struct lm_node *node, const char *name,
                   struct lm_node *new_parent, const char *new_name, unsigned flags);
-    int (*link)(struct lm_request *request, struct lm_node *node, const char *name,
+    int (*link)(struct lm_fs_request *request, struct lm_node *node, const char *name,
                 struct lm_node *existing, struct lm_child *child);
 };
 

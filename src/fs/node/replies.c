@@ -9,7 +9,7 @@ enum {
 
 static const char attribute_prefix[] = "user.lakemount.";
 
-static int get_status(struct lm_request *request, struct lm_node *node, struct stat *status)
+static int get_status(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
     const struct lm_fs_options *options = &request->fs->options;
     *status = (struct stat){.st_nlink = 1,
@@ -25,7 +25,7 @@ static int get_status(struct lm_request *request, struct lm_node *node, struct s
     return failure;
 }
 
-int lm_child_entry(struct lm_request *request, const struct lm_child *child,
+int lm_child_entry(struct lm_fs_request *request, const struct lm_child *child,
                    struct fuse_entry_param *entry)
 {
     *entry =
@@ -39,7 +39,7 @@ int lm_child_entry(struct lm_request *request, const struct lm_child *child,
     return failure;
 }
 
-void lm_reply_child(struct lm_request *request, int failure, const struct lm_child *child)
+void lm_reply_child(struct lm_fs_request *request, int failure, const struct lm_child *child)
 {
     struct fuse_entry_param entry;
     if (failure || (failure = lm_child_entry(request, child, &entry)))
@@ -48,7 +48,7 @@ void lm_reply_child(struct lm_request *request, int failure, const struct lm_chi
         lm_node_release(request->fs, child->node, 1);
 }
 
-void lm_reply_status(struct lm_request *request, int failure, struct lm_node *node)
+void lm_reply_status(struct lm_fs_request *request, int failure, struct lm_node *node)
 {
     struct stat status;
     if (failure || (failure = get_status(request, node, &status)))
@@ -66,7 +66,7 @@ struct page {
 };
 
 /* False if the page is full. */
-static bool add_to_page(struct lm_request *request, struct page *page,
+static bool add_to_page(struct lm_fs_request *request, struct page *page,
                         struct lm_listed_child *listed, off_t next)
 {
     struct fuse_entry_param entry = {0};
@@ -89,7 +89,7 @@ static bool add_to_page(struct lm_request *request, struct page *page,
     return needed <= room;
 }
 
-void lm_reply_listing(struct lm_request *request, struct lm_node *node, struct lm_handle *handle,
+void lm_reply_listing(struct lm_fs_request *request, struct lm_node *node, struct lm_handle *handle,
                       size_t size, off_t offset, bool with_nodes)
 {
     int failure =
@@ -119,7 +119,7 @@ void lm_reply_listing(struct lm_request *request, struct lm_node *node, struct l
         lm_node_release(request->fs, nodes->pdata[i], 1);
 }
 
-static GHashTable *describe(struct lm_request *request, struct lm_node *node)
+static GHashTable *describe(struct lm_fs_request *request, struct lm_node *node)
 {
     GHashTable *attributes = lm_properties_new();
     if (node->ops->describe)
@@ -137,7 +137,7 @@ static void reply_value(fuse_req_t fuse, size_t room, const char *bytes, size_t 
         fuse_reply_buf(fuse, bytes, length);
 }
 
-void lm_reply_attribute(struct lm_request *request, struct lm_node *node, const char *name,
+void lm_reply_attribute(struct lm_fs_request *request, struct lm_node *node, const char *name,
                         size_t room)
 {
     /* Told ENODATA, ls -l would ask again about every file's label and ACL. */
@@ -155,7 +155,7 @@ void lm_reply_attribute(struct lm_request *request, struct lm_node *node, const 
         fuse_reply_err(request->fuse, ENODATA);
 }
 
-void lm_reply_attribute_names(struct lm_request *request, struct lm_node *node, size_t room)
+void lm_reply_attribute_names(struct lm_fs_request *request, struct lm_node *node, size_t room)
 {
     g_autoptr(GHashTable) attributes = describe(request, node);
     g_autoptr(GString) names = g_string_new(NULL);

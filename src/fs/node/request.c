@@ -39,13 +39,13 @@ static bool is_being_ended(pid_t thread)
     return false;
 }
 
-bool lm_request_abandoned(struct lm_request *request)
+bool lm_fs_request_abandoned(struct lm_fs_request *request)
 {
     return request->fs->stopping ||
            (fuse_req_interrupted(request->fuse) && is_being_ended(request->caller.process));
 }
 
-bool lm_request_may_write(struct lm_request *request)
+bool lm_fs_request_may_write(struct lm_fs_request *request)
 {
     const struct lm_fs_options *options = &request->fs->options;
     if (request->caller.uid == 0 || request->caller.uid == getuid())
@@ -83,8 +83,8 @@ int lm_refuse_change(void)
     return EROFS;
 }
 
-int lm_request_lookup(struct lm_request *request, struct lm_node *node, const char *name,
-                      struct lm_child *child)
+int lm_fs_request_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
+                         struct lm_child *child)
 {
     if (!node->ops->lookup)
         return ENOENT;
@@ -101,8 +101,8 @@ int lm_request_lookup(struct lm_request *request, struct lm_node *node, const ch
     return failure;
 }
 
-int lm_request_table(struct lm_dataset *dataset, enum lm_freshness freshness,
-                     struct lm_table **table)
+int lm_fs_request_table(struct lm_dataset *dataset, enum lm_freshness freshness,
+                        struct lm_table **table)
 {
     struct lm_error err;
     enum lm_code code = lm_dataset_table(dataset, freshness, table, &err);

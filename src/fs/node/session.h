@@ -42,9 +42,9 @@ extern const struct fuse_lowlevel_ops lm_fuse_operations;
 void lm_handles_destroy(struct lm_fs *fs);
 
 /* Whether the kernel has interrupted the request for a signal that should end its caller. */
-bool lm_request_abandoned(struct lm_request *request);
+bool lm_fs_request_abandoned(struct lm_fs_request *request);
 /* Whether the caller is root, the mounting user or one of writers=. */
-bool lm_request_may_write(struct lm_request *request);
+bool lm_fs_request_may_write(struct lm_fs_request *request);
 
 /* Log a failure, and give its errno. A reader gets EIO for whatever the store or catalog did, since
  * ENOENT or EACCES would describe the mount wrongly. */
@@ -55,12 +55,12 @@ int lm_refuse_change(void);
 
 /* The node's own lookup. The kernel lets callers at one name in one by one, so a failure that took
  * long is repeated at once for a moment: else each would wait out a timeout of its own in turn. */
-int lm_request_lookup(struct lm_request *request, struct lm_node *node, const char *name,
-                      struct lm_child *child);
+int lm_fs_request_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
+                         struct lm_child *child);
 
 /* Gives 0 and a reference, which is NULL before a first publish, or an errno. */
-int lm_request_table(struct lm_dataset *dataset, enum lm_freshness freshness,
-                     struct lm_table **table);
+int lm_fs_request_table(struct lm_dataset *dataset, enum lm_freshness freshness,
+                        struct lm_table **table);
 
 void lm_status_set_time(struct stat *status, int64_t time_ms);
 /* The mode of a read-only directory or file under umask=. */

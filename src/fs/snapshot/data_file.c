@@ -30,7 +30,7 @@ static struct lm_tree *place_of(struct lm_fs *fs, struct lm_node *node, const st
     return lm_ref(data->tree);
 }
 
-static int data_getattr(struct lm_request *request, struct lm_node *node, struct stat *status)
+static int data_getattr(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
     const struct lm_file *file = NULL;
     LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
@@ -41,7 +41,8 @@ static int data_getattr(struct lm_request *request, struct lm_node *node, struct
     return 0;
 }
 
-static void data_describe(struct lm_request *request, struct lm_node *node, GHashTable *attributes)
+static void data_describe(struct lm_fs_request *request, struct lm_node *node,
+                          GHashTable *attributes)
 {
     const struct lm_file *file = NULL;
     LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
@@ -60,7 +61,7 @@ static void data_describe(struct lm_request *request, struct lm_node *node, GHas
 static void reply_read(void *context, const struct iovec *parts, int count,
                        const struct lm_error *err)
 {
-    g_autofree struct lm_request *request = context;
+    g_autofree struct lm_fs_request *request = context;
     if (err)
         fuse_reply_err(request->fuse, lm_read_failure(err));
     else
@@ -70,10 +71,10 @@ static void reply_read(void *context, const struct iovec *parts, int count,
 
 static bool is_abandoned(void *request)
 {
-    return lm_request_abandoned(request);
+    return lm_fs_request_abandoned(request);
 }
 
-static void data_read(struct lm_request *request, struct lm_handle *handle, size_t size,
+static void data_read(struct lm_fs_request *request, struct lm_handle *handle, size_t size,
                       off_t offset)
 {
     request->fs->unanswered++;
@@ -87,8 +88,8 @@ static void data_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handl
     g_free(handle);
 }
 
-static int data_open(struct lm_request *request, struct lm_node *node, struct fuse_file_info *info,
-                     struct lm_handle **handle)
+static int data_open(struct lm_fs_request *request, struct lm_node *node,
+                     struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {.read_later = data_read, .release = data_release};
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))

@@ -36,7 +36,7 @@ static struct directory *top_of(struct directory *node)
 static int find_snapshot(const struct directory *node, struct lm_table **table,
                          const struct lm_snapshot **snapshot)
 {
-    int failure = lm_request_table(node->dataset, LM_KNOWN, table);
+    int failure = lm_fs_request_table(node->dataset, LM_KNOWN, table);
     if (failure)
         return failure;
     bool same_table = *table && lm_table_identity(*table) == node->table_identity;
@@ -121,7 +121,7 @@ static struct lm_node *subdirectory_new(struct lm_fs *fs, struct directory *pare
     return node;
 }
 
-static int directory_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int directory_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                             struct lm_child *child)
 {
     LM_SCOPED struct lm_tree *tree = NULL;
@@ -141,8 +141,8 @@ static int directory_lookup(struct lm_request *request, struct lm_node *node, co
 }
 
 /* Files come before subdirectories, as they do in the tree's sequence. */
-static bool directory_child_at(struct lm_request *request, struct lm_handle *handle, size_t index,
-                               struct lm_listed_child *listed)
+static bool directory_child_at(struct lm_fs_request *request, struct lm_handle *handle,
+                               size_t index, struct lm_listed_child *listed)
 {
     enum {
         TOUCH_EVERY = 1024
@@ -175,7 +175,7 @@ static void directory_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *
     g_free(handle);
 }
 
-static int directory_open(struct lm_request *request, struct lm_node *node,
+static int directory_open(struct lm_fs_request *request, struct lm_node *node,
                           struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {.child_at = directory_child_at,
@@ -198,14 +198,15 @@ static int directory_open(struct lm_request *request, struct lm_node *node,
     return 0;
 }
 
-static int directory_getattr(struct lm_request *request, struct lm_node *node, struct stat *status)
+static int directory_getattr(struct lm_fs_request *request, struct lm_node *node,
+                             struct stat *status)
 {
     status->st_mode = lm_read_only_mode(request->fs, S_IFDIR);
     lm_status_set_time(status, ((struct directory *)node)->committed_ms);
     return 0;
 }
 
-static void directory_describe(G_GNUC_UNUSED struct lm_request *request, struct lm_node *node,
+static void directory_describe(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_node *node,
                                GHashTable *attributes)
 {
     const struct directory *top = (struct directory *)node;

@@ -5,8 +5,9 @@
 #include "fs/node/kinds.h"
 #include "lakemount/base/text.h"
 
-static int empty_open(G_GNUC_UNUSED struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
-                      G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
+static int empty_open(G_GNUC_UNUSED struct lm_fs_request *request,
+                      G_GNUC_UNUSED struct lm_node *node, G_GNUC_UNUSED struct fuse_file_info *info,
+                      struct lm_handle **handle)
 {
     *handle = lm_listing_new();
     return 0;
@@ -29,7 +30,7 @@ static struct lm_child snapshot_child(struct lm_fs *fs, const struct lm_fixed_no
     return (struct lm_child){lm_snapshot_directory_new(fs, fixed, table, snapshot), seconds};
 }
 
-static int snapshots_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int snapshots_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                             struct lm_child *child)
 {
     const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
@@ -43,7 +44,7 @@ static int snapshots_lookup(struct lm_request *request, struct lm_node *node, co
     if (!lm_parse_int64(name, &id) || (name[name[0] == '-'] == '0' && name[1]))
         return ENOENT;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_KNOWN, &table);
+    int failure = lm_fs_request_table(fixed->dataset, LM_RECENT_OR_KNOWN, &table);
     if (failure)
         return failure;
     const struct lm_snapshot *snapshot = table ? lm_metadata_snapshot(table->metadata, id) : NULL;
@@ -53,12 +54,12 @@ static int snapshots_lookup(struct lm_request *request, struct lm_node *node, co
     return 0;
 }
 
-static int snapshots_open(struct lm_request *request, struct lm_node *node,
+static int snapshots_open(struct lm_fs_request *request, struct lm_node *node,
                           G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
     const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_fs_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     *handle = lm_listing_new();

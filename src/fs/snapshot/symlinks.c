@@ -40,11 +40,11 @@ static char *ref_of(int variant, const struct lm_table *table, const char *name)
     return ref ? g_strdup(ref->name) : g_uri_unescape_string(name, NULL);
 }
 
-static int link_readlink(struct lm_request *request, struct lm_node *node, GString *target)
+static int link_readlink(struct lm_fs_request *request, struct lm_node *node, GString *target)
 {
     const struct symlink *link = (struct symlink *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(link->fixed.dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_fs_request_table(link->fixed.dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     int64_t id = target_in(link, table);
@@ -59,7 +59,7 @@ static int link_readlink(struct lm_request *request, struct lm_node *node, GStri
     return 0;
 }
 
-static int link_getattr(G_GNUC_UNUSED struct lm_request *request, struct lm_node *node,
+static int link_getattr(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_node *node,
                         struct stat *status)
 {
     const struct symlink *link = (struct symlink *)node;
@@ -117,12 +117,12 @@ struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_fixed_node
     return link_new(fs, parent, "current", CURRENT);
 }
 
-static int links_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int links_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                         struct lm_child *child)
 {
     const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_fs_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     if (!lm_link_resolve(fixed->variant, table, name)) {
@@ -139,12 +139,12 @@ static int links_lookup(struct lm_request *request, struct lm_node *node, const 
     return 0;
 }
 
-static int links_open(struct lm_request *request, struct lm_node *node,
+static int links_open(struct lm_fs_request *request, struct lm_node *node,
                       G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
     const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
     LM_SCOPED struct lm_table *table = NULL;
-    int failure = lm_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
+    int failure = lm_fs_request_table(fixed->dataset, LM_RECENT_OR_LATELY, &table);
     if (failure)
         return failure;
     g_autoptr(GPtrArray) names = lm_links_list(fixed->variant, table);

@@ -22,7 +22,7 @@ mode_t lm_staged_mode(mode_t mode)
     return mode & 0777;
 }
 
-static int file_read(G_GNUC_UNUSED struct lm_request *request, struct lm_handle *handle,
+static int file_read(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_handle *handle,
                      char *buffer, size_t *size, off_t offset)
 {
     ssize_t got = pread(((struct staged_handle *)handle)->fd, buffer, *size, offset);
@@ -30,7 +30,7 @@ static int file_read(G_GNUC_UNUSED struct lm_request *request, struct lm_handle 
     return got < 0 ? errno : 0;
 }
 
-static int file_write(G_GNUC_UNUSED struct lm_request *request, struct lm_handle *handle,
+static int file_write(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_handle *handle,
                       const char *bytes, size_t *size, off_t offset)
 {
     ssize_t written = pwrite(((struct staged_handle *)handle)->fd, bytes, *size, offset);
@@ -126,7 +126,7 @@ int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mod
     return 0;
 }
 
-static int directory_rewind(G_GNUC_UNUSED struct lm_request *request,
+static int directory_rewind(G_GNUC_UNUSED struct lm_fs_request *request,
                             G_GNUC_UNUSED struct lm_node *node, struct lm_handle *handle)
 {
     struct staged_handle *opened = (struct staged_handle *)handle;
@@ -139,8 +139,9 @@ static int directory_rewind(G_GNUC_UNUSED struct lm_request *request,
     return errno;
 }
 
-static bool directory_child_at(G_GNUC_UNUSED struct lm_request *request, struct lm_handle *handle,
-                               size_t index, struct lm_listed_child *listed)
+static bool directory_child_at(G_GNUC_UNUSED struct lm_fs_request *request,
+                               struct lm_handle *handle, size_t index,
+                               struct lm_listed_child *listed)
 {
     const GPtrArray *entries = ((struct staged_handle *)handle)->entries;
     if (index >= entries->len)

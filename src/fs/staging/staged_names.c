@@ -83,7 +83,7 @@ static void move_node(struct lm_fs *fs, struct lm_staged *node, struct lm_staged
     lm_node_release(fs, node, 1);
 }
 
-static int staged_getattr(struct lm_request *request, struct lm_node *node, struct stat *status)
+static int staged_getattr(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
     const struct lm_staged *staged = (struct lm_staged *)node;
     NAMES_LOCKED(request->fs, rdlock);
@@ -103,7 +103,7 @@ static int staged_getattr(struct lm_request *request, struct lm_node *node, stru
     return 0;
 }
 
-static int staged_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int staged_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                          struct lm_child *child)
 {
     struct lm_staged *parent = (struct lm_staged *)node;
@@ -116,7 +116,7 @@ static int staged_lookup(struct lm_request *request, struct lm_node *node, const
     return 0;
 }
 
-static int staged_open(struct lm_request *request, struct lm_node *node,
+static int staged_open(struct lm_fs_request *request, struct lm_node *node,
                        struct fuse_file_info *info, struct lm_handle **handle)
 {
     struct lm_staged *staged = (struct lm_staged *)node;
@@ -136,7 +136,7 @@ static int staged_open(struct lm_request *request, struct lm_node *node,
     return failure;
 }
 
-static int staged_setattr(struct lm_request *request, struct lm_node *node,
+static int staged_setattr(struct lm_fs_request *request, struct lm_node *node,
                           const struct stat *wanted, int fields, struct lm_handle *handle)
 {
     struct lm_staged *staged = (struct lm_staged *)node;
@@ -153,7 +153,7 @@ static int make_unopened(int stage_fd, const char *path, mode_t mode)
     return failed || fchmodat(stage_fd, path, lm_staged_mode(mode), 0) != 0 ? errno : 0;
 }
 
-static int staged_make(struct lm_request *request, struct lm_node *node, const char *name,
+static int staged_make(struct lm_fs_request *request, struct lm_node *node, const char *name,
                        mode_t mode, struct lm_child *child, struct fuse_file_info *info,
                        struct lm_handle **handle)
 {
@@ -195,7 +195,7 @@ static void mark_removed(struct lm_fs *fs, struct lm_staged *parent, const char 
     move_node(fs, removed, parent, NULL);
 }
 
-static int staged_remove(struct lm_request *request, struct lm_node *node, const char *name,
+static int staged_remove(struct lm_fs_request *request, struct lm_node *node, const char *name,
                          bool is_directory)
 {
     struct lm_staged *parent = (struct lm_staged *)node;
@@ -224,7 +224,7 @@ static bool is_same_file(int kept_fd, int stage_fd, const char *path)
            a.st_ino == b.st_ino;
 }
 
-static int staged_rename(struct lm_request *request, struct lm_node *node, const char *name,
+static int staged_rename(struct lm_fs_request *request, struct lm_node *node, const char *name,
                          struct lm_node *new_parent, const char *new_name, unsigned flags)
 {
     struct lm_fs *fs = request->fs;
@@ -257,7 +257,7 @@ static int staged_rename(struct lm_request *request, struct lm_node *node, const
     return 0;
 }
 
-static int staged_link(struct lm_request *request, struct lm_node *node, const char *name,
+static int staged_link(struct lm_fs_request *request, struct lm_node *node, const char *name,
                        struct lm_node *existing, struct lm_child *child)
 {
     struct lm_staged *parent = (struct lm_staged *)node;

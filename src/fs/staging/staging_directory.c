@@ -5,7 +5,7 @@
 #include "fs/staging/known_stages.h"
 #include "lakemount/base/log.h"
 
-static struct lm_stage *find_stage(const struct lm_request *request, const struct lm_node *node,
+static struct lm_stage *find_stage(const struct lm_fs_request *request, const struct lm_node *node,
                                    const char *name)
 {
     return lm_stage_find(request->fs->options.context.publisher,
@@ -18,12 +18,12 @@ static struct lm_node *stage_node(struct lm_fs *fs, struct lm_node *staging, str
     return lm_stage_directory_new(fs, stage);
 }
 
-static bool is_owner(const struct lm_request *request, const struct lm_stage *stage)
+static bool is_owner(const struct lm_fs_request *request, const struct lm_stage *stage)
 {
     return request->caller.uid == 0 || request->caller.uid == lm_stage_owner(stage).uid;
 }
 
-static int staging_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_node *node,
+static int staging_getattr(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_node *node,
                            struct stat *status)
 {
     lm_status_set_writers(request->fs, status);
@@ -33,7 +33,7 @@ static int staging_getattr(struct lm_request *request, G_GNUC_UNUSED struct lm_n
 }
 
 /* The name is never cached, since a publish removes it behind the kernel's back. */
-static int staging_lookup(struct lm_request *request, struct lm_node *node, const char *name,
+static int staging_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                           struct lm_child *child)
 {
     LM_SCOPED struct lm_stage *stage = find_stage(request, node, name);
@@ -43,7 +43,7 @@ static int staging_lookup(struct lm_request *request, struct lm_node *node, cons
     return 0;
 }
 
-static int staging_open(struct lm_request *request, struct lm_node *node,
+static int staging_open(struct lm_fs_request *request, struct lm_node *node,
                         G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
     g_autoptr(GPtrArray) stages = lm_stage_list(request->fs->options.context.publisher,
@@ -59,7 +59,7 @@ static int staging_open(struct lm_request *request, struct lm_node *node,
     return 0;
 }
 
-static int staging_make(struct lm_request *request, struct lm_node *node, const char *name,
+static int staging_make(struct lm_fs_request *request, struct lm_node *node, const char *name,
                         mode_t mode, struct lm_child *child,
                         G_GNUC_UNUSED struct fuse_file_info *info,
                         G_GNUC_UNUSED struct lm_handle **handle)
@@ -79,7 +79,7 @@ static int staging_make(struct lm_request *request, struct lm_node *node, const 
     return 0;
 }
 
-static int staging_remove(struct lm_request *request, struct lm_node *node, const char *name,
+static int staging_remove(struct lm_fs_request *request, struct lm_node *node, const char *name,
                           G_GNUC_UNUSED bool is_directory)
 {
     LM_SCOPED struct lm_stage *stage = find_stage(request, node, name);
@@ -93,7 +93,7 @@ static int staging_remove(struct lm_request *request, struct lm_node *node, cons
     return 0;
 }
 
-static int staging_rename(struct lm_request *request, struct lm_node *node, const char *name,
+static int staging_rename(struct lm_fs_request *request, struct lm_node *node, const char *name,
                           struct lm_node *new_parent, const char *new_name, unsigned flags)
 {
     if (new_parent != node)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "lakemount/base/text.h"
-#include "lakemount/publish/check/table.h"
+#include "lakemount/iceberg/datafile/placement.h"
 
 #define METRICS_PREFIX "write.metadata.metrics."
 

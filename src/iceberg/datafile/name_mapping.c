@@ -2,7 +2,7 @@
  * only ever added: files published earlier depend on those that are there. */
 #include <string.h>
 
-#include "lakemount/publish/check/table.h"
+#include "lakemount/iceberg/datafile/name_mapping.h"
 
 #define MAPPING_PROPERTY "schema.name-mapping.default"
 

@@ -7,36 +7,15 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
-#include "lakemount/base/thread.h"
 
 #define NULL_DIRECTORY "__HIVE_DEFAULT_PARTITION__"
-
-static enum lm_code read_descriptor(void *context, uint64_t offset, char *into, size_t size,
-                                    size_t *got, struct lm_error *err)
-{
-    if (lm_cancelled())
-        return lm_fail(err, LM_CANCELLED, "interrupted while checking it");
-    for (*got = 0; *got < size;) {
-        ssize_t length = pread(*(int *)context, into + *got, size - *got, (off_t)(offset + *got));
-        if (length == 0)
-            break;
-        if (length < 0 && errno != EINTR)
-            return lm_fail_errno(err, errno, "can't read it");
-        *got += (size_t)MAX(length, 0);
-    }
-    return LM_OK;
-}
-
-struct lm_byte_source lm_descriptor_source(int *fd)
-{
-    return (struct lm_byte_source){read_descriptor, fd};
-}
 
 static enum lm_code read_at(int fd, uint8_t *into, size_t length, uint64_t offset,
                             struct lm_error *err)
 {
+    struct lm_byte_source source = lm_descriptor_source(&fd);
     size_t got = 0;
-    LM_TRY(read_descriptor(&fd, offset, (char *)into, length, &got, err));
+    LM_TRY(source.read(source.context, offset, (char *)into, length, &got, err));
     return got == length ? LM_OK
                          : lm_fail(err, LM_IO, "it shrank while being checked; publish again");
 }

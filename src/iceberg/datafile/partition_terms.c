@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "lakemount/base/text.h"
-#include "lakemount/publish/check/table.h"
+#include "lakemount/iceberg/datafile/parquet_file.h"
+#include "lakemount/iceberg/datafile/partition_terms.h"
 
 static const struct transform {
     const char *name;

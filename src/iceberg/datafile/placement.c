@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "lakemount/base/text.h"
-#include "lakemount/publish/check/table.h"
+#include "lakemount/iceberg/datafile/placement.h"
 
 #define ONE_FILE_EACH "write one file per partition"
 

@@ -5,6 +5,7 @@
 #include "lakemount/base/text.h"
 #include "lakemount/contract/check/check.h"
 #include "lakemount/contract/history.h"
+#include "publish/check/table.h"
 
 enum {
     SHOWN_BREAKS = 4

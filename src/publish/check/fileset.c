@@ -5,6 +5,7 @@
 
 #include "lakemount/base/file.h"
 #include "lakemount/contract/check/check.h"
+#include "publish/check/table.h"
 
 static bool has_extension(const char *path, const char *const *extensions)
 {

@@ -1,7 +1,7 @@
 /* Grows a table's schema to take staged files, as far as Iceberg and the publisher allow. */
 #include <string.h>
 
-#include "lakemount/publish/check/table.h"
+#include "publish/check/table.h"
 
 enum {
     HIGHEST_FIELD_ID = INT32_MAX - 200 /* the rest are reserved for metadata columns */

@@ -1,6 +1,6 @@
 /* Two passes over a table's staged files, holding one footer at a time: the first settles the
  * schema and spec, and the second places each file in them. */
-#include "lakemount/publish/check/table.h"
+#include "publish/check/table.h"
 
 #include <string.h>
 

@@ -12,7 +12,7 @@
 #define READ (128 * LM_KIB)
 #define HUGE (LM_MIB << 20)
 
-static struct lm_run *observe(struct lm_stream *stream, uint64_t offset, uint64_t length)
+static struct lm_sequential_run *observe(struct lm_stream *stream, uint64_t offset, uint64_t length)
 {
     return lm_stream_observe(stream, (struct lm_span){offset, offset + length});
 }
@@ -24,7 +24,7 @@ static void random_reads_earn_no_window(void **state)
     g_autoptr(GRand) chance = g_rand_new_with_seed(1);
     for (int i = 0; i < 10000; i++) {
         uint64_t page = (uint64_t)g_rand_int_range(chance, 0, 1 << 14);
-        assert_int_equal(lm_run_window(observe(&stream, page * 4096, 4096), false), 0);
+        assert_int_equal(lm_sequential_run_window(observe(&stream, page * 4096, 4096), false), 0);
     }
 }
 
@@ -33,16 +33,17 @@ static void rereading_one_place_earns_no_window(void **state)
     (void)state;
     struct lm_stream stream = {0};
     for (int i = 0; i < 100; i++)
-        assert_int_equal(lm_run_window(observe(&stream, 0, READ), false), 0);
+        assert_int_equal(lm_sequential_run_window(observe(&stream, 0, READ), false), 0);
 }
 
 static void a_large_first_read_earns_a_window_unless_it_follows_a_footer(void **state)
 {
     (void)state;
     struct lm_stream plain = {0}, columnar = {0};
-    assert_int_equal(lm_run_window(observe(&plain, 0, 256 * LM_KIB), false), 16 * LM_MIB);
+    assert_int_equal(lm_sequential_run_window(observe(&plain, 0, 256 * LM_KIB), false),
+                     16 * LM_MIB);
     observe(&columnar, 100 * LM_MIB, 4096);
-    assert_int_equal(lm_run_window(observe(&columnar, 0, 256 * LM_KIB), false), 0);
+    assert_int_equal(lm_sequential_run_window(observe(&columnar, 0, 256 * LM_KIB), false), 0);
 }
 
 static void a_stream_is_fetched_once_in_growing_requests(void **state)
@@ -51,8 +52,9 @@ static void a_stream_is_fetched_once_in_growing_requests(void **state)
     struct lm_stream stream = {0};
     uint64_t size = 300 * LM_MIB + 5, fetched_to = 0, request_size = 0;
     for (uint64_t offset = 0; offset + READ < size; offset += READ) {
-        struct lm_run *run = observe(&stream, offset, READ);
-        struct lm_ahead ahead = lm_run_ahead(run, lm_run_window(run, false), size);
+        struct lm_sequential_run *run = observe(&stream, offset, READ);
+        struct lm_ahead ahead =
+            lm_sequential_run_ahead(run, lm_sequential_run_window(run, false), size);
         if (ahead.span.start == ahead.span.end)
             continue;
         assert_true(fetched_to == 0 || ahead.span.start == fetched_to);
@@ -69,7 +71,7 @@ static void reordered_reads_are_one_run(void **state)
 {
     (void)state;
     struct lm_stream stream = {0};
-    struct lm_run *first = observe(&stream, READ, READ);
+    struct lm_sequential_run *first = observe(&stream, READ, READ);
     const int order[] = {0, 3, 2, 5, 4, 7, 6};
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++)
         assert_ptr_equal(observe(&stream, order[i] * READ, READ), first);
@@ -91,8 +93,8 @@ static void even_a_small_window_fetches_something(void **state)
 {
     (void)state;
     for (uint64_t window = LM_BLOCK_SIZE; window <= LM_MAX_WINDOW; window += LM_BLOCK_SIZE) {
-        struct lm_run run = {.seen = {0, 5 * READ}, .bytes = 5 * READ};
-        struct lm_ahead ahead = lm_run_ahead(&run, window, HUGE);
+        struct lm_sequential_run run = {.seen = {0, 5 * READ}, .bytes = 5 * READ};
+        struct lm_ahead ahead = lm_sequential_run_ahead(&run, window, HUGE);
         assert_in_range(ahead.span.end - ahead.span.start, window / 2, window);
         assert_int_equal(LM_SEGMENT_SIZE % ahead.request_size, 0);
     }

@@ -43,7 +43,7 @@ static int tear_down(void **state)
     (void)state;
     struct lm_error err;
     g_clear_pointer(&disk, lm_disk_free);
-    enum lm_code code = lm_tree_remove(directory, &err);
+    enum lm_code code = lm_remove_recursively(directory, &err);
     g_free(directory);
     return code;
 }
@@ -198,7 +198,7 @@ static void the_directory_may_be_emptied_while_in_use(void **state)
     (void)state;
     struct lm_error err;
     store(1, "a", 0, BLOCKS);
-    assert_int_equal(lm_tree_remove(directory, &err), LM_OK);
+    assert_int_equal(lm_remove_recursively(directory, &err), LM_OK);
     assert_string_equal(load(1), "---");
     store(1, "a", 0, BLOCKS);
     assert_string_equal(load(1), "aaa");

@@ -46,8 +46,8 @@ static void test_directories_have_a_usual_and_an_exact_name(void **state)
         {"a..b/c.", "a%2E%2Eb.c%2E", "a%2E%2Eb.c%2E"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autofree char *usual = lm_layout_usual_name(cases[i][0]);
-        g_autofree char *exact = lm_layout_exact_name(cases[i][0]);
+        g_autofree char *usual = lm_warehouse_usual_name(cases[i][0]);
+        g_autofree char *exact = lm_warehouse_exact_name(cases[i][0]);
         assert_string_equal(usual, cases[i][1]);
         assert_string_equal(exact, cases[i][2]);
     }
@@ -71,12 +71,12 @@ static void test_metadata_files_are_told_apart_by_name(void **state)
     enum lm_naming naming;
     int64_t number;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        assert_true(lm_survey_classify(cases[i].name, &naming, &number));
+        assert_true(lm_metadata_listing_classify(cases[i].name, &naming, &number));
         assert_int_equal(naming, cases[i].naming);
         assert_int_equal(number, cases[i].number);
     }
-    assert_false(lm_survey_classify("._v1.metadata.json", &naming, &number));
-    assert_false(lm_survey_classify("v1.metadata.json.tmp", &naming, &number));
+    assert_false(lm_metadata_listing_classify("._v1.metadata.json", &naming, &number));
+    assert_false(lm_metadata_listing_classify("v1.metadata.json.tmp", &naming, &number));
 }
 
 int main(void)

@@ -33,7 +33,7 @@ static int set_up(void **state G_GNUC_UNUSED)
 
 static int tear_down(void **state G_GNUC_UNUSED)
 {
-    enum lm_code code = lm_tree_remove(root, &err);
+    enum lm_code code = lm_remove_recursively(root, &err);
     lm_unref(store);
     g_ptr_array_unref(paths);
     g_free(root);

@@ -30,7 +30,7 @@ static int set_up(void **state G_GNUC_UNUSED)
 
 static int tear_down(void **state G_GNUC_UNUSED)
 {
-    enum lm_code code = lm_tree_remove(home, &err);
+    enum lm_code code = lm_remove_recursively(home, &err);
     g_free(home);
     return code;
 }

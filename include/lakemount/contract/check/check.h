@@ -5,12 +5,6 @@
 #include "lakemount/format/csv/records.h"
 #include "lakemount/iceberg/datafile/parquet_file.h"
 
-/* Settles which contract and version this publish is under, and records it in inspection.
- * contract gets NULL if there is none. */
-enum lm_code lm_settle_contract(const struct lm_inspect_request *request,
-                                struct lm_inspection *inspection, struct lm_contract **contract,
-                                struct lm_error *err);
-
 /* By its schema and statistics; what they can't show goes into notes. */
 enum lm_code lm_check_parquet(const struct lm_contract *contract,
                               const struct lm_parquet_file *file, GPtrArray *notes,
@@ -70,8 +64,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_csv_check, lm_csv_check_free)
 /* path must outlive check. */
 enum lm_code lm_csv_check_file(struct lm_csv_check *check, const char *path,
                                struct lm_byte_source source, struct lm_error *err);
-
-/* Every file of a file set that a contract can describe. */
-enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
-                                const struct lm_contract *contract, GPtrArray *notes,
-                                struct lm_error *err);

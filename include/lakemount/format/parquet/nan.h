@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lakemount/format/parquet/footer.h"
-#include "lakemount/format/text_reader.h"
+#include "lakemount/format/source.h"
 
 enum {
     LM_PARQUET_MAX_PAGE = 64 << 20

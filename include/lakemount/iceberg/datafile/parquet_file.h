@@ -1,17 +1,18 @@
 /* A staged Parquet file in Iceberg's terms, and what its statistics prove. */
 #pragma once
 
+#include "lakemount/base/notes.h"
 #include "lakemount/format/parquet/nan.h"
-#include "lakemount/publish/check/inspect.h"
+#include "lakemount/iceberg/snapshot/change.h"
 
 #define LM_WRITE_MICROSECONDS                                                                      \
     "write microseconds (pandas and pyarrow: coerce_timestamps='us'; Spark: "                      \
     "spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS)"
 
-/* Adds a phrase to notes, unless it is there or there are already many. */
-void lm_note(GPtrArray *notes, const char *format, ...) LM_PRINTF(2);
-/* Quotes the first few of names, and counts the rest, so that they take one note. g_free it. */
-char *lm_names_in_brief(GPtrArray *names);
+struct lm_staged_file {
+    char *path; /* within the stage */
+    uint64_t size;
+};
 
 /* Shaped as an lm_field is: a list has the child "element", and a map "key" and "value". */
 struct lm_column {
@@ -37,9 +38,6 @@ typedef struct lm_parquet_file {
     struct lm_column *root;
     GPtrArray *directories; /* of lm_directory_value, outermost first */
 } lm_parquet_file;
-
-/* Reads from *fd, and can be cancelled. */
-struct lm_byte_source lm_descriptor_source(int *fd);
 
 enum lm_parquet_depth {
     LM_FOOTER_ONLY,

@@ -2,12 +2,7 @@
  * contract, and what must change in the table to take them. Reads local files only. */
 #pragma once
 
-#include "lakemount/iceberg/snapshot/change.h"
-
-struct lm_staged_file {
-    char *path; /* within the stage */
-    uint64_t size;
-};
+#include "lakemount/iceberg/datafile/parquet_file.h"
 
 struct lm_inspect_request {
     int stage_fd;                       /* the stage's directory */
