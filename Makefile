@@ -22,14 +22,14 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 
 PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd snappy expat inih \
-	libxxhash libmurmurhash sqlite3 libpq
+	libxxhash libmurmurhash sqlite3 libpq liblz4 libbrotlidec
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wwrite-strings -Wvla -Wundef -Wpointer-arith $(if $(filter true,$(CI)),-Werror)
 LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
 LM_CPPFLAGS = -Iinclude -iquote src -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
 	-DLM_VERSION='"$(VERSION)"' $(LIBRARY_FLAGS)
 LM_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZER)
-LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lm
+LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lroaring -lm
 LINK = $(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
 
 # $(call below,FOLDERS,PATTERN)
@@ -62,7 +62,7 @@ MAKEFLAGS += --no-print-directory
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 .PHONY: all help deps tools libraries demo test test-programs unit e2e stop-servers lint \
-	lint-format lint-layers lint-shell lint-python lint-man fuzz bench soak \
+	lint-format lint-layout lint-shell lint-python lint-man fuzz bench soak \
 	install uninstall dist deb clean
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -147,17 +147,17 @@ soak: deps ## Run a mixed load for SOAK_SECONDS and judge memory and descriptors
 
 # Linting
 
-lint: ## Check format, layers, C, shell, Python and the man pages
+lint: ## Check format, layout, C, shell, Python and the man pages
 	@packaging/install-packages.sh build test lint
 	@tests/scripts/install-tools.sh env
-	@$(MAKE) -k $(PARALLEL) lint-format lint-layers lint-shell lint-python lint-man \
+	@$(MAKE) -k $(PARALLEL) lint-format lint-layout lint-shell lint-python lint-man \
 		$(C_FILES:%.c=build/tidy/%.ok)
 
 lint-format:
 	@clang-format --dry-run -Werror $(C_FILES) $(HEADERS)
 
-lint-layers:
-	@tests/scripts/check-layers.sh
+lint-layout:
+	@tests/scripts/check-layout.py
 
 lint-shell:
 	@shellcheck $(SCRIPTS)

@@ -37,8 +37,8 @@ static void expect_bytes(const char *quoted, GString *bytes, const char *fault)
         fail_msg("%s: %s", json, err.text);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, -1, notes);
-    enum lm_code code =
-        lm_csv_check_file(check, "a.csv", (struct lm_byte_source){read_memory, bytes}, &err);
+    enum lm_code code = lm_csv_check_file(
+        check, "a.csv", (struct lm_byte_source){.read = read_memory, .context = bytes}, &err);
     if (fault ? code != LM_INVALID || !strstr(err.text, fault) : code != LM_OK)
         fail_msg("%.200s\nwanted: %s\ngot: %s", bytes->str, fault ? fault : "ok",
                  code ? err.text : "ok");
