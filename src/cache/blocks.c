@@ -60,7 +60,7 @@ size_t lm_blocks_capacity(const struct lm_cache *cache)
     int64_t limit = cache->budget->limit;
     int64_t connections = MIN(cache->most_fetches, MAX_CONNECTIONS);
     int64_t overhead = MAX(limit / 8, PROGRAM_BYTES + connections * CONNECTION_BYTES);
-    int64_t spare = limit - overhead - MAX(cache->budget->metadata, 0);
+    int64_t spare = limit - overhead - MAX(lm_budget_used(cache->budget), 0);
     return (uint64_t)MAX(spare, (int64_t)LM_CACHE_FLOOR) / LM_BLOCK_SIZE;
 }
 

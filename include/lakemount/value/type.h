@@ -40,3 +40,14 @@ bool lm_type_promotes(struct lm_type from, struct lm_type to);
 /* Which of a value's members a type uses. */
 bool lm_type_is_integral(struct lm_type type);
 bool lm_type_is_real(struct lm_type type);
+
+/* Strings, uuids, fixeds and binaries. */
+static inline bool lm_type_has_bytes(struct lm_type type)
+{
+    return type.kind >= LM_TYPE_STRING && type.kind <= LM_TYPE_BINARY;
+}
+
+static inline bool lm_type_is_nested(struct lm_type type)
+{
+    return type.kind >= LM_TYPE_STRUCT && type.kind <= LM_TYPE_MAP;
+}

@@ -1,0 +1,51 @@
+#include "lakemount/base/budget.h"
+
+#include <stdatomic.h>
+
+#include "lakemount/base/thread.h"
+
+enum {
+    RETRY_MS = 5
+};
+
+int64_t lm_budget_used(const struct lm_budget *budget)
+{
+    return budget->metadata + budget->working;
+}
+
+int64_t lm_budget_working_limit(const struct lm_budget *budget)
+{
+    return budget->limit / 2;
+}
+
+static bool reserve_within(struct lm_budget *budget, int64_t bytes, int64_t limit)
+{
+    int64_t working = budget->working;
+    while (working + bytes <= limit) {
+        if (atomic_compare_exchange_weak(&budget->working, &working, working + bytes))
+            return true;
+    }
+    return false;
+}
+
+bool lm_budget_try_reserve(struct lm_budget *budget, int64_t bytes)
+{
+    return reserve_within(budget, bytes, lm_budget_working_limit(budget));
+}
+
+enum lm_code lm_budget_reserve(struct lm_budget *budget, int64_t bytes, struct lm_error *err)
+{
+    while (!reserve_within(budget, bytes, MAX(bytes, lm_budget_working_limit(budget))))
+        LM_TRY(lm_sleep_ms(RETRY_MS, err));
+    return LM_OK;
+}
+
+void lm_budget_charge(struct lm_budget *budget, int64_t bytes)
+{
+    budget->working += bytes;
+}
+
+void lm_budget_release(struct lm_budget *budget, int64_t bytes)
+{
+    budget->working -= bytes;
+}
