@@ -12,13 +12,13 @@ from typing import Any
 
 import pytest
 
-from rig.clients import Postgres, RestCatalog, Trino
-from rig.faults import FaultProxy
+from rig.fakes.faults import FaultProxy
+from rig.fakes.shape import Shape
 from rig.lake import KINDS, Lake
 from rig.mount import Mount
 from rig.s3 import S3
-from rig.servers import ATTACH_VARIABLE, Servers
-from rig.shape import Shape
+from rig.servers.clients import Postgres, RestCatalog, Trino
+from rig.servers.processes import ATTACH_VARIABLE, Servers
 from rig.tools import PROGRAM, MissingToolError, isolate_environment
 
 IN_CI = os.environ.get("CI") == "true"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rig.s3 import S3
-from rig.synthetic import COLUMNS, File, SyntheticTable
+from rig.tables.synthetic import COLUMNS, File, SyntheticTable
 
 KIB = 1024
 MIB = 1024 * KIB

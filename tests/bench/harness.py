@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bench import datasets
 from bench.mounts import WATCHDOG_SECONDS, Daemon, mounted
+from rig.fakes.shape import Shape
 from rig.s3 import S3, split_uri
-from rig.shape import Shape
 from rig.tools import ACCESS_KEY, REGION, SECRET_KEY
 
 VERBS = ("GET", "LIST", "HEAD", "PUT", "POST", "DELETE", "OTHER")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bench import chart, listing, reading, report, store, writing
 from bench.harness import Bench, Sample, Workload, WrongResultError
-from rig.shape import Shape
+from rig.fakes.shape import Shape
 from rig.tools import ROOT, isolate_environment, tool
 
 WORKLOADS = [
@@ -36,7 +36,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--patience", type=float, default=12, help="stop repeating one after these seconds (12)")
     add("--data", type=Path, default=Path("/dev/shm/lakemount-bench"), help="kept between runs")
     add("--clean", action="store_true", help="remove the kept data, and exit")
-    add("--write-docs", action="store_true", help="update docs/internals/performance.md and its chart")
+    add(
+        "--write-docs",
+        action="store_true",
+        help="update docs/internals/performance.md and its chart",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(names):
         parser.error(f"no workload {', '.join(unknown)}; choose from {', '.join(names)}")

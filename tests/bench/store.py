@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig import recipes
 from rig.s3 import S3
+from rig.servers import recipes
 from rig.tools import wait_until
 
 

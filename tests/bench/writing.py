@@ -12,8 +12,8 @@ from pyiceberg.table import StaticTable
 from bench import datasets
 from bench.harness import Bench, Goal, Sample, Workload, check, shell, speed_goals
 from bench.reading import MOUNTS
-from rig.synthetic import SCHEMA
-from rig.warehouse import WarehouseCatalog
+from rig.tables.synthetic import SCHEMA
+from rig.tables.warehouse import WarehouseCatalog
 
 FILES = 100
 ROWS_PER_MIB = 6500

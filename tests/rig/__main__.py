@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rig.servers import ATTACH_VARIABLE, NAMES, Servers
+from rig.servers.processes import ATTACH_VARIABLE, NAMES, Servers
 from rig.tools import isolate_environment
 
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rig.clients import SQL_CATALOG
-from rig.faults import FaultProxy
+from rig.fakes.faults import FaultProxy
 from rig.s3 import S3
-from rig.servers import Servers
+from rig.servers.clients import SQL_CATALOG
+from rig.servers.processes import Servers
 
 KINDS = ("local", "s3", "sqlite", "postgres", "rest")
 
@@ -78,7 +78,7 @@ class Lake:
 
             uri = self.catalog_uri.replace("postgresql:", "postgresql+psycopg2:")
             return SqlCatalog(SQL_CATALOG, uri=uri, warehouse=self.warehouse, **properties)
-        from rig.warehouse import WarehouseCatalog
+        from rig.tables.warehouse import WarehouseCatalog
 
         return WarehouseCatalog(self.warehouse, self.s3)
 

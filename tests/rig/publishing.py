@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pytest
 
-from rig.faults import Request
+from rig.fakes.faults import Request
 from rig.lake import Lake
 
 

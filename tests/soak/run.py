@@ -24,11 +24,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.exceptions import CommitFailedException
 
-from rig.faults import TRANSIENT, FaultProxy
+from rig.fakes.faults import TRANSIENT, FaultProxy
 from rig.files import read_tree
 from rig.lake import Lake
 from rig.mount import Mount, run
-from rig.servers import Servers
+from rig.servers.processes import Servers
 from rig.tools import isolate_environment
 
 MIB = 1 << 20

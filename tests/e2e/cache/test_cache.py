@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from rig.faults import Fault
-from rig.synthetic import File, SyntheticTable
+from rig.fakes.faults import Fault
+from rig.tables.synthetic import File, SyntheticTable
 from rig.tools import wait_until
 
 KIB, MIB = 1024, 1024 * 1024

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rig.synthetic import File, SyntheticTable
+from rig.tables.synthetic import File, SyntheticTable
 from rig.tools import wait_until
 
 KIB, MIB = 1024, 1024 * 1024

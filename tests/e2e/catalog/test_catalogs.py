@@ -17,7 +17,7 @@ from rig.catalogs import (
     shown_ids,
     stored_ids,
 )
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.lake import KINDS, Lake
 from rig.tools import REGION, wait_until
 

@@ -22,8 +22,8 @@ from rig.catalogs import (
     shown_ids,
     stored_ids,
 )
-from rig.faults import Fault
-from rig.rest_facade import Reply, RestFacade, refusal
+from rig.fakes.faults import Fault
+from rig.fakes.rest_facade import Reply, RestFacade, refusal
 from rig.tools import free_port, wait_until
 
 

@@ -24,7 +24,7 @@ from rig.catalogs import (
     shown_ids,
     stored_ids,
 )
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.files import parquet, write_tree
 from rig.tools import free_port, wait_until
 

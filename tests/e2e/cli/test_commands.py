@@ -15,10 +15,10 @@ import pyarrow as pa
 import pytest
 
 from rig.commands import Commands, tsv
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.files import list_tree, write_tree
 from rig.mount import run
-from rig.synthetic import File, SyntheticTable
+from rig.tables.synthetic import File, SyntheticTable
 from rig.tools import PROGRAM, wait_until
 
 COMMANDS = ["publish", "log", "diff", "verify", "run", "lineage", "status", "export"]

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from rig.commands import Commands
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.files import read_tree, write_tree
 from rig.tools import wait_until
 

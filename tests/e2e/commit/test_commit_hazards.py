@@ -6,7 +6,7 @@ from errno import ESTALE, ETIMEDOUT
 import pytest
 
 from rig.commands import Commands
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.files import list_tree
 from rig.publishing import ids, is_commit, keys, read_ids, refused
 

@@ -16,7 +16,7 @@ from errno import EBUSY, ENOENT, ENOSPC, ESTALE, ETIMEDOUT
 
 import pytest
 
-from rig.faults import TRANSIENT, Fault
+from rig.fakes.faults import TRANSIENT, Fault
 from rig.files import list_tree, read_tree
 from rig.lake import KINDS
 from rig.publishing import ids, is_commit, keys, read_ids, refused, stages

@@ -6,7 +6,7 @@ from errno import EACCES, EBUSY, EINVAL, EIO, ENOENT, ENOTEMPTY, EROFS, ESTALE
 
 import pytest
 
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.files import list_tree, read_tree
 from rig.publishing import ids, keys, read_ids, refused, stages
 

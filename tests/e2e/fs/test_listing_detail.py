@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rig.synthetic import File, SyntheticTable
+from rig.tables.synthetic import File, SyntheticTable
 
 FILES = [File(f"{part}/{n}", 1 + part * 1000 + n, part) for part in range(8) for n in range(1000)]
 

@@ -12,9 +12,9 @@ import pytest
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.files import list_tree, parquet, read_tree
-from rig.synthetic import File, SyntheticTable
+from rig.tables.synthetic import File, SyntheticTable
 from rig.tools import wait_until
 
 SCHEMA = pa.schema([("id", pa.int64())])

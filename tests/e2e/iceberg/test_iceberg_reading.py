@@ -10,7 +10,7 @@ import zlib
 import pytest
 
 from rig.files import list_tree, read_tree
-from rig.handmade import (
+from rig.tables.handmade import (
     DELETED,
     EQUALITY,
     EXISTING,

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from rig.files import list_tree
-from rig.handmade import (
+from rig.tables.handmade import (
     ADDED,
     DELETED,
     EQUALITY,

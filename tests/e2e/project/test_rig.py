@@ -9,7 +9,7 @@ import urllib.request
 import pyarrow as pa
 import pytest
 
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.mount import Mount, is_mounted
 from rig.signing import sign
 from rig.tools import process_alive, wait_until

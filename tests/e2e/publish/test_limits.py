@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from rig.files import parquet
-from rig.handmade import (
+from rig.refusals import refusal
+from rig.tables.handmade import (
     POSITIONS,
     Handmade,
     avro_bytes,
@@ -20,7 +21,6 @@ from rig.handmade import (
     file_fields,
     record,
 )
-from rig.refusals import refusal
 
 pytestmark = pytest.mark.unsanitized
 

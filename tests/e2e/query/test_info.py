@@ -13,7 +13,7 @@ import pytest
 from pyiceberg.types import StringType
 
 from rig.commands import Commands, tsv
-from rig.faults import Fault
+from rig.fakes.faults import Fault
 from rig.tools import wait_until
 
 SCHEMA = pa.schema([("id", pa.int64()), ("old", pa.int64())])

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from rig.aws import Aws, WebProxy, make_certificate
+from rig.fakes.aws import Aws, WebProxy, make_certificate
 from rig.files import read_tree
 from rig.mount import MountError, run
-from rig.sample import Sample
+from rig.tables.sample import Sample
 from rig.tools import process_alive, wait_until
 
 ROLE = "arn:aws:iam::123456789012:role/"

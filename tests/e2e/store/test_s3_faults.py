@@ -15,10 +15,10 @@ from contextlib import closing, suppress
 
 import pytest
 
-from rig.faults import TRANSIENT, Fault
+from rig.fakes.faults import TRANSIENT, Fault
 from rig.files import list_tree, read_tree
-from rig.sample import Sample
 from rig.signing import sign
+from rig.tables.sample import Sample
 from rig.tools import wait_until
 
 DATA = r"\.parquet"

@@ -16,9 +16,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from rig import recipes
-from rig.clients import Postgres, RestCatalog, Trino
 from rig.s3 import S3
+from rig.servers import recipes
+from rig.servers.clients import Postgres, RestCatalog, Trino
 from rig.tools import process_alive, wait_until
 
 ATTACH_VARIABLE = "LAKEMOUNT_SERVERS"

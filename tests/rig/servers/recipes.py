@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rig.clients import SQL_CATALOG, Postgres, RestCatalog, Trino
 from rig.s3 import S3
+from rig.servers.clients import SQL_CATALOG, Postgres, RestCatalog, Trino
 from rig.signing import sign
 from rig.tools import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, MissingToolError, tool
 

@@ -1,0 +1,1 @@
+"""Real servers: how each starts, and a client for it."""

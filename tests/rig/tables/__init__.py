@@ -1,0 +1,1 @@
+"""Builders of tables for the tests."""
