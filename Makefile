@@ -29,13 +29,14 @@ LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGE
 LM_CPPFLAGS = -Iinclude -iquote src -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
 	-DLM_VERSION='"$(VERSION)"' $(LIBRARY_FLAGS)
 LM_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZER)
-LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lroaring -lm
+LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lroaring -lstdc++ -lm
 LINK = $(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
 
 # $(call below,FOLDERS,PATTERN)
 below = $(sort $(shell find $1 -name '$2'))
 SOURCES := $(call below,src,*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+CXX_SOURCES := $(call below,src,*.cc)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(CXX_SOURCES:%.cc=$(BUILD)/%.o)
 LIBRARY := $(BUILD)/liblakemount.a
 PROGRAM := $(BUILD)/lakemount
 
@@ -85,6 +86,10 @@ libraries:
 $(BUILD)/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	$(CC) $(LM_CPPFLAGS) $(CPPFLAGS) $(LM_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/%.o: %.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -fno-exceptions -Wall -Wextra $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 $(LIBRARY): $(filter-out %/cli/main.o,$(OBJECTS))
 $(BUILD)/tests/unit/helpers.a: $(UNIT_HELPERS)
@@ -154,7 +159,7 @@ lint: ## Check format, layout, C, shell, Python and the man pages
 		$(C_FILES:%.c=build/tidy/%.ok)
 
 lint-format:
-	@clang-format --dry-run -Werror $(C_FILES) $(HEADERS)
+	@clang-format --dry-run -Werror $(C_FILES) $(CXX_SOURCES) $(HEADERS)
 
 lint-layout:
 	@tests/scripts/check-layout.py

@@ -9,11 +9,14 @@ static const int64_t minute_ms = 60000;
 static const int64_t hour_ms = 3600000;
 static const int64_t day_ms = 86400000;
 
-/* The Gregorian calendar repeats every 400 years, which brings any date into GDate's range. */
+/* The Gregorian calendar repeats every 400 years. Years are counted from March here, so that a leap
+ * day comes last and the lengths of months repeat in fives. */
 enum {
     CYCLE_YEARS = 400,
     CYCLE_DAYS = 146097,
-    JULIAN_EPOCH = 719163
+    FOUR_YEAR_DAYS = 1461,
+    FIVE_MONTH_DAYS = 153,
+    DAYS_BEFORE_EPOCH = 719468 /* since 0000-03-01 */
 };
 
 int64_t lm_time_now_ms(void)
@@ -26,29 +29,28 @@ int64_t lm_monotonic_ms(void)
     return g_get_monotonic_time() / 1000;
 }
 
-int64_t lm_floor_div(int64_t value, int64_t divisor)
-{
-    return value / divisor - (value % divisor < 0);
-}
-
 struct lm_date lm_date_from_days(int64_t days_since_epoch)
 {
-    int64_t cycles = lm_floor_div(days_since_epoch, CYCLE_DAYS);
-    GDate date;
-    g_date_clear(&date, 1);
-    g_date_set_julian(&date, (guint32)(days_since_epoch - cycles * CYCLE_DAYS + JULIAN_EPOCH));
-    return (struct lm_date){g_date_get_year(&date) + cycles * CYCLE_YEARS, g_date_get_month(&date),
-                            g_date_get_day(&date)};
+    int64_t cycles = lm_floor_div(days_since_epoch + DAYS_BEFORE_EPOCH, CYCLE_DAYS);
+    unsigned quarters = 4 * (unsigned)(days_since_epoch + DAYS_BEFORE_EPOCH - cycles * CYCLE_DAYS);
+    unsigned century = (quarters + 3) / CYCLE_DAYS;
+    unsigned of_century = (quarters + 3) % CYCLE_DAYS | 3;
+    unsigned of_year = of_century % FOUR_YEAR_DAYS / 4;
+    unsigned month = (5 * of_year + 2) / FIVE_MONTH_DAYS;
+    bool next_year = month >= 10;
+    return (struct lm_date){
+        cycles * CYCLE_YEARS + 100 * century + of_century / FOUR_YEAR_DAYS + next_year,
+        (int)month + 3 - 12 * next_year, (int)(of_year - (FIVE_MONTH_DAYS * month + 2) / 5) + 1};
 }
 
 int64_t lm_date_to_days(struct lm_date date)
 {
-    int64_t cycles = lm_floor_div(date.year - 1, CYCLE_YEARS);
-    GDate first;
-    g_date_clear(&first, 1);
-    g_date_set_dmy(&first, 1, (GDateMonth)date.month,
-                   (GDateYear)(date.year - cycles * CYCLE_YEARS));
-    return (int64_t)g_date_get_julian(&first) + date.day - 1 - JULIAN_EPOCH + cycles * CYCLE_DAYS;
+    int64_t year = date.year - (date.month <= 2);
+    int64_t cycles = lm_floor_div(year, CYCLE_YEARS);
+    unsigned of_cycle = (unsigned)(year - cycles * CYCLE_YEARS);
+    unsigned month = (unsigned)(date.month + 9) % 12;
+    return cycles * CYCLE_DAYS + of_cycle * FOUR_YEAR_DAYS / 4 - of_cycle / 100 +
+           (FIVE_MONTH_DAYS * month + 2) / 5 + date.day - 1 - DAYS_BEFORE_EPOCH;
 }
 
 struct lm_time_text lm_time_format(int64_t time_ms)

@@ -8,6 +8,27 @@ enum {
     INFINITE_EXPONENT = INT32_MAX
 };
 
+const uint64_t lm_powers_of_ten[20] = {1,
+                                       10,
+                                       100,
+                                       1000,
+                                       10000,
+                                       100000,
+                                       1000000,
+                                       10000000,
+                                       100000000,
+                                       1000000000,
+                                       10000000000,
+                                       100000000000,
+                                       1000000000000,
+                                       10000000000000,
+                                       100000000000000,
+                                       1000000000000000,
+                                       10000000000000000,
+                                       100000000000000000,
+                                       1000000000000000000,
+                                       10000000000000000000U};
+
 /* Gives what follows the digits and their point, or NULL. */
 static const char *parse_mantissa(const char *at, struct lm_number *number)
 {

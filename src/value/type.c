@@ -4,10 +4,6 @@
 
 #include "lakemount/value/type.h"
 
-enum {
-    MAX_PRECISION = 38
-};
-
 static const char *const names[] = {
     [LM_TYPE_BOOLEAN] = "boolean",
     [LM_TYPE_INT] = "int",
@@ -60,8 +56,8 @@ struct lm_type lm_type_parse(const char *name)
     if (g_ascii_strncasecmp(name, "decimal(", strlen("decimal(")) == 0) {
         name += strlen("decimal(");
         type.kind = LM_TYPE_DECIMAL;
-        return take_parameter(&name, MAX_PRECISION, ',', &type.precision) &&
-                       take_parameter(&name, 2 * MAX_PRECISION, ')', &type.scale)
+        return take_parameter(&name, LM_MAX_PRECISION, ',', &type.precision) &&
+                       take_parameter(&name, 2 * LM_MAX_PRECISION, ')', &type.scale)
                    ? type
                    : other;
     }

@@ -17,7 +17,11 @@ struct lm_time_text {
 int64_t lm_time_now_ms(void);
 int64_t lm_monotonic_ms(void);
 
-int64_t lm_floor_div(int64_t value, int64_t divisor);
+static inline int64_t lm_floor_div(int64_t value, int64_t divisor)
+{
+    return value / divisor - (value % divisor < 0);
+}
+
 struct lm_date lm_date_from_days(int64_t days_since_epoch);
 int64_t lm_date_to_days(struct lm_date date);
 

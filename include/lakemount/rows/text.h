@@ -25,3 +25,11 @@ struct lm_text_options {
 void lm_text_append_header(const struct lm_text_options *options, GString *out);
 /* Sets each piece's length and, unless length_only, its bytes. Borrows options. */
 struct lm_batch_mapper lm_text_mapper(const struct lm_text_options *options);
+
+/* These write the same bytes as the mapper, more slowly. */
+/* One row of a batch, with its line end. */
+void lm_text_append_row(const struct lm_text_options *options, const struct lm_vector *batch,
+                        size_t row, GString *out);
+/* One value of any type, or null, quoted and escaped as it is in a line. */
+void lm_text_append_value(enum lm_text_format format, const struct lm_field *field,
+                          const struct lm_vector *vector, size_t row, GString *out);

@@ -9,6 +9,8 @@ enum {
     LM_NUMBER_DIGITS = 100
 };
 
+extern const uint64_t lm_powers_of_ten[20];
+
 /* sign * 0.digits * 10^exponent. digits has no leading or trailing zero, so equal numbers have
  * equal fields. */
 struct lm_number {

@@ -3,6 +3,11 @@
 
 #include <stdbool.h>
 
+enum {
+    LM_UUID_BYTES = 16,
+    LM_MAX_PRECISION = 38
+};
+
 enum lm_type_kind {
     LM_TYPE_BOOLEAN,
     LM_TYPE_INT,
