@@ -2,7 +2,8 @@
  * every lookup gets a node of its own. */
 #include <errno.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/text_handle.h"
+#include "fs/nodes.h"
 #include "lakemount/control/control.h"
 
 struct control_handle {

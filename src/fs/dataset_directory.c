@@ -1,7 +1,10 @@
 /* A dataset's directory, whose names are the same for every dataset. */
 #include <errno.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/listing.h"
+#include "fs/nodes.h"
+#include "fs/snapshot/nodes.h"
+#include "fs/staging/staged.h"
 
 static int dataset_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                           struct lm_child *child)

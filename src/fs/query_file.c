@@ -1,5 +1,5 @@
 /* .lakemount/query, through which commands reach the daemon. Like control, a node per lookup. */
-#include "fs/node/kinds.h"
+#include "fs/nodes.h"
 
 struct query_handle {
     struct lm_handle handle;

@@ -2,7 +2,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/listing.h"
+#include "fs/nodes.h"
 
 static const char about_name[] = ".lakemount";
 

@@ -1,5 +1,5 @@
 /* Mounting, serving, and stopping in order. */
-#include "fs/node/session.h"
+#include "lakemount/fs/fs.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 #include "fs/handshake.h"
-#include "fs/node/kinds.h"
+#include "fs/housekeeping.h"
+#include "fs/nodes.h"
 #include "fs/snapshot/snapshot_lru.h"
 #include "fs/staging/known_stages.h"
 #include "lakemount/base/clock.h"
@@ -117,10 +118,10 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     pthread_mutex_init(&fs->handles_lock, NULL);
     lm_nodes_init(fs);
     fs->root = lm_root_new(fs);
-    fs->warm = lm_warm_list_new(fs);
+    fs->snapshot_lru = lm_snapshot_lru_new(fs);
     fs->known_stages = lm_known_stages_new(fs);
     if (attach(fs, err) != LM_OK || lm_fuse_init(fs->session, err) != LM_OK ||
-        lm_warm_list_start(fs->warm, err) != LM_OK) {
+        lm_housekeeping_start(fs, &fs->housekeeping, err) != LM_OK) {
         lm_fs_free(fs);
         return err->code;
     }
@@ -162,7 +163,7 @@ static void *supervise(void *argument)
     fs->stopping = true;
     wait_for_answers(fs, COMMIT_GRACE_MS);
     supervisor->stop_network(supervisor->context);
-    lm_warm_list_stop(fs->warm);
+    lm_housekeeping_stop(g_steal_pointer(&fs->housekeeping));
     /* libfuse's loop looks at its flag only when a signal wakes it. */
     while (!supervisor->loop_ended) {
         fuse_session_exit(fs->session);
@@ -204,7 +205,9 @@ void lm_fs_free(struct lm_fs *fs)
 {
     if (!fs)
         return;
-    lm_warm_list_free(fs->warm);
+    fs->stopping = true;
+    lm_housekeeping_stop(fs->housekeeping);
+    lm_snapshot_lru_free(fs->snapshot_lru);
     lm_known_stages_free(fs->known_stages);
     if (fs->session) {
         detach(fs);

@@ -1,8 +1,9 @@
 /* info/ and .lakemount/: files whose text is written anew for each open. */
 #include <errno.h>
-#include <string.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/listing.h"
+#include "fs/node/text_handle.h"
+#include "fs/nodes.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/log.h"
 
@@ -26,11 +27,6 @@ static const struct text_file {
 };
 
 static const char query_name[] = "query";
-
-struct text_handle {
-    struct lm_handle handle;
-    GString *text;
-};
 
 static int write_text(struct lm_fs *fs, const struct lm_fixed_node *fixed, GString *text,
                       int64_t *mtime_ms)
@@ -62,40 +58,17 @@ static int text_getattr(struct lm_fs_request *request, struct lm_node *node, str
     return failure;
 }
 
-void lm_text_read(const GString *text, char *buffer, size_t *size, off_t offset)
-{
-    size_t start = MIN((size_t)offset, text->len);
-    *size = MIN(*size, text->len - start);
-    if (*size > 0)
-        memcpy(buffer, text->str + start, *size);
-}
-
-static int text_read(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_handle *handle,
-                     char *buffer, size_t *size, off_t offset)
-{
-    lm_text_read(((struct text_handle *)handle)->text, buffer, size, offset);
-    return 0;
-}
-
-static void text_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handle)
-{
-    g_string_free(((struct text_handle *)handle)->text, TRUE);
-    g_free(handle);
-}
-
 static int text_open(struct lm_fs_request *request, struct lm_node *node,
                      struct fuse_file_info *info, struct lm_handle **handle)
 {
-    static const struct lm_handle_ops ops = {.read = text_read, .release = text_release};
-    if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
+    if (lm_opens_for_writing(info))
         return lm_refuse_change();
     g_autoptr(GString) text = g_string_new(NULL);
     int64_t mtime_ms = 0;
     int failure = write_text(request->fs, (struct lm_fixed_node *)node, text, &mtime_ms);
     if (failure)
         return failure;
-    struct text_handle opened = {{.ops = &ops}, g_steal_pointer(&text)};
-    *handle = g_memdup2(&opened, sizeof opened);
+    *handle = lm_text_handle_new(g_steal_pointer(&text));
     info->direct_io = 1;
     return 0;
 }

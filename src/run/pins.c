@@ -168,9 +168,9 @@ static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
                            "%s: a run of user %u can't pin a process of user %u; start the run as "
                            "that user",
                            name, run->uid, question->caller->uid);
-        const struct lm_pinned_ref *view = lm_run_view(run, question->dataset, question->ref);
-        if (view) {
-            *snapshot_id = view->snapshot_id;
+        const struct lm_pinned_ref *pinned = lm_run_pinned(run, question->dataset, question->ref);
+        if (pinned) {
+            *snapshot_id = pinned->snapshot_id;
             break;
         }
         if (run->replaying)
@@ -245,9 +245,9 @@ bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        const struct lm_pinned_ref *view = lm_run_view(runs->pdata[i], dataset, ref);
-        if (view && view->seen) {
-            *snapshot_id = view->snapshot_id;
+        const struct lm_pinned_ref *pinned = lm_run_pinned(runs->pdata[i], dataset, ref);
+        if (pinned && pinned->seen) {
+            *snapshot_id = pinned->snapshot_id;
             return true;
         }
     }
@@ -277,7 +277,7 @@ void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct l
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++)
-        lm_run_set_view(runs->pdata[i], dataset, ref, snapshot_id)->seen = true;
+        lm_run_pin(runs->pdata[i], dataset, ref, snapshot_id)->seen = true;
 }
 
 bool lm_pins_base(struct lm_pins *pins, const struct lm_caller *caller,
@@ -289,9 +289,9 @@ bool lm_pins_base(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        const struct lm_pinned_ref *view = lm_run_view(runs->pdata[i], dataset, ref);
-        if (view && view->has_base) {
-            *base = view->base;
+        const struct lm_pinned_ref *pinned = lm_run_pinned(runs->pdata[i], dataset, ref);
+        if (pinned && pinned->has_base) {
+            *base = pinned->base;
             return true;
         }
     }
@@ -307,10 +307,10 @@ void lm_pins_set_base(struct lm_pins *pins, const struct lm_caller *caller,
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
-        struct lm_pinned_ref *view = lm_run_view(runs->pdata[i], dataset, ref);
-        if (view) {
-            view->has_base = true;
-            view->base = base;
+        struct lm_pinned_ref *pinned = lm_run_pinned(runs->pdata[i], dataset, ref);
+        if (pinned) {
+            pinned->has_base = true;
+            pinned->base = base;
         }
     }
 }
@@ -335,8 +335,8 @@ enum lm_code lm_pins_begin(struct lm_pins *pins, const struct lm_caller *caller,
     struct lm_run *run = lm_run_new(root, caller->uid, replay != NULL);
     for (guint i = 0; replay && i < replay->len; i++) {
         const struct lm_pin *pin = &g_array_index(replay, struct lm_pin, i);
-        if (!lm_run_view(run, pin->dataset, pin->ref))
-            lm_run_set_view(run, pin->dataset, pin->ref, pin->snapshot_id);
+        if (!lm_run_pinned(run, pin->dataset, pin->ref))
+            lm_run_pin(run, pin->dataset, pin->ref, pin->snapshot_id);
     }
     g_ptr_array_add(pins->runs, run);
     pins->active = pins->runs->len;

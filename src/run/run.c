@@ -1,43 +1,43 @@
 #include "run/run.h"
 
-static guint view_hash(const void *key)
+static guint pinned_hash(const void *key)
 {
-    const struct lm_pinned_ref *view = key;
-    return g_direct_hash(view->dataset) ^ g_str_hash(view->ref);
+    const struct lm_pinned_ref *pinned = key;
+    return g_direct_hash(pinned->dataset) ^ g_str_hash(pinned->ref);
 }
 
-static gboolean view_equal(const void *a, const void *b)
+static gboolean pinned_equal(const void *a, const void *b)
 {
     const struct lm_pinned_ref *left = a;
     const struct lm_pinned_ref *right = b;
     return left->dataset == right->dataset && g_str_equal(left->ref, right->ref);
 }
 
-static void view_free(void *data)
+static void pinned_free(void *data)
 {
-    struct lm_pinned_ref *view = data;
-    g_free(view->ref);
-    g_free(view);
+    struct lm_pinned_ref *pinned = data;
+    g_free(pinned->ref);
+    g_free(pinned);
 }
 
-struct lm_pinned_ref *lm_run_view(const struct lm_run *run, const struct lm_dataset *dataset,
-                                  const char *ref)
+struct lm_pinned_ref *lm_run_pinned(const struct lm_run *run, const struct lm_dataset *dataset,
+                                    const char *ref)
 {
     struct lm_pinned_ref key = {.dataset = (struct lm_dataset *)dataset, .ref = (char *)ref};
-    return g_hash_table_lookup(run->views, &key);
+    return g_hash_table_lookup(run->refs, &key);
 }
 
-struct lm_pinned_ref *lm_run_set_view(struct lm_run *run, struct lm_dataset *dataset,
-                                      const char *ref, int64_t snapshot_id)
+struct lm_pinned_ref *lm_run_pin(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
+                                 int64_t snapshot_id)
 {
-    struct lm_pinned_ref *view = lm_run_view(run, dataset, ref);
-    if (!view) {
-        view = g_new(struct lm_pinned_ref, 1);
-        *view = (struct lm_pinned_ref){.dataset = dataset, .ref = g_strdup(ref)};
-        g_hash_table_add(run->views, view);
+    struct lm_pinned_ref *pinned = lm_run_pinned(run, dataset, ref);
+    if (!pinned) {
+        pinned = g_new(struct lm_pinned_ref, 1);
+        *pinned = (struct lm_pinned_ref){.dataset = dataset, .ref = g_strdup(ref)};
+        g_hash_table_add(run->refs, pinned);
     }
-    view->snapshot_id = snapshot_id;
-    return view;
+    pinned->snapshot_id = snapshot_id;
+    return pinned;
 }
 
 static void pin_clear(void *data)
@@ -63,7 +63,7 @@ struct lm_run *lm_run_new(struct lm_process root, uid_t uid, bool replaying)
         .root = root,
         .uid = uid,
         .replaying = replaying,
-        .views = g_hash_table_new_full(view_hash, view_equal, view_free, NULL),
+        .refs = g_hash_table_new_full(pinned_hash, pinned_equal, pinned_free, NULL),
         .inputs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .report = g_new(struct lm_run_report, 1),
     };
@@ -76,7 +76,7 @@ struct lm_run *lm_run_new(struct lm_process root, uid_t uid, bool replaying)
 void lm_run_free(void *data)
 {
     struct lm_run *run = data;
-    g_hash_table_unref(run->views);
+    g_hash_table_unref(run->refs);
     g_hash_table_unref(run->inputs);
     lm_run_report_free(run->report);
     g_free(run);
@@ -85,14 +85,14 @@ void lm_run_free(void *data)
 void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const struct lm_table *table,
                       const char *ref, int64_t snapshot_id)
 {
-    struct lm_pinned_ref *view = lm_run_view(run, dataset, ref);
-    if (!view)
-        view = lm_run_set_view(run, dataset, ref, snapshot_id);
-    view->has_base = true;
-    view->base = (struct lm_run_base){.snapshot_id = snapshot_id};
-    if (view->seen)
+    struct lm_pinned_ref *pinned = lm_run_pinned(run, dataset, ref);
+    if (!pinned)
+        pinned = lm_run_pin(run, dataset, ref, snapshot_id);
+    pinned->has_base = true;
+    pinned->base = (struct lm_run_base){.snapshot_id = snapshot_id};
+    if (pinned->seen)
         return;
-    view->seen = true;
+    pinned->seen = true;
     struct lm_pin pin = {
         .dataset = dataset,
         .ref = g_strdup(ref),

@@ -18,7 +18,7 @@ struct lm_run {
     struct lm_process root;
     uid_t uid;
     bool replaying;
-    GHashTable *views;  /* a set of struct lm_pinned_ref */
+    GHashTable *refs;   /* a set of struct lm_pinned_ref */
     GHashTable *inputs; /* a set of "DATASET@ID" */
     struct lm_run_report *report;
 };
@@ -26,10 +26,10 @@ struct lm_run {
 struct lm_run *lm_run_new(struct lm_process root, uid_t uid, bool replaying);
 void lm_run_free(void *data);
 /* NULL if the run has no answer for that ref yet. */
-struct lm_pinned_ref *lm_run_view(const struct lm_run *run, const struct lm_dataset *dataset,
-                                  const char *ref);
-struct lm_pinned_ref *lm_run_set_view(struct lm_run *run, struct lm_dataset *dataset,
-                                      const char *ref, int64_t snapshot_id);
+struct lm_pinned_ref *lm_run_pinned(const struct lm_run *run, const struct lm_dataset *dataset,
+                                    const char *ref);
+struct lm_pinned_ref *lm_run_pin(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
+                                 int64_t snapshot_id);
 /* Pins and reports the answer, if it is the run's first for that ref. table may be NULL. */
 void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const struct lm_table *table,
                       const char *ref, int64_t snapshot_id);

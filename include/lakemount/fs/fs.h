@@ -1,22 +1,9 @@
 /* The filesystem: a lake and its publisher behind low-level FUSE. */
 #pragma once
 
-#include "lakemount/query/query.h"
+#include "lakemount/fs/node/options.h"
 
 struct lm_fs;
-
-struct lm_fs_options {
-    struct lm_query_context context;
-    const char *state_directory; /* NULL under ro */
-    const char *kernel_options;  /* for libfuse, comma-separated; may be empty */
-    unsigned max_read;           /* as in kernel_options, or 0 */
-    uid_t uid;
-    gid_t gid;
-    mode_t umask;
-    bool has_writers;
-    gid_t writers;
-    bool hide_snapshots;
-};
 
 /* Mounts at options->context.mountpoint. Requests wait until lm_fs_serve. Borrows what options
  * points to. */

@@ -1,4 +1,4 @@
-/* The views of commands under "lakemount run": a ref keeps its first answer for a run. With no run
+/* What commands under "lakemount run" see: a ref keeps its first answer for a run. With no run
  * active, each call here is one atomic load. */
 #pragma once
 
@@ -20,7 +20,7 @@ bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
                   const struct lm_dataset *dataset, const char *ref, int64_t *snapshot_id);
 /* Adds "DATASET@ID", owned by inputs, for each snapshot that caller's run has read. */
 void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrArray *inputs);
-/* Moves the view of caller's run after its own commit. */
+/* Moves the pin of caller's run after its own commit. */
 void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct lm_dataset *dataset,
                   const char *ref, int64_t snapshot_id);
 

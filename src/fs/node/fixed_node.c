@@ -1,6 +1,6 @@
 #include <errno.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/fixed_node.h"
 
 bool lm_fixed_same(const struct lm_node *a, const struct lm_node *b)
 {

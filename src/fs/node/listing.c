@@ -1,4 +1,4 @@
-#include "fs/node/kinds.h"
+#include "fs/node/listing.h"
 
 struct listing {
     struct lm_handle handle;

@@ -4,10 +4,12 @@
 
 #include <fuse_lowlevel.h>
 
-#include "lakemount/fs/fs.h"
+#include "lakemount/fs/node/options.h"
 
 /* How long the kernel may keep what never changes. */
 #define LM_FOREVER 1e9
+
+struct lm_fs;
 
 struct lm_fs_request {
     struct lm_fs *fs;
@@ -71,7 +73,7 @@ struct lm_node_ops {
     /* Under the table's lock: a new copy takes references to what its model only borrowed. */
     void (*adopt)(struct lm_node *node);
     /* Under the table's lock: model was looked up again, and node answers for it. */
-    void (*revisit)(struct lm_node *node, struct lm_node *model);
+    void (*refresh)(struct lm_node *node, struct lm_node *model);
     void (*destroy)(struct lm_fs *fs, struct lm_node *node);
 
     /* status comes with the defaults: the inode number, owner, one link and the mount's time. */
@@ -120,6 +122,11 @@ void lm_node_release(struct lm_fs *fs, void *object, uint64_t references);
 /* For a node whose name has changed. */
 void lm_node_rehash(struct lm_fs *fs, struct lm_node *node, uint64_t hash);
 uint64_t lm_node_hash(uint64_t parent_hash, const char *name);
+
+static inline bool lm_opens_for_writing(const struct fuse_file_info *info)
+{
+    return (info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC);
+}
 
 /* Positive, for programs that keep inode numbers in a signed integer. */
 static inline uint64_t lm_inode_number(uint64_t hash)

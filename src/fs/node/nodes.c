@@ -88,8 +88,8 @@ void *lm_node_intern(struct lm_fs *fs, void *model)
     LM_LOCKED(&table->lock);
     struct lm_node *node = hold_same(table, model);
     if (node) {
-        if (ops->revisit)
-            ops->revisit(node, model);
+        if (ops->refresh)
+            ops->refresh(node, model);
         return node;
     }
     node = g_memdup2(model, ops->size);

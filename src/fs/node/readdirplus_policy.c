@@ -6,27 +6,28 @@ enum {
     FILES_BEFORE_JUDGING = 2000
 };
 
-static struct lm_lister *slot_of(struct lm_listers *listers, pid_t process)
+static struct lm_readdir_history *slot_of(struct lm_readdirplus_policy *policy, pid_t process)
 {
-    return &listers->by_process[(unsigned)process % LM_LISTERS];
+    return &policy->by_process[(unsigned)process % LM_READDIRPLUS_SLOTS];
 }
 
-enum lm_listing_detail lm_listers_choose(struct lm_listers *listers, pid_t process, size_t files)
+enum lm_listing_detail lm_readdirplus_choose(struct lm_readdirplus_policy *policy, pid_t process,
+                                             size_t files)
 {
-    struct lm_lister *lister = slot_of(listers, process);
-    if (atomic_exchange(&lister->process, process) != process) {
-        lister->listed = 0;
-        lister->looks_up = false;
+    struct lm_readdir_history *history = slot_of(policy, process);
+    if (atomic_exchange(&history->process, process) != process) {
+        history->listed = 0;
+        history->looks_up = false;
     }
-    size_t before = atomic_fetch_add(&lister->listed, files);
-    if (lister->looks_up || files == 0)
+    size_t before = atomic_fetch_add(&history->listed, files);
+    if (history->looks_up || files == 0)
         return LM_LIST_ATTRIBUTES;
     return before < FILES_BEFORE_JUDGING ? LM_LIST_PROBE : LM_LIST_NAMES;
 }
 
-void lm_listers_note_lookup(struct lm_listers *listers, pid_t process)
+void lm_readdirplus_note_lookup(struct lm_readdirplus_policy *policy, pid_t process)
 {
-    struct lm_lister *lister = slot_of(listers, process);
-    if (lister->process == process)
-        lister->looks_up = true;
+    struct lm_readdir_history *history = slot_of(policy, process);
+    if (history->process == process)
+        history->looks_up = true;
 }

@@ -15,18 +15,19 @@ enum lm_listing_detail {
 };
 
 enum {
-    LM_LISTERS = 61
+    LM_READDIRPLUS_SLOTS = 61
 };
 
 /* All zeros to start with. Safe on any thread. */
-struct lm_listers {
-    struct lm_lister {
+struct lm_readdirplus_policy {
+    struct lm_readdir_history {
         _Atomic pid_t process;
         atomic_size_t listed;
         atomic_bool looks_up;
-    } by_process[LM_LISTERS];
+    } by_process[LM_READDIRPLUS_SLOTS];
 };
 
 /* process is about to list a directory of that many files. */
-enum lm_listing_detail lm_listers_choose(struct lm_listers *listers, pid_t process, size_t files);
-void lm_listers_note_lookup(struct lm_listers *listers, pid_t process);
+enum lm_listing_detail lm_readdirplus_choose(struct lm_readdirplus_policy *policy, pid_t process,
+                                             size_t files);
+void lm_readdirplus_note_lookup(struct lm_readdirplus_policy *policy, pid_t process);

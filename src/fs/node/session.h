@@ -20,9 +20,10 @@ struct lm_fs {
     dev_t device; /* of the mount */
     struct lm_node_table nodes;
     struct lm_node *root;
-    struct lm_warm_list *warm;
+    struct lm_snapshot_lru *snapshot_lru;
+    struct lm_housekeeping *housekeeping;
     struct lm_known_stages *known_stages;
-    struct lm_listers listers;
+    struct lm_readdirplus_policy readdirplus;
 
     /* Read-locked while a staged node's path is in use; write-locked to change names. */
     pthread_rwlock_t staged_names;

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "fs/node/kinds.h"
+#include "fs/snapshot/nodes.h"
 #include "lakemount/base/log.h"
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/object_sizes.h"
@@ -92,7 +92,7 @@ static int data_open(struct lm_fs_request *request, struct lm_node *node,
                      struct fuse_file_info *info, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {.read_later = data_read, .release = data_release};
-    if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
+    if (lm_opens_for_writing(info))
         return lm_refuse_change();
     const struct lm_file *file = NULL;
     LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
@@ -135,7 +135,7 @@ static void data_adopt(struct lm_node *node)
     data->mtime_ms = lm_entry_mtime_ms(data->tree->table, data->file->entry);
 }
 
-static void data_revisit(struct lm_node *node, struct lm_node *model)
+static void data_refresh(struct lm_node *node, struct lm_node *model)
 {
     struct data_file *data = (struct data_file *)node;
     const struct data_file *latest = (struct data_file *)model;
@@ -157,7 +157,7 @@ struct lm_node *lm_data_file_new(struct lm_fs *fs, struct lm_tree *tree, const s
         .attribute_seconds = LM_FOREVER,
         .same = data_same,
         .adopt = data_adopt,
-        .revisit = data_revisit,
+        .refresh = data_refresh,
         .destroy = data_destroy,
         .getattr = data_getattr,
         .open = data_open,

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "fs/node/kinds.h"
+#include "fs/snapshot/nodes.h"
 #include "fs/snapshot/snapshot_lru.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
@@ -60,7 +60,7 @@ static void announce_withheld(const struct directory *node, const struct lm_tree
 
 static int get_tree(struct lm_fs *fs, struct directory *node, struct lm_tree **tree)
 {
-    *tree = lm_warm_tree(fs->warm, &top_of(node)->node);
+    *tree = lm_snapshot_lru_tree(fs->snapshot_lru, &top_of(node)->node);
     if (*tree)
         return 0;
     LM_SCOPED struct lm_table *table = NULL;
@@ -88,7 +88,7 @@ static const struct lm_directory *locate(const struct lm_tree *tree, const struc
 static void touch(struct lm_fs *fs, struct directory *node, struct lm_tree *tree,
                   const struct lm_directory *directory)
 {
-    lm_warm_touch(fs->warm, &top_of(node)->node, tree, &node->node, directory);
+    lm_snapshot_lru_touch(fs->snapshot_lru, &top_of(node)->node, tree, &node->node, directory);
 }
 
 /* Gives a reference in tree, on failure too. */
@@ -117,7 +117,7 @@ static struct lm_node *subdirectory_new(struct lm_fs *fs, struct directory *pare
         parent->snapshot_id,
         parent->committed_ms};
     struct lm_node *node = lm_node_intern(fs, &model);
-    lm_warm_mention(fs->warm, &top_of(parent)->node, node);
+    lm_snapshot_lru_add_directory(fs->snapshot_lru, &top_of(parent)->node, node);
     return node;
 }
 
@@ -132,7 +132,7 @@ static int directory_lookup(struct lm_fs_request *request, struct lm_node *node,
     const struct lm_file *file = lm_tree_find_file(tree, directory, name);
     if (file) {
         child->node = lm_data_file_new(request->fs, tree, file);
-        lm_listers_note_lookup(&request->fs->listers, request->caller.process);
+        lm_readdirplus_note_lookup(&request->fs->readdirplus, request->caller.process);
     } else if (lm_tree_find_directory(tree, directory, name)) {
         child->node = subdirectory_new(request->fs, (struct directory *)node, name);
     }
@@ -185,12 +185,13 @@ static int directory_open(struct lm_fs_request *request, struct lm_node *node,
     int failure = enter(request->fs, (struct directory *)node, &tree, &directory);
     if (failure)
         return failure;
-    struct directory_handle opened = {
-        {.ops = &ops},
-        (struct directory *)node,
-        g_steal_pointer(&tree),
-        directory,
-        lm_listers_choose(&request->fs->listers, request->caller.process, directory->file_count)};
+    struct directory_handle opened = {{.ops = &ops},
+                                      (struct directory *)node,
+                                      g_steal_pointer(&tree),
+                                      directory,
+                                      lm_readdirplus_choose(&request->fs->readdirplus,
+                                                            request->caller.process,
+                                                            directory->file_count)};
     *handle = g_memdup2(&opened, sizeof opened);
     /* A kept listing of names alone would leave the next ls -l to look up every file. */
     info->cache_readdir = opened.detail != LM_LIST_NAMES;

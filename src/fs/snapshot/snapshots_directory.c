@@ -2,7 +2,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/listing.h"
+#include "fs/snapshot/nodes.h"
 #include "lakemount/base/text.h"
 
 static int empty_open(G_GNUC_UNUSED struct lm_fs_request *request,

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "fs/node/kinds.h"
+#include "fs/node/listing.h"
+#include "fs/snapshot/nodes.h"
 
 enum {
     CURRENT = -1 /* a variant beside the kinds of link */

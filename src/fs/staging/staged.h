@@ -2,7 +2,7 @@
  * parent rather than a descriptor, so that a stage may hold more files than we may have open. */
 #pragma once
 
-#include "fs/node/kinds.h"
+#include "fs/node/fixed_node.h"
 #include "lakemount/stage/stage.h"
 
 struct lm_staged {
@@ -19,7 +19,8 @@ struct lm_staged {
 
 extern const struct lm_node_ops lm_staged_ops;
 
-/* A reference to a stage's top directory. */
+/* These give a reference: to a dataset's staging/, and to a stage's top directory. */
+struct lm_node *lm_staging_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
 struct lm_node *lm_stage_directory_new(struct lm_fs *fs, struct lm_stage *stage);
 
 /* Every file that was opened is tied to its node before the kernel hears of it. */

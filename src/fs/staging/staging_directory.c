@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "fs/node/listing.h"
 #include "fs/staging/known_stages.h"
 #include "lakemount/base/log.h"
 
