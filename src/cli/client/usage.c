@@ -1,11 +1,17 @@
 #include "cli/client/usage.h"
 
+#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/client/commands.h"
 #include "cli/client/output.h"
 #include "lakemount/base/text.h"
+
+enum {
+    OPERAND_KEY = 1,
+    FIRST_LONG_KEY = 256
+};
 
 static void print_option(const struct lm_option *option)
 {
@@ -26,24 +32,6 @@ static void print_help(const struct lm_usage *usage)
         print_option(option);
     print_option(&(struct lm_option){"--help", 'h', .help = "Show this help"});
     printf("\nExit status:\n%s\nExamples:\n%s", usage->exit_statuses, usage->examples);
-}
-
-/* Sets attached to a value that is part of word, as in --limit=3 or -n3. */
-static const struct lm_option *find_option(const struct lm_usage *usage, const char *word,
-                                           const char **attached)
-{
-    for (const struct lm_option *option = usage->options; option->name; option++) {
-        size_t length = strlen(option->name);
-        if (strncmp(word, option->name, length) == 0 && (!word[length] || word[length] == '=')) {
-            *attached = word[length] ? word + length + 1 : NULL;
-            return option;
-        }
-        if (option->letter && word[1] == option->letter && (!word[2] || !option->flag)) {
-            *attached = word[2] ? word + 2 : NULL;
-            return option;
-        }
-    }
-    return NULL;
 }
 
 static enum lm_code refuse_option(const struct lm_usage *usage, const char *word,
@@ -68,47 +56,70 @@ static enum lm_code refuse_option(const struct lm_usage *usage, const char *word
                    usage->name);
 }
 
-/* Advances words past a value that stands by itself. */
-static enum lm_code take_option(const struct lm_usage *usage, char ***words, struct lm_error *err)
+/* What getopt_long returns for the option. Those with no letter are numbered past all letters. */
+static int key_of(const struct lm_usage *usage, const struct lm_option *option)
 {
-    const char *value = NULL;
-    const struct lm_option *option = find_option(usage, **words, &value);
-    if (!option)
-        return refuse_option(usage, **words, err);
+    return option->letter ? option->letter : FIRST_LONG_KEY + (int)(option - usage->options);
+}
+
+/* Fills letters, and gives the long options to g_free. */
+static struct option *describe_to_getopt(const struct lm_usage *usage, GString *letters)
+{
+    GArray *names = g_array_new(TRUE, TRUE, sizeof(struct option));
+    g_array_append_vals(names, &(struct option){"help", no_argument, NULL, 'h'}, 1);
+    g_string_assign(letters, usage->options_first ? "+:h" : "-:h");
+    for (const struct lm_option *option = usage->options; option->name; option++) {
+        struct option name = {option->name + 2, !option->flag, NULL, key_of(usage, option)};
+        g_array_append_val(names, name);
+        if (option->letter)
+            g_string_append_printf(letters, "%c%s", option->letter, option->flag ? "" : ":");
+    }
+    return (struct option *)(void *)g_array_free(names, FALSE);
+}
+
+/* key is getopt_long's result for word. */
+static enum lm_code take_option(const struct lm_usage *usage, int key, const char *word,
+                                struct lm_error *err)
+{
+    bool misused = key == '?' || key == ':';
+    const struct lm_option *option = usage->options;
+    while (option->name && key_of(usage, option) != (misused ? optopt : key))
+        option++;
+    if (!option->name)
+        return refuse_option(usage, word, err);
     if (option->flag) {
         *option->flag = true;
-        return value ? lm_fail(err, LM_INVALID, "%s takes no value", option->name) : LM_OK;
+        return misused ? lm_fail(err, LM_INVALID, "%s takes no value", option->name) : LM_OK;
     }
-    if (!value && (*words)[1] && !g_str_equal((*words)[1], "--"))
-        value = *++*words;
-    if (!value || !*value)
+    if (misused || !*optarg || g_str_equal(optarg, "--"))
         return lm_fail(err, LM_INVALID, "%s needs a value: %s %s", option->name, option->name,
                        option->value_name);
     if (option->values)
-        g_ptr_array_add(option->values, (char *)value);
+        g_ptr_array_add(option->values, optarg);
     else
-        *option->value = value;
+        *option->value = optarg;
     return LM_OK;
 }
 
-static enum lm_code take_words(const struct lm_usage *usage, char **words, char **operands,
+static enum lm_code take_words(const struct lm_usage *usage, int argc, char **argv, char **operands,
                                bool *wants_help, struct lm_error *err)
 {
+    g_autoptr(GString) letters = g_string_new(NULL);
+    g_autofree struct option *names = describe_to_getopt(usage, letters);
     unsigned count = 0;
-    for (bool options_ended = false; *words; words++) {
-        const char *word = *words;
-        if (options_ended || word[0] != '-' || !word[1]) {
-            operands[count++] = *words;
-            options_ended |= usage->options_first;
-        } else if (g_str_equal(word, "--")) {
-            options_ended = true;
-        } else if (g_str_equal(word, "--help") || g_str_equal(word, "-h")) {
-            *wants_help = true;
+    optind = 0;
+    for (int key, word = 1; (key = getopt_long(argc, argv, letters->str, names, NULL)) != -1;
+         word = optind) {
+        *wants_help = key == 'h';
+        if (*wants_help)
             return LM_OK;
-        } else {
-            LM_TRY(take_option(usage, &words, err));
-        }
+        if (key == OPERAND_KEY)
+            operands[count++] = optarg;
+        else
+            LM_TRY(take_option(usage, key, argv[word], err));
     }
+    while (optind < argc)
+        operands[count++] = argv[optind++];
     if (count >= usage->min_operands && count <= usage->max_operands)
         return LM_OK;
     return lm_fail(err, LM_INVALID, "too %s arguments; usage: lakemount %s [OPTION...] %s",
@@ -121,7 +132,7 @@ char **lm_usage_parse(const struct lm_usage *usage, int argc, char **argv, int *
     bool wants_help = false;
     struct lm_error err;
     *status = LM_EXIT_OK;
-    if (take_words(usage, argv + 1, operands, &wants_help, &err) != LM_OK) {
+    if (take_words(usage, argc, argv, operands, &wants_help, &err) != LM_OK) {
         lm_complain("%s: %s", usage->name, err.text);
         *status = usage->misuse_status ? usage->misuse_status : LM_EXIT_TROUBLE;
         return NULL;

@@ -1,5 +1,6 @@
 #include "cli/mount/options.h"
 
+#include <getopt.h>
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
@@ -349,28 +350,26 @@ static enum lm_code take_operand(struct lm_mount_options *options, const char *w
 static enum lm_code read_arguments(int argc, char **argv, struct lm_mount_options *options,
                                    struct lm_error *err)
 {
-    bool flags_ended = false;
-    for (int i = 1; i < argc; i++) {
-        const char *word = argv[i];
-        if (flags_ended || word[0] != '-') {
-            LM_TRY(take_operand(options, word, err));
-        } else if (g_str_equal(word, "--")) {
-            flags_ended = true;
-        } else if (g_str_equal(word, "-f") || g_str_equal(word, "--foreground")) {
-            options->foreground = true;
-        } else if (g_str_equal(word, "-h") || g_str_equal(word, "--help")) {
-            options->help = true;
-        } else if (g_str_equal(word, "-o") || g_str_equal(word, "--options")) {
-            if (++i == argc)
-                return lm_fail(err, LM_INVALID,
-                               "-o needs options after it, such as -o ro,refresh=10");
-            LM_TRY(apply_list(options, argv[i], err));
-        } else if (g_str_has_prefix(word, "-o")) {
-            LM_TRY(apply_list(options, word + 2, err));
-        } else {
-            return refuse_flag(word, err);
-        }
+    static const struct option names[] = {{"foreground", no_argument, NULL, 'f'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"options", required_argument, NULL, 'o'},
+                                          {0}};
+    optind = 0;
+    for (int key, word = 1; (key = getopt_long(argc, argv, "-:fho:", names, NULL)) != -1;
+         word = optind) {
+        if (key == '?')
+            return refuse_flag(argv[word], err);
+        if (key == ':')
+            return lm_fail(err, LM_INVALID, "-o needs options after it, such as -o ro,refresh=10");
+        options->foreground |= key == 'f';
+        options->help |= key == 'h';
+        if (key == 'o')
+            LM_TRY(apply_list(options, optarg, err));
+        else if (key == 1)
+            LM_TRY(take_operand(options, optarg, err));
     }
+    while (optind < argc)
+        LM_TRY(take_operand(options, argv[optind++], err));
     return LM_OK;
 }
 
