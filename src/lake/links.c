@@ -1,9 +1,27 @@
 #include "lakemount/lake/links.h"
 
 #include "lakemount/base/clock.h"
+#include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 #include "lakemount/contract/history.h"
 #include "lakemount/lake/names.h"
+
+enum {
+    CLOCK_TOLERANCE_MS = 60 * 1000
+};
+
+bool lm_time_is_future(int64_t time_ms)
+{
+    return time_ms > lm_time_now_ms() + CLOCK_TOLERANCE_MS;
+}
+
+int64_t lm_current_since_ms(const struct lm_metadata *metadata)
+{
+    const struct lm_snapshot *current =
+        lm_metadata_snapshot(metadata, metadata->current_snapshot_id);
+    return MAX(current ? current->timestamp_ms : 0,
+               metadata->log_count > 0 ? metadata->log[metadata->log_count - 1].timestamp_ms : 0);
+}
 
 static char *ref_link_name(const struct lm_snapshot_ref *ref)
 {
@@ -26,7 +44,7 @@ const struct lm_snapshot_ref *lm_link_ref(const struct lm_table *table, const ch
 }
 
 /* Some writers expire a snapshot out of the middle of the log, and leave no mark but the next one's
- * missing parent. The time in between then belongs to nobody that we know. */
+ * missing parent. Which version was current in between is then unknown. */
 static bool is_gap_after(const struct lm_metadata *metadata, size_t index,
                          const struct lm_snapshot *snapshot)
 {
@@ -39,17 +57,37 @@ static bool is_gap_after(const struct lm_metadata *metadata, size_t index,
            !lm_metadata_snapshot(metadata, next->parent_id);
 }
 
-static const struct lm_snapshot *snapshot_at(const struct lm_metadata *metadata, int64_t time_ms)
+/* The last entry of the log that is dated time_ms or earlier; log_count if there is none. */
+static size_t log_index_at(const struct lm_metadata *metadata, int64_t time_ms)
 {
     for (size_t i = metadata->log_count; i-- > 0;) {
-        if (metadata->log[i].timestamp_ms > time_ms)
-            continue;
-        const struct lm_snapshot *snapshot =
-            lm_metadata_snapshot(metadata, metadata->log[i].snapshot_id);
-        bool exact = metadata->log[i].timestamp_ms == time_ms;
-        return snapshot && (exact || !is_gap_after(metadata, i, snapshot)) ? snapshot : NULL;
+        if (metadata->log[i].timestamp_ms <= time_ms)
+            return i;
     }
-    return NULL;
+    return metadata->log_count;
+}
+
+static const struct lm_snapshot *snapshot_at(const struct lm_metadata *metadata, int64_t time_ms)
+{
+    size_t count = metadata->log_count;
+    size_t index = log_index_at(metadata, time_ms);
+    bool exact = index < count && metadata->log[index].timestamp_ms == time_ms;
+    /* A commit that is dated in the future has happened by now, though nothing says when. */
+    if (!exact && count > 0 && index != count - 1 &&
+        lm_time_is_future(metadata->log[count - 1].timestamp_ms)) {
+        if (time_ms >= lm_time_now_ms() - CLOCK_TOLERANCE_MS)
+            return lm_metadata_snapshot(metadata, metadata->log[count - 1].snapshot_id);
+        if (index < count && lm_time_is_future(metadata->log[index + 1].timestamp_ms))
+            lm_log(LM_WARNING,
+                   "%s has commits that are dated in the future, so at/%s may lead to "
+                   "too old a version; name the version by its id",
+                   metadata->location, lm_time_format(time_ms).text);
+    }
+    if (index == count)
+        return NULL;
+    const struct lm_snapshot *snapshot =
+        lm_metadata_snapshot(metadata, metadata->log[index].snapshot_id);
+    return snapshot && (exact || !is_gap_after(metadata, index, snapshot)) ? snapshot : NULL;
 }
 
 /* Main's retained ancestry, newest first. The count bounds a loop of parents. */

@@ -3,6 +3,7 @@
 #include "lakemount/contract/history.h"
 #include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/fileset.h"
+#include "lakemount/lake/mismatch.h"
 #include "lakemount/query/history.h"
 #include "query/diff.h"
 

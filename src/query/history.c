@@ -5,16 +5,14 @@
 #include "lakemount/contract/history.h"
 #include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/fileset.h"
-
-enum {
-    CHANGES_TEXT_LIMIT = 400
-};
+#include "lakemount/lake/links.h"
+#include "lakemount/lake/mismatch.h"
 
 struct lm_history {
     const struct lm_table *table;
-    GHashTable *hidden_changes; /* by schema: those up to it, latest first */
-    GHashTable *once_current;   /* a set of snapshots */
-    GHashTable *refs;           /* by snapshot: a JSON array of names */
+    struct lm_mismatches *mismatches;
+    GHashTable *once_current; /* a set of snapshots */
+    GHashTable *refs;         /* by snapshot: a JSON array of names */
     bool has_contract;
 };
 
@@ -49,37 +47,6 @@ char *lm_json_text(const cJSON *node, const char *separator)
     return g_string_free(text, FALSE);
 }
 
-static int compare_schemas(const void *a, const void *b)
-{
-    const struct lm_schema *left = *(const struct lm_schema *const *)a;
-    const struct lm_schema *right = *(const struct lm_schema *const *)b;
-    return (left->id > right->id) - (left->id < right->id);
-}
-
-static char *join_changes(const char *latest, const char *earlier)
-{
-    if (!latest || !earlier)
-        return g_strdup(latest ? latest : earlier);
-    int length = (int)lm_utf8_prefix(earlier, CHANGES_TEXT_LIMIT);
-    return g_strdup_printf("%s, %.*s%s", latest, length, earlier, earlier[length] ? "..." : "");
-}
-
-/* Files outlive the schema that they were written under, so a change flags all later schemas. */
-static void find_hidden_changes(struct lm_history *history)
-{
-    const GPtrArray *recorded = history->table->metadata->schemas;
-    g_autoptr(GPtrArray) schemas = g_ptr_array_new();
-    g_ptr_array_extend(schemas, (GPtrArray *)recorded, NULL, NULL);
-    g_ptr_array_sort(schemas, compare_schemas);
-    const char *earlier = NULL;
-    for (guint i = 1; i < schemas->len; i++) {
-        g_autofree char *change = lm_schema_hidden_change(schemas->pdata[i - 1], schemas->pdata[i]);
-        char *changes = join_changes(change, earlier);
-        g_hash_table_insert(history->hidden_changes, schemas->pdata[i], changes);
-        earlier = changes;
-    }
-}
-
 static void find_once_current(struct lm_history *history)
 {
     const struct lm_metadata *metadata = history->table->metadata;
@@ -111,12 +78,11 @@ struct lm_history *lm_history_new(const struct lm_table *table)
     struct lm_history *history = g_new(struct lm_history, 1);
     *history = (struct lm_history){
         .table = table,
-        .hidden_changes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .mismatches = lm_mismatches_new(table),
         .once_current = g_hash_table_new(NULL, NULL),
         .refs = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cJSON_Delete),
         .has_contract = lm_contract_in_force(table, table->metadata->current_snapshot_id, NULL),
     };
-    find_hidden_changes(history);
     find_once_current(history);
     find_refs(history);
     return history;
@@ -124,17 +90,10 @@ struct lm_history *lm_history_new(const struct lm_table *table)
 
 void lm_history_free(struct lm_history *history)
 {
-    g_hash_table_unref(history->hidden_changes);
+    lm_mismatches_free(history->mismatches);
     g_hash_table_unref(history->once_current);
     g_hash_table_unref(history->refs);
     g_free(history);
-}
-
-const struct lm_schema *lm_snapshot_schema(const struct lm_table *table,
-                                           const struct lm_snapshot *snapshot)
-{
-    const struct lm_schema *schema = lm_metadata_schema(table->metadata, snapshot->schema_id);
-    return schema ? schema : table->metadata->schema;
 }
 
 cJSON *lm_snapshot_inputs(const struct lm_snapshot *snapshot)
@@ -163,31 +122,32 @@ const char *lm_input_snapshot(const char *input)
     return at && at > input && !strchr(input, '/') && lm_parse_int64(at + 1, &id) ? at + 1 : NULL;
 }
 
-static int64_t summary_count(const struct lm_snapshot *snapshot, const char *key)
+LM_PRINTF(2) static void add_note(cJSON *notes, const char *format, ...)
 {
-    int64_t count = 0;
-    return lm_parse_int64(lm_snapshot_summary(snapshot, key), &count) ? count : -1;
-}
-
-static void add_note(cJSON *notes, const char *topic, const char *detail)
-{
-    g_autofree char *note = g_strdup_printf("%s: %s", topic, detail);
+    va_list args;
+    va_start(args, format);
+    g_autofree char *note = g_strdup_vprintf(format, args);
+    va_end(args);
     cJSON_AddItemToArray(notes, cJSON_CreateString(note));
 }
 
-static const char *hidden_change(const struct lm_history *history,
-                                 const struct lm_snapshot *snapshot)
+void lm_history_add_warnings(const struct lm_history *history, const struct lm_snapshot *snapshot,
+                             bool has_deletes, cJSON *notes)
 {
     const struct lm_metadata *metadata = history->table->metadata;
-    const struct lm_schema *written = lm_snapshot_schema(history->table, snapshot);
+    bool is_current = snapshot->id == metadata->current_snapshot_id;
     /* Engines read the current snapshot with the current schema, which may be later. */
-    const struct lm_schema *read =
-        snapshot->id == metadata->current_snapshot_id ? metadata->schema : written;
-    bool all_new = lm_text_equal(lm_snapshot_summary(snapshot, LM_SUMMARY_MODE), "replace");
-    const char *change = g_hash_table_lookup(history->hidden_changes, read);
-    if (all_new && lm_text_equal(change, g_hash_table_lookup(history->hidden_changes, written)))
-        return NULL;
-    return change;
+    const char *columns = lm_mismatch_of_snapshot(
+        history->mismatches, snapshot,
+        is_current ? metadata->schema : lm_snapshot_schema(history->table, snapshot));
+    if (columns)
+        add_note(notes, "schema: %s (see rows/)", columns);
+    if (has_deletes || lm_mismatch_has_deletes(history->mismatches, snapshot))
+        add_note(notes, "deletes: has row-level deletes (see rows/)");
+    int64_t time_ms = is_current ? lm_current_since_ms(metadata) : snapshot->timestamp_ms;
+    if (lm_time_is_future(time_ms))
+        add_note(notes, "future: dated %s, which is in the future, so a clock is wrong",
+                 lm_time_format(time_ms).text);
 }
 
 static cJSON *notes_on(const struct lm_history *history, const struct lm_snapshot *snapshot)
@@ -195,14 +155,10 @@ static cJSON *notes_on(const struct lm_history *history, const struct lm_snapsho
     const struct lm_table *table = history->table;
     cJSON *notes = cJSON_CreateArray();
     if (table->caveat && snapshot->id == table->metadata->current_snapshot_id)
-        add_note(notes, "guessed", table->caveat);
-    const char *change = hidden_change(history, snapshot);
-    if (change)
-        add_note(notes, "schema", change);
-    if (summary_count(snapshot, "total-delete-files") > 0)
-        add_note(notes, "deletes", "has row-level deletes");
+        add_note(notes, "guessed: %s", table->caveat);
+    lm_history_add_warnings(history, snapshot, false, notes);
     if (history->has_contract && lm_contract_version_of(snapshot) == 0)
-        add_note(notes, "unchecked", "not checked against a contract");
+        add_note(notes, "unchecked: not checked against a contract");
     return notes;
 }
 
@@ -217,10 +173,10 @@ static void set_totals(cJSON *row, const struct lm_table *table, const struct lm
 {
     bool fileset = lm_table_is_fileset(table);
     lm_json_set_count(row, "files",
-                      summary_count(snapshot, fileset ? LM_SUMMARY_FILES : "total-data-files"));
-    lm_json_set_count(row, "rows", fileset ? -1 : summary_count(snapshot, "total-records"));
+                      lm_snapshot_count(snapshot, fileset ? LM_SUMMARY_FILES : "total-data-files"));
+    lm_json_set_count(row, "rows", fileset ? -1 : lm_snapshot_count(snapshot, "total-records"));
     lm_json_set_count(row, "bytes",
-                      summary_count(snapshot, fileset ? LM_SUMMARY_BYTES : "total-files-size"));
+                      lm_snapshot_count(snapshot, fileset ? LM_SUMMARY_BYTES : "total-files-size"));
 }
 
 cJSON *lm_history_describe(const struct lm_history *history, const struct lm_snapshot *snapshot)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "lakemount/iceberg/commit.h"
+#include "lakemount/lake/mismatch.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -14,7 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     LM_SCOPED struct lm_table *table =
         lm_table_new(metadata, NULL, "/t/metadata/v1.metadata.json", "/t");
     g_free(lm_table_resolve(table, metadata->location));
-    g_free(lm_schema_hidden_change(metadata->schemas->pdata[0], metadata->schema));
+    g_autoptr(lm_mismatches) mismatches = lm_mismatches_new(table);
+    for (size_t i = 0; i < metadata->snapshot_count; i++)
+        lm_mismatch_of_snapshot(mismatches, &metadata->snapshots[i], metadata->schema);
     cJSON_Delete(lm_schema_to_json(metadata->schema));
     lm_metadata_is_ancestor(metadata, 1, metadata->current_snapshot_id);
 

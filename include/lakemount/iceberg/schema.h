@@ -22,6 +22,3 @@ enum lm_code lm_schema_parse(const cJSON *json, struct lm_schema **schema, struc
 cJSON *lm_schema_to_json(const struct lm_schema *schema);
 const struct lm_field *lm_schema_find(const struct lm_schema *schema, int field_id);
 int lm_schema_highest_id(const struct lm_schema *schema);
-/* Describes the first change that a plain reader of files written under before would miss under
- * after: a rename, a drop or an initial default. NULL if there is none; else g_free it. */
-char *lm_schema_hidden_change(const struct lm_schema *before, const struct lm_schema *after);

@@ -16,3 +16,8 @@ const struct lm_snapshot *lm_link_resolve(enum lm_link_kind kind, const struct l
                                           const char *name);
 /* The ref that is listed as name, or NULL. */
 const struct lm_snapshot_ref *lm_link_ref(const struct lm_table *table, const char *name);
+
+/* Whether a commit's time is further ahead of our clock than working clocks differ. */
+bool lm_time_is_future(int64_t time_ms);
+/* When the current snapshot was committed, or made current if that was later. */
+int64_t lm_current_since_ms(const struct lm_metadata *metadata);

@@ -11,7 +11,11 @@ void lm_history_free(struct lm_history *history);
 
 /* A new JSON object; ids are strings, and what was not recorded is null. */
 cJSON *lm_history_describe(const struct lm_history *history, const struct lm_snapshot *snapshot);
-/* The same, for one snapshot alone. */
+/* Appends the notes that "log" and "status" share: what a plain reader would miss, and a time in
+ * the future. has_deletes is for a caller who has seen deletes that the summary may not show. */
+void lm_history_add_warnings(const struct lm_history *history, const struct lm_snapshot *snapshot,
+                             bool has_deletes, cJSON *notes);
+/* lm_history_describe for one snapshot alone. */
 cJSON *lm_snapshot_describe(const struct lm_table *table, const struct lm_snapshot *snapshot);
 /* The table's snapshots, oldest first, in an array that borrows them. */
 GPtrArray *lm_snapshots_by_time(const struct lm_table *table);
@@ -19,9 +23,6 @@ GPtrArray *lm_snapshots_by_time(const struct lm_table *table);
 cJSON *lm_snapshot_inputs(const struct lm_snapshot *snapshot);
 /* The id in an input of the form DATASET@ID, borrowed; NULL for any other input. */
 const char *lm_input_snapshot(const char *input);
-/* The schema that snapshot was written under; the current one if that was not recorded. */
-const struct lm_schema *lm_snapshot_schema(const struct lm_table *table,
-                                           const struct lm_snapshot *snapshot);
 
 /* Sets key to a count, or to null for a negative one. */
 void lm_json_set_count(cJSON *object, const char *key, int64_t count);

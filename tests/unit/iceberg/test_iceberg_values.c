@@ -241,13 +241,6 @@ static void a_schema_keeps_what_it_does_not_model(void **state)
     g_autoptr(cJSON) again = lm_schema_to_json(copy);
     assert_true(cJSON_Compare(json, again, true));
     assert_int_equal(lm_schema_highest_id(copy), 9);
-    assert_null(lm_schema_hidden_change(schema, copy));
-
-    g_ptr_array_remove_index(copy->root->children, 0);
-    g_autofree char *dropped = lm_schema_hidden_change(schema, copy);
-    g_autofree char *defaulted = lm_schema_hidden_change(copy, schema);
-    assert_string_equal(dropped, "column a was dropped");
-    assert_string_equal(defaulted, "column a was added with a default");
     lm_schema_free(schema);
     lm_schema_free(copy);
 }
