@@ -1,7 +1,7 @@
 /* Writes to the SQL catalog: a new metadata file, then a compare-and-swap of the row. */
 #include <inttypes.h>
 
-#include "catalog/metadata_listing.h"
+#include "catalog/warehouse/metadata_listing.h"
 #include "catalog/sql/sql.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"

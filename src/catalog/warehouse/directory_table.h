@@ -2,7 +2,7 @@
 #pragma once
 
 #include "catalog/metadata_file.h"
-#include "catalog/metadata_listing.h"
+#include "catalog/warehouse/metadata_listing.h"
 
 enum lm_code lm_directory_table_survey(const struct lm_catalog *catalog, const char *directory,
                                        struct lm_metadata_listing **survey, struct lm_error *err);

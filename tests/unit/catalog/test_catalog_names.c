@@ -5,7 +5,7 @@
 #include <cmocka.h>
 
 #include "catalog/identifier.h"
-#include "catalog/metadata_listing.h"
+#include "catalog/warehouse/metadata_listing.h"
 #include "catalog/warehouse/layout.h"
 
 static void test_a_name_gives_back_its_identifier(void **state)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "catalog/metadata_file.h"
-#include "catalog/metadata_listing.h"
+#include "catalog/warehouse/metadata_listing.h"
 
 #define REMEDY "mount the table's catalog, or the right metadata file"
 

@@ -1,6 +1,6 @@
 /* Gathers a survey in few round trips. A listing finds every gzip spelling and steps over gaps, so
  * it stands in for probing one name after another. */
-#include "catalog/metadata_listing.h"
+#include "catalog/warehouse/metadata_listing.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Finds every table of a warehouse, a level of directories at a time. */
 #include <string.h>
 
-#include "catalog/metadata_listing.h"
+#include "catalog/warehouse/metadata_listing.h"
 #include "catalog/warehouse/layout.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
