@@ -1,5 +1,7 @@
 #include "lakemount/base/properties.h"
 
+#include "lakemount/base/log.h"
+
 GHashTable *lm_properties_new(void)
 {
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -16,14 +18,28 @@ const char *lm_properties_get(GHashTable *properties, const char *key)
     return value && *value ? value : NULL;
 }
 
-bool lm_properties_flag(GHashTable *properties, const char *key, bool fallback)
+enum lm_code lm_properties_read_flag(GHashTable *properties, const char *key, bool *value,
+                                     struct lm_error *err)
 {
     static const char *const truths[] = {"true", "yes", "on", "1", NULL};
-    const char *value = lm_properties_get(properties, key);
-    if (!value)
-        return fallback;
-    g_autofree char *lowered = g_ascii_strdown(value, -1);
-    return g_strv_contains(truths, lowered);
+    static const char *const falsehoods[] = {"false", "no", "off", "0", NULL};
+    const char *text = lm_properties_get(properties, key);
+    if (!text)
+        return LM_OK;
+    g_autofree char *word = g_strstrip(g_ascii_strdown(text, -1));
+    if (!g_strv_contains(truths, word) && !g_strv_contains(falsehoods, word))
+        return lm_fail(err, LM_INVALID, "%s is \"%.40s\"; set it to true or false", key, text);
+    *value = g_strv_contains(truths, word);
+    return LM_OK;
+}
+
+bool lm_properties_flag(GHashTable *properties, const char *key, bool fallback)
+{
+    bool value = fallback;
+    struct lm_error err;
+    if (lm_properties_read_flag(properties, key, &value, &err) != LM_OK)
+        lm_log(LM_WARNING, "%s; using the default, %s", err.text, fallback ? "true" : "false");
+    return value;
 }
 
 static void set_entry(void *key, void *value, void *properties)

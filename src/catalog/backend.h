@@ -6,8 +6,9 @@
 
 /* As in catalog.h. A name has passed lm_identifier_parse, and create repeats the checks of
  * check_name. A read-only base never reaches commit. Sources of one table leave check_name and
- * create NULL. */
+ * create NULL. A load that gives LM_CONFLICT is tried again. */
 struct lm_catalog_ops {
+    bool is_directory;
     enum lm_code (*list)(struct lm_catalog *catalog, GPtrArray *names, struct lm_error *err);
     enum lm_code (*find)(struct lm_catalog *catalog, const char *name, struct lm_error *err);
     enum lm_code (*load)(struct lm_catalog *catalog, const char *name, struct lm_table *known,
@@ -21,6 +22,11 @@ struct lm_catalog_ops {
                            struct lm_error *err);
     enum lm_code (*prepare)(const struct lm_table *base, struct lm_error *err); /* may be NULL */
     void (*finish)(const struct lm_table *table);                               /* may be NULL */
+    enum lm_code (*drop)(struct lm_catalog *catalog, const char *name, struct lm_table *base,
+                         struct lm_error *err);
+    /* May be NULL. LM_EXISTS needs no text. */
+    enum lm_code (*rename)(struct lm_catalog *catalog, const char *name, const char *new_name,
+                           struct lm_error *err);
     /* Releases the backend's own fields. */
     void (*clear)(struct lm_catalog *catalog);
 };
@@ -32,22 +38,14 @@ struct lm_catalog {
     GPtrArray *allowed;     /* the local directories that the user named */
 };
 
-/* A zeroed backend of size bytes, which lm_catalog_free releases. */
+/* A zeroed backend of size bytes, which lm_catalog_free releases. A backend's open function gives
+ * it to its caller at once, so that the caller frees it after a failure. */
 void *lm_catalog_new(size_t size, const struct lm_catalog_ops *ops,
                      const struct lm_catalog_options *options);
 
-/* These set catalog even if they fail, once there is something to free. */
-enum lm_code lm_warehouse_open(const struct lm_catalog_options *options, const char *root,
-                               struct lm_catalog **catalog, struct lm_error *err);
-enum lm_code lm_static_catalog_open(const struct lm_catalog_options *options, const char *file,
-                                    struct lm_catalog **catalog, struct lm_error *err);
-enum lm_code lm_sql_catalog_open(const struct lm_catalog_options *options,
-                                 struct lm_catalog **catalog, struct lm_error *err);
-enum lm_code lm_rest_catalog_open(const struct lm_catalog_options *options,
-                                  struct lm_catalog **catalog, struct lm_error *err);
-/* A source that is the directory of one table. */
-struct lm_catalog *lm_lone_table_new(const struct lm_catalog_options *options, const char *root);
-
 enum lm_code lm_catalog_no_table(const char *name, struct lm_error *err);
+enum lm_code lm_catalog_lost_race(const char *table, struct lm_error *err);
 /* Refuses an identifier with a level that can't be one directory of a new table's location. */
 enum lm_code lm_catalog_check_levels(char *const *identifier, struct lm_error *err);
+/* The same for a name, which must also have a namespace. */
+enum lm_code lm_catalog_check_qualified(const char *name, struct lm_error *err);

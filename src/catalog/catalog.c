@@ -1,14 +1,16 @@
-/* Chooses the backend for a source, and makes the checks that all of them share. */
+/* The checks that every kind of catalog shares, before the call to its backend. */
 #include "lakemount/catalog/catalog.h"
 
 #include <limits.h>
 #include <string.h>
 
-#include "catalog/metadata_file.h"
-#include "catalog/sql/database.h"
+#include "catalog/backend.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
-#include "lakemount/base/text.h"
+
+enum {
+    LOAD_ATTEMPTS = 3
+};
 
 void *lm_catalog_new(size_t size, const struct lm_catalog_ops *ops,
                      const struct lm_catalog_options *options)
@@ -36,52 +38,22 @@ void lm_catalog_free(struct lm_catalog *catalog)
     g_free(catalog);
 }
 
-static enum lm_code open_location(const struct lm_catalog_options *options, const char *source,
-                                  struct lm_catalog **catalog, struct lm_error *err)
-{
-    g_autofree char *location =
-        lm_location_is_local(source) ? g_canonicalize_filename(source, "/") : g_strdup(source);
-    size_t length = strlen(location);
-    while (length > strlen("s3://") && location[length - 1] == '/')
-        location[--length] = '\0';
-    if (lm_metadata_file_stem(lm_location_base(location)))
-        return lm_static_catalog_open(options, location, catalog, err);
-    return lm_warehouse_open(options, location, catalog, err);
-}
-
-static enum lm_code open_backend(const struct lm_catalog_options *options,
-                                 struct lm_catalog **catalog, struct lm_error *err)
-{
-    g_autofree char *source = lm_location_normalize(options->source);
-    if (lm_location_is_local(source) || lm_location_is_s3(source))
-        return open_location(options, source, catalog, err);
-    const char *scheme = g_uri_peek_scheme(source);
-    if (lm_text_equal(scheme, "http") || lm_text_equal(scheme, "https"))
-        return lm_rest_catalog_open(options, catalog, err);
-    if (lm_database_knows(source))
-        return lm_sql_catalog_open(options, catalog, err);
-    g_autofree char *shown = lm_location_redact(options->source);
-    return lm_fail(err, LM_INVALID,
-                   "%s is not a source that lakemount knows; give a directory, s3://BUCKET/PREFIX, "
-                   "a metadata file, http(s)://HOST, sqlite:///FILE or postgresql://HOST/DATABASE",
-                   shown);
-}
-
-enum lm_code lm_catalog_open(const struct lm_catalog_options *options, struct lm_catalog **catalog,
-                             struct lm_error *err)
-{
-    struct lm_catalog *opened = NULL;
-    if (open_backend(options, &opened, err) != LM_OK) {
-        lm_catalog_free(opened);
-        return err->code;
-    }
-    *catalog = opened;
-    return LM_OK;
-}
-
 enum lm_code lm_catalog_no_table(const char *name, struct lm_error *err)
 {
     return lm_fail(err, LM_NOT_FOUND, "there is no table %s", name);
+}
+
+enum lm_code lm_catalog_lost_race(const char *table, struct lm_error *err)
+{
+    return lm_fail(err, LM_CONFLICT, "another writer committed to %s first", table);
+}
+
+enum lm_code lm_catalog_check_qualified(const char *name, struct lm_error *err)
+{
+    g_auto(GStrv) identifier = lm_identifier_parse(name);
+    if (!identifier[1])
+        return lm_fail(err, LM_INVALID, "%s has no namespace; use NAMESPACE.%s", name, name);
+    return lm_catalog_check_levels(identifier, err);
 }
 
 enum lm_code lm_catalog_check_levels(char *const *identifier, struct lm_error *err)
@@ -132,7 +104,14 @@ enum lm_code lm_catalog_load(struct lm_catalog *catalog, const char *name, struc
 {
     if (!is_name(name))
         return lm_catalog_no_table(name, err);
-    return catalog->ops->load(catalog, name, known && !known->draft ? known : NULL, table, err);
+    /* Other writers may delete a metadata file between our learning its name and reading it. */
+    for (int i = 0; i < LOAD_ATTEMPTS; i++) {
+        enum lm_code code =
+            catalog->ops->load(catalog, name, known && !known->draft ? known : NULL, table, err);
+        if (code != LM_CONFLICT)
+            return code;
+    }
+    return err->code = LM_IO;
 }
 
 static enum lm_code check_any_new_name(const struct lm_catalog *catalog, const char *name,
@@ -186,4 +165,38 @@ void lm_catalog_finish(struct lm_catalog *catalog, const struct lm_table *table)
 {
     if (catalog->ops->finish && !table->read_only)
         catalog->ops->finish(table);
+}
+
+bool lm_catalog_is_directory(const struct lm_catalog *catalog)
+{
+    return catalog->ops->is_directory;
+}
+
+enum lm_code lm_catalog_drop(struct lm_catalog *catalog, const char *name, struct lm_table *base,
+                             struct lm_error *err)
+{
+    if (!is_name(name))
+        return lm_catalog_no_table(name, err);
+    return catalog->ops->drop(catalog, name, base, err);
+}
+
+enum lm_code lm_catalog_rename(struct lm_catalog *catalog, const char *name, const char *new_name,
+                               struct lm_error *err)
+{
+    if (!catalog->ops->rename)
+        return lm_fail(err, LM_UNSUPPORTED,
+                       "without a catalog a table's name is its directory, so %s can't be renamed; "
+                       "publish it under the new name, and drop it",
+                       name);
+    LM_TRY(check_any_new_name(catalog, new_name, err));
+    LM_TRY(lm_catalog_check_qualified(new_name, err));
+    LM_TRY(lm_catalog_find(catalog, name, err));
+    enum lm_code code = lm_catalog_find(catalog, new_name, err);
+    if (code == LM_NOT_FOUND)
+        code = catalog->ops->rename(catalog, name, new_name, err);
+    else if (code == LM_OK)
+        code = LM_EXISTS;
+    if (code == LM_EXISTS)
+        return lm_fail(err, code, "the name %s is taken; choose another", new_name);
+    return code;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lakemount/base/location.h"
+#include "lakemount/base/log.h"
 #include "lakemount/format/compress.h"
 
 size_t lm_metadata_file_stem(const char *name)
@@ -15,6 +16,40 @@ size_t lm_metadata_file_stem(const char *name)
         if (g_str_has_suffix(name, suffixes[i]))
             return strlen(name) - strlen(suffixes[i]);
     return 0;
+}
+
+/* Some writers name a file by a UUID alone, whose first group may be all digits. */
+static bool is_uuid(const char *name, size_t length)
+{
+    g_autofree char *stem = g_strndup(name, length);
+    return g_uuid_string_is_valid(stem);
+}
+
+bool lm_metadata_file_classify(const char *name, enum lm_naming *naming, int64_t *number)
+{
+    size_t stem = lm_metadata_file_stem(name);
+    if (stem == 0 || name[0] == '.')
+        return false;
+    bool has_v = name[0] == 'v';
+    size_t digits = strspn(name + has_v, "0123456789");
+    bool numbered = digits > 0 && digits <= LM_VERSION_DIGITS;
+    if (numbered && has_v && digits + 1 == stem)
+        *naming = LM_NAMED_VERSION;
+    else if (numbered && name[has_v + digits] == '-' && !is_uuid(name, stem))
+        *naming = LM_NAMED_CATALOG;
+    else
+        *naming = LM_NAMED_OTHERWISE;
+    *number = *naming == LM_NAMED_OTHERWISE ? -1 : g_ascii_strtoll(name + has_v, NULL, 10);
+    return true;
+}
+
+int64_t lm_metadata_file_next_number(const struct lm_table *table, int64_t first)
+{
+    enum lm_naming naming;
+    int64_t number = -1;
+    if (!table->draft)
+        lm_metadata_file_classify(lm_location_base(table->metadata_location), &naming, &number);
+    return number < 0 ? first : number + 1;
 }
 
 char *lm_metadata_file_home(const char *location)
@@ -69,7 +104,7 @@ enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location
     g_autoptr(GString) bytes = NULL;
     enum lm_code code = lm_store_get(store, location, LM_METADATA_LIMIT, &bytes, info, err);
     if (code == LM_NOT_FOUND)
-        return lm_fail(err, LM_IO, "the metadata file %s does not exist", location);
+        return lm_fail(err, LM_CONFLICT, "the metadata file %s does not exist", location);
     LM_TRY(code);
     if (lm_metadata_parse(bytes->str, bytes->len, metadata, err) != LM_OK)
         return lm_error_wrap(err, "%s", location);
@@ -106,6 +141,37 @@ enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_meta
     *location = lm_location_join(directory, name);
     return conditional ? lm_store_create(store, *location, bytes->str, bytes->len, err)
                        : lm_store_put(store, *location, bytes->str, bytes->len, err);
+}
+
+/* The log is untrusted, so it can have only a metadata file beside the current one deleted. */
+static bool is_older_sibling(const char *location, const struct lm_table *table)
+{
+    g_autofree char *directory = lm_location_parent(table->metadata_location);
+    const char *name = lm_location_below(location, directory);
+    return name && !strchr(name, '/') && lm_metadata_file_stem(name) &&
+           strcmp(location, table->metadata_location) != 0 &&
+           !lm_metadata_previous_file(table->metadata, name);
+}
+
+void lm_metadata_file_delete_old(const struct lm_table *base, const struct lm_table *next)
+{
+    GHashTable *properties = next->metadata->properties;
+    struct lm_error err;
+    bool may_delete = true;
+    if (!lm_properties_flag(properties, "write.metadata.delete-after-commit.enabled", false) ||
+        lm_properties_read_flag(properties, "gc.enabled", &may_delete, &err) != LM_OK ||
+        !may_delete)
+        return;
+    /* The log loses its oldest entries, and gains one. */
+    size_t dropped = base->metadata->previous_count + 1 - next->metadata->previous_count;
+    for (size_t i = 0; i < MIN(dropped, base->metadata->previous_count); i++) {
+        g_autofree char *location = lm_table_resolve(base, base->metadata->previous[i].location);
+        if (is_older_sibling(location, next) &&
+            lm_store_delete(next->store, location, &err) != LM_OK) {
+            lm_log(LM_WARNING, "committed, but old metadata files remain: %s", err.text);
+            return;
+        }
+    }
 }
 
 enum lm_code lm_catalog_draft(const struct lm_catalog *catalog, const char *home,

@@ -3,6 +3,20 @@
 
 #include "catalog/backend.h"
 
+enum {
+    LM_VERSION_DIGITS = 18 /* the most in a version's number; leaves room to add one */
+};
+
+enum lm_naming {
+    LM_NAMED_VERSION, /* v3.metadata.json: the directory is the authority */
+    LM_NAMED_CATALOG, /* 00003-<uuid>.metadata.json: some catalog is */
+    LM_NAMED_OTHERWISE,
+};
+
+/* False unless name is that of a metadata file. number is -1 for LM_NAMED_OTHERWISE. */
+bool lm_metadata_file_classify(const char *name, enum lm_naming *naming, int64_t *number);
+/* The number for the metadata file that follows table's: first, if that has none. */
+int64_t lm_metadata_file_next_number(const struct lm_table *table, int64_t first);
 /* The length of name without ".metadata.json" or a gzip form of it; 0 for any other name. */
 size_t lm_metadata_file_stem(const char *name);
 /* The directory of the table that has this metadata file. It comes from where the file is, as the
@@ -18,7 +32,7 @@ struct lm_store *lm_catalog_confine_to_allowed(const struct lm_catalog *catalog)
 /* The table that has metadata in the file at location, which knows if it has moved. */
 struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
                                         const char *location);
-/* info may be NULL. A missing file is LM_IO, since it does not mean that there is no such table. */
+/* info may be NULL. A missing file is LM_CONFLICT: later commits may have deleted it. */
 enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location,
                                     struct lm_metadata **metadata, struct lm_object_info *info,
                                     struct lm_error *err);
@@ -32,6 +46,9 @@ enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char 
 enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_metadata *metadata,
                                     const char *directory, const char *stem, bool conditional,
                                     char **location, struct lm_error *err);
+/* Honours write.metadata.delete-after-commit.enabled, once the commit that made next from base is
+ * certain. A failure is only logged. */
+void lm_metadata_file_delete_old(const struct lm_table *base, const struct lm_table *next);
 
 /* A draft at home, which is normalized. */
 enum lm_code lm_catalog_draft(const struct lm_catalog *catalog, const char *home,

@@ -169,6 +169,35 @@ void lm_commit_set_property(struct lm_commit *commit, const char *key, const cha
                        key, value);
 }
 
+void lm_commit_remove_property(struct lm_commit *commit, const char *key)
+{
+    lm_json_set(add_update(commit, "remove-properties"), "removals",
+                cJSON_CreateStringArray(&key, 1));
+}
+
+void lm_commit_remove_snapshots(struct lm_commit *commit, const struct lm_table *base,
+                                const int64_t *ids, size_t count)
+{
+    const struct lm_metadata *metadata = base->metadata;
+    for (size_t i = 0; i < metadata->ref_count; i++)
+        lm_commit_assert_ref(commit, base, metadata->refs[i].name);
+    g_autoptr(GHashTable) removed = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (size_t i = 0; i < count; i++) {
+        /* Servers built on older Java releases refuse more than one id in an update. */
+        cJSON *list =
+            cJSON_AddArrayToObject(add_update(commit, "remove-snapshots"), "snapshot-ids");
+        cJSON_AddItemToArray(list, lm_json_new_int(ids[i]));
+        g_hash_table_add(removed, (void *)&ids[i]);
+    }
+    for (size_t i = 0; i < metadata->statistics_count; i++) {
+        const struct lm_statistics_file *file = &metadata->statistics[i];
+        const char *action =
+            file->of_partitions ? "remove-partition-statistics" : "remove-statistics";
+        if (g_hash_table_contains(removed, &file->snapshot_id))
+            lm_json_set_int(add_update(commit, action), "snapshot-id", file->snapshot_id);
+    }
+}
+
 enum lm_code lm_metadata_create(const struct lm_table_definition *definition, const char *location,
                                 struct lm_metadata **metadata, struct lm_error *err)
 {

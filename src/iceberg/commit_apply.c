@@ -17,6 +17,10 @@ struct edit {
     const cJSON *added_schema;
     int64_t added_snapshot_id;
     int64_t updated_ms;
+    /* Sets of snapshot ids. Removals are made together at the end, in one pass over each list. */
+    GHashTable *removed_snapshots;
+    GHashTable *removed_statistics;
+    GHashTable *removed_partition_statistics;
 };
 
 static enum lm_code check_ref(const cJSON *requirement, const struct lm_metadata *metadata,
@@ -197,6 +201,84 @@ static void set_properties(struct edit *edit, const cJSON *updates)
         lm_json_set(properties, item->string, cJSON_Duplicate(item, true));
 }
 
+static void remove_properties(struct edit *edit, const cJSON *keys)
+{
+    cJSON *properties = object_at(edit->json, "properties");
+    for (const cJSON *key = keys ? keys->child : NULL; key; key = key->next)
+        cJSON_DeleteItemFromObjectCaseSensitive(properties, key->valuestring);
+}
+
+static GHashTable *id_set_new(void)
+{
+    return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+}
+
+/* Some writers quote their ids. */
+static int64_t id_in(const cJSON *node)
+{
+    int64_t id;
+    return lm_json_as_int(node, &id) || lm_parse_int64(cJSON_GetStringValue(node), &id)
+               ? id
+               : LM_NO_SNAPSHOT;
+}
+
+static void add_id(GHashTable *set, const cJSON *node)
+{
+    int64_t id = id_in(node);
+    g_hash_table_add(set, g_memdup2(&id, sizeof id));
+}
+
+static void remove_snapshots(struct edit *edit, const cJSON *ids)
+{
+    for (const cJSON *id = ids ? ids->child : NULL; id; id = id->next) {
+        add_id(edit->removed_snapshots, id);
+        add_id(edit->removed_statistics, id);
+        add_id(edit->removed_partition_statistics, id);
+    }
+}
+
+/* Deletes the items of an array or an object whose snapshot-id is in ids. */
+static void delete_items(cJSON *items, GHashTable *ids)
+{
+    for (cJSON *item = items ? items->child : NULL, *next; item; item = next) {
+        next = item->next;
+        int64_t id = id_in(lm_json_get(item, "snapshot-id"));
+        if (g_hash_table_contains(ids, &id))
+            cJSON_Delete(cJSON_DetachItemViaPointer(items, item));
+    }
+}
+
+/* Entries before a missing snapshot go too, or time travel into the gap would find an older one. */
+static void trim_snapshot_log(struct edit *edit)
+{
+    cJSON *log = array_at(edit->json, "snapshot-log");
+    int gone = 0, seen = 0;
+    for (const cJSON *entry = log->child; entry; entry = entry->next) {
+        int64_t id = id_in(lm_json_get(entry, "snapshot-id"));
+        seen++;
+        if (g_hash_table_contains(edit->removed_snapshots, &id) ||
+            (id != edit->added_snapshot_id && !lm_metadata_snapshot(edit->base, id)))
+            gone = seen;
+    }
+    while (gone-- > 0)
+        cJSON_DeleteItemFromArray(log, 0);
+}
+
+static void make_removals(struct edit *edit)
+{
+    delete_items(lm_json_get(edit->json, "statistics"), edit->removed_statistics);
+    delete_items(lm_json_get(edit->json, "partition-statistics"),
+                 edit->removed_partition_statistics);
+    if (g_hash_table_size(edit->removed_snapshots) == 0)
+        return;
+    delete_items(lm_json_get(edit->json, "snapshots"), edit->removed_snapshots);
+    delete_items(lm_json_get(edit->json, "refs"), edit->removed_snapshots);
+    int64_t current = id_in(lm_json_get(edit->json, "current-snapshot-id"));
+    if (g_hash_table_contains(edit->removed_snapshots, &current))
+        remove_ref(edit, LM_MAIN_BRANCH);
+    trim_snapshot_log(edit);
+}
+
 static enum lm_code apply(struct edit *edit, const cJSON *update, bool is_draft,
                           struct lm_error *err)
 {
@@ -216,6 +298,14 @@ static enum lm_code apply(struct edit *edit, const cJSON *update, bool is_draft,
         remove_ref(edit, lm_json_string(update, "ref-name"));
     else if (lm_text_equal(action, "set-properties"))
         set_properties(edit, lm_json_get(update, "updates"));
+    else if (lm_text_equal(action, "remove-properties"))
+        remove_properties(edit, lm_json_get(update, "removals"));
+    else if (lm_text_equal(action, "remove-snapshots"))
+        remove_snapshots(edit, lm_json_get(update, "snapshot-ids"));
+    else if (lm_text_equal(action, "remove-statistics"))
+        add_id(edit->removed_statistics, lm_json_get(update, "snapshot-id"));
+    else if (lm_text_equal(action, "remove-partition-statistics"))
+        add_id(edit->removed_partition_statistics, lm_json_get(update, "snapshot-id"));
     else if (!is_draft || !action || !g_strv_contains(already_in_draft, action))
         return lm_fail(err, LM_UNSUPPORTED, "the commit has an unknown update");
     return LM_OK;
@@ -248,9 +338,19 @@ enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_tab
     const struct lm_metadata *base = current->metadata;
     g_autoptr(cJSON) json = NULL;
     LM_TRY(lm_json_parse(base->text->str, base->text->len, &json, err));
-    struct edit edit = {base, json, NULL, LM_NO_SNAPSHOT, lm_metadata_next_time_ms(base)};
+    g_autoptr(GHashTable) snapshots = id_set_new(), statistics = id_set_new(),
+                          partition_statistics = id_set_new();
+    struct edit edit = {base,
+                        json,
+                        NULL,
+                        LM_NO_SNAPSHOT,
+                        lm_metadata_next_time_ms(base),
+                        snapshots,
+                        statistics,
+                        partition_statistics};
     for (const cJSON *item = commit->updates->child; item; item = item->next)
         LM_TRY(apply(&edit, item, current->draft, err));
+    make_removals(&edit);
     lm_json_set_int(json, "last-updated-ms", edit.updated_ms);
     if (!current->draft && current->metadata_location)
         log_previous_file(json, current);

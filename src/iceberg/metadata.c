@@ -33,6 +33,12 @@ static void destroy(void *object)
         g_free(metadata->refs[i].name);
         cJSON_Delete(metadata->refs[i].source);
     }
+    for (size_t i = 0; i < metadata->previous_count; i++)
+        g_free(metadata->previous[i].location);
+    for (size_t i = 0; i < metadata->statistics_count; i++)
+        g_free(metadata->statistics[i].location);
+    g_free(metadata->previous);
+    g_free(metadata->statistics);
     g_free(metadata->snapshots);
     g_free(metadata->refs);
     g_free(metadata->log);
@@ -252,6 +258,32 @@ static enum lm_code parse_snapshots(struct lm_metadata *metadata, const cJSON *j
     return LM_OK;
 }
 
+static char *copy_location(struct lm_metadata *metadata, const cJSON *json, const char *key)
+{
+    const char *location = lm_json_string(json, key) ?: "";
+    metadata->shared.bytes += strlen(location) + 3 * ALLOCATION_OVERHEAD;
+    return g_strdup(location);
+}
+
+/* Reading needs neither earlier metadata files nor statistics, so a flaw in them is no error. */
+static void parse_previous_files(struct lm_metadata *metadata, const cJSON *log)
+{
+    metadata->previous = g_new(struct lm_previous_file, (size_t)cJSON_GetArraySize(log));
+    for (const cJSON *item = log ? log->child : NULL; item; item = item->next)
+        metadata->previous[metadata->previous_count++] = (struct lm_previous_file){
+            lm_json_int(item, "timestamp-ms", -1), copy_location(metadata, item, "metadata-file")};
+}
+
+static void parse_statistics(struct lm_metadata *metadata, const cJSON *files, bool of_partitions)
+{
+    size_t count = metadata->statistics_count + (size_t)cJSON_GetArraySize(files);
+    metadata->statistics = g_renew(struct lm_statistics_file, metadata->statistics, count);
+    for (const cJSON *item = files ? files->child : NULL; item; item = item->next)
+        metadata->statistics[metadata->statistics_count++] = (struct lm_statistics_file){
+            lm_json_int(item, "snapshot-id", LM_NO_SNAPSHOT),
+            copy_location(metadata, item, "statistics-path"), of_partitions};
+}
+
 static int compare_refs(const void *a, const void *b)
 {
     return strcmp(((const struct lm_snapshot_ref *)a)->name,
@@ -360,68 +392,17 @@ enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metad
     LM_TRY(parse_specs(made, json, err));
     LM_TRY(parse_snapshots(made, json, err));
     LM_TRY(parse_refs(made, json, err));
+    parse_previous_files(made, lm_json_get(json, "metadata-log"));
+    parse_statistics(made, lm_json_get(json, "statistics"), false);
+    parse_statistics(made, lm_json_get(json, "partition-statistics"), true);
     g_clear_pointer(&json, cJSON_Delete);
     g_string_append_len(made->text, text.data, (gssize)text.length);
     *metadata = g_steal_pointer(&made);
     return LM_OK;
 }
 
-const struct lm_snapshot *lm_metadata_snapshot(const struct lm_metadata *metadata, int64_t id)
-{
-    return g_hash_table_lookup(metadata->snapshots_by_id, &id);
-}
-
 const struct lm_snapshot_ref *lm_metadata_ref(const struct lm_metadata *metadata, const char *name)
 {
     struct lm_snapshot_ref key = {.name = (char *)name};
     return bsearch(&key, metadata->refs, metadata->ref_count, sizeof key, compare_refs);
-}
-
-const struct lm_schema *lm_metadata_schema(const struct lm_metadata *metadata, int id)
-{
-    for (guint i = 0; i < metadata->schemas->len; i++) {
-        const struct lm_schema *schema = metadata->schemas->pdata[i];
-        if (schema->id == id)
-            return schema;
-    }
-    return NULL;
-}
-
-const struct lm_spec *lm_metadata_spec(const struct lm_metadata *metadata, int id)
-{
-    for (guint i = 0; i < metadata->specs->len; i++) {
-        const struct lm_spec *spec = metadata->specs->pdata[i];
-        if (spec->id == id)
-            return spec;
-    }
-    return NULL;
-}
-
-const char *lm_snapshot_summary(const struct lm_snapshot *snapshot, const char *key)
-{
-    for (char **pair = snapshot->summary; *pair; pair += 2) {
-        if (strcmp(pair[0], key) == 0)
-            return pair[1];
-    }
-    return NULL;
-}
-
-int64_t lm_metadata_head(const struct lm_metadata *metadata, const char *ref_name)
-{
-    const struct lm_snapshot_ref *ref = lm_metadata_ref(metadata, ref_name);
-    return ref ? ref->snapshot_id : LM_NO_SNAPSHOT;
-}
-
-bool lm_metadata_is_ancestor(const struct lm_metadata *metadata, int64_t ancestor,
-                             int64_t descendant)
-{
-    /* Counting the steps ends a cycle of parents. */
-    for (size_t steps = 0; descendant != LM_NO_SNAPSHOT && steps <= metadata->snapshot_count;
-         steps++) {
-        if (descendant == ancestor)
-            return true;
-        const struct lm_snapshot *snapshot = lm_metadata_snapshot(metadata, descendant);
-        descendant = snapshot ? snapshot->parent_id : LM_NO_SNAPSHOT;
-    }
-    return false;
 }

@@ -52,3 +52,17 @@ enum lm_code lm_catalog_prepare(struct lm_catalog *catalog, const struct lm_tabl
 /* Completes a commit that did not give LM_OK, but that table, just loaded, has shown to have
  * landed. */
 void lm_catalog_finish(struct lm_catalog *catalog, const struct lm_table *table);
+
+/* Whether the source is a warehouse or one table, whose metadata files are their only record. */
+bool lm_catalog_is_directory(const struct lm_catalog *catalog);
+/* Unregisters the table. Deleting its files is left to the caller, except that a directory loses
+ * its metadata files, the current one last. LM_CONFLICT if base is no longer the current state; a
+ * REST catalog is asked that just before, and can't make it a condition. base may be NULL for a
+ * table that does not load, which a directory refuses. LM_UNKNOWN: see whether it is still there.
+ */
+enum lm_code lm_catalog_drop(struct lm_catalog *catalog, const char *name, struct lm_table *base,
+                             struct lm_error *err);
+/* The table's files stay where they are, and a missing namespace is created. LM_EXISTS: new_name is
+ * taken. LM_UNSUPPORTED: this catalog can't rename. LM_UNKNOWN: see which name exists. */
+enum lm_code lm_catalog_rename(struct lm_catalog *catalog, const char *name, const char *new_name,
+                               struct lm_error *err);

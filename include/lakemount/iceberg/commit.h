@@ -26,6 +26,12 @@ void lm_commit_assert_ref(struct lm_commit *commit, const struct lm_table *base,
 void lm_commit_assert_layout(struct lm_commit *commit, const struct lm_table *base);
 void lm_commit_add_snapshot(struct lm_commit *commit, cJSON *snapshot); /* takes snapshot */
 void lm_commit_set_property(struct lm_commit *commit, const char *key, const char *value);
+void lm_commit_remove_property(struct lm_commit *commit, const char *key);
+/* Removes the snapshots with their statistics, and requires every ref to be where it is in base.
+ * The snapshot-log up to the last of them goes too, and so does a ref to one. A REST catalog can't
+ * be told to refuse if a ref is added meanwhile. */
+void lm_commit_remove_snapshots(struct lm_commit *commit, const struct lm_table *base,
+                                const int64_t *ids, size_t count);
 
 /* What a REST server does, for catalogs that have none: checks the requirements against current
  * (LM_CONFLICT), and gives the next metadata file, with every unknown field kept. current may be a

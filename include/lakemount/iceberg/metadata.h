@@ -34,6 +34,17 @@ struct lm_log_entry {
     int64_t snapshot_id;
 };
 
+struct lm_previous_file {
+    int64_t timestamp_ms;
+    char *location; /* as recorded */
+};
+
+struct lm_statistics_file {
+    int64_t snapshot_id;
+    char *location; /* as recorded */
+    bool of_partitions;
+};
+
 struct lm_metadata {
     struct lm_shared shared;
     GString *text; /* the whole JSON, uncompressed */
@@ -57,6 +68,10 @@ struct lm_metadata {
     size_t ref_count;
     struct lm_log_entry *log; /* snapshot-log, oldest first */
     size_t log_count;
+    struct lm_previous_file *previous; /* metadata-log, oldest first */
+    size_t previous_count;
+    struct lm_statistics_file *statistics; /* statistics, then partition-statistics */
+    size_t statistics_count;
 };
 
 /* bytes may be gzip. Format v4 and encrypted tables give LM_UNSUPPORTED. */
@@ -68,6 +83,9 @@ const struct lm_snapshot *lm_metadata_snapshot(const struct lm_metadata *metadat
 const struct lm_snapshot_ref *lm_metadata_ref(const struct lm_metadata *metadata, const char *name);
 const struct lm_schema *lm_metadata_schema(const struct lm_metadata *metadata, int id);
 const struct lm_spec *lm_metadata_spec(const struct lm_metadata *metadata, int id);
+/* The newest entry of the metadata-log whose file has that name, in any directory. */
+const struct lm_previous_file *lm_metadata_previous_file(const struct lm_metadata *metadata,
+                                                         const char *name);
 const char *lm_snapshot_summary(const struct lm_snapshot *snapshot, const char *key);
 
 /* The snapshot that a ref points at, or LM_NO_SNAPSHOT. */

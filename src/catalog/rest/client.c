@@ -113,16 +113,16 @@ static enum lm_code send_once(const struct lm_rest_client *client, const char *u
         LM_TRY(lm_credentials_keys(client->signing, &keys, err));
     struct lm_signer signer = keys ? signer_for(client, keys) : (struct lm_signer){0};
     g_autofree char *body = request->body ? lm_json_print(request->body, false) : NULL;
-    struct lm_http_request http_request = {.method = request->method,
-                                           .url = url,
-                                           .headers = (const char *const *)headers->pdata,
-                                           .body = body,
-                                           .body_length = body ? strlen(body) : 0,
-                                           .response_limit = LM_METADATA_LIMIT,
-                                           .signer = keys ? &signer : NULL,
-                                           .remedy =
-                                               "check the catalog's URL, and that it is running",
-                                           .idempotent = strcmp(request->method, "POST") != 0};
+    struct lm_http_request http_request = {
+        .method = request->method,
+        .url = url,
+        .headers = (const char *const *)headers->pdata,
+        .body = body,
+        .body_length = body ? strlen(body) : 0,
+        .response_limit = LM_METADATA_LIMIT,
+        .signer = keys ? &signer : NULL,
+        .remedy = "check the catalog's URL, and that it is running",
+        .idempotent = !strcmp(request->method, "GET") || !strcmp(request->method, "HEAD")};
     lm_rest_reply_clear(reply);
     LM_TRY(lm_http_send(client->http, &http_request, &reply->response, err));
 
@@ -211,9 +211,16 @@ bool lm_rest_advertises(const struct lm_rest_client *client, const char *endpoin
     return false;
 }
 
+bool lm_rest_lacks(const struct lm_rest_client *client, const char *endpoint)
+{
+    return lm_json_get(client->config, "endpoints") && !lm_rest_advertises(client, endpoint);
+}
+
 static enum lm_code prepare_signing(struct lm_rest_client *client, struct lm_error *err)
 {
-    if (!lm_properties_flag(client->properties, "rest.sigv4-enabled", false) &&
+    bool enabled = false;
+    LM_TRY(lm_properties_read_flag(client->properties, "rest.sigv4-enabled", &enabled, err));
+    if (!enabled &&
         !lm_text_equal(lm_properties_get(client->properties, "rest.auth.type"), "sigv4"))
         return LM_OK;
     g_autoptr(GHashTable) properties = lm_properties_new();

@@ -39,8 +39,11 @@ enum lm_code lm_rest_client_open(const struct lm_catalog_options *options,
                                  struct lm_rest_client **client, struct lm_error *err);
 /* Whether the server says that it has an endpoint, such as "GET /v1/{prefix}/namespaces". */
 bool lm_rest_advertises(const struct lm_rest_client *client, const char *endpoint);
+/* Whether it lists its endpoints, and not that one. */
+bool lm_rest_lacks(const struct lm_rest_client *client, const char *endpoint);
 
-/* As lm_http_send; a POST is not idempotent. Tries once more if the credentials have expired. */
+/* As lm_http_send; only GET and HEAD are idempotent. Tries once more if the credentials have
+ * expired. */
 enum lm_code lm_rest_send(const struct lm_rest_client *client,
                           const struct lm_rest_request *request, lm_rest_reply *reply,
                           struct lm_error *err);

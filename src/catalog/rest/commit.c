@@ -1,4 +1,4 @@
-/* Sends a commit to a REST catalog, and sorts the reply into committed, refused and unknown. */
+/* Sends a commit, a drop or a rename, and sorts the reply into applied, refused and unknown. */
 #include "catalog/rest/rest.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/random.h"
@@ -11,15 +11,21 @@ enum {
     LONGEST_WAIT_S = 10,
 };
 
-static cJSON *build_body(const char *name, const struct lm_commit *commit)
+static cJSON *identifier_of(const char *name)
 {
     g_auto(GStrv) levels = lm_identifier_parse(name);
-    cJSON *body = cJSON_CreateObject();
-    cJSON *identifier = lm_json_set(body, "identifier", cJSON_CreateObject());
+    cJSON *identifier = cJSON_CreateObject();
     lm_json_set(
         identifier, "namespace",
         cJSON_CreateStringArray((const char *const *)levels, (int)g_strv_length(levels) - 1));
     lm_json_set_string(identifier, "name", lm_identifier_table(levels));
+    return identifier;
+}
+
+static cJSON *build_body(const char *name, const struct lm_commit *commit)
+{
+    cJSON *body = cJSON_CreateObject();
+    lm_json_set(body, "identifier", identifier_of(name));
     lm_json_set(body, "requirements", cJSON_Duplicate(commit->requirements, true));
     lm_json_set(body, "updates", cJSON_Duplicate(commit->updates, true));
     return body;
@@ -54,15 +60,14 @@ static int64_t wait_before_resend(enum lm_code code, const lm_rest_reply *reply,
 }
 
 /* in_doubt tells whether any of the sends may have been applied without our hearing so. */
-static enum lm_code deliver(const struct lm_rest_client *client, const char *path,
-                            const cJSON *body, lm_rest_reply *reply, bool *in_doubt,
-                            struct lm_error *err)
+static enum lm_code deliver(const struct lm_rest_client *client, struct lm_rest_request request,
+                            lm_rest_reply *reply, bool *in_doubt, struct lm_error *err)
 {
     int64_t lifetime_ms = key_lifetime_ms(client);
     int64_t key_usable_until_ms = lm_monotonic_ms() + lifetime_ms / 2;
     g_autofree char *key =
         lifetime_ms > 0 ? g_strconcat("Idempotency-Key: ", lm_uuid_ordered().text, NULL) : NULL;
-    struct lm_rest_request request = {.method = "POST", .path = path, .body = body, .header = key};
+    request.header = key;
     *in_doubt = false;
     for (unsigned sends = 1;; sends++) {
         enum lm_code code = lm_rest_send(client, &request, reply, err);
@@ -94,7 +99,8 @@ enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct
     g_autoptr(cJSON) body = build_body(name, commit);
     g_auto(lm_rest_reply) reply = {0};
     bool in_doubt;
-    enum lm_code code = deliver(rest->client, path, body, &reply, &in_doubt, err);
+    struct lm_rest_request request = {.method = "POST", .path = path, .body = body};
+    enum lm_code code = deliver(rest->client, request, &reply, &in_doubt, err);
     long status = code == LM_OK ? reply.response.status : 0;
     g_autofree char *action = g_strconcat("commit to ", name, NULL);
     if (code == LM_OK)
@@ -111,4 +117,62 @@ enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct
         return lm_fail(err, LM_CONFLICT, "another writer committed to %s first: %s", name,
                        reply.reason);
     return code;
+}
+
+/* Sends a request that has no answer but its status. verb is "drop" or "rename". */
+static enum lm_code change_name(const struct lm_rest_client *client, struct lm_rest_request request,
+                                const char *verb, const char *name, struct lm_error *err)
+{
+    g_auto(lm_rest_reply) reply = {0};
+    bool in_doubt;
+    enum lm_code code = deliver(client, request, &reply, &in_doubt, err);
+    long status = code == LM_OK ? reply.response.status : 0;
+    if (status / 100 == 2)
+        return LM_OK;
+    g_autofree char *action = g_strconcat(verb, " ", name, NULL);
+    if (code == LM_OK)
+        lm_rest_check(client, &reply, action, err);
+    if (in_doubt)
+        err->code = LM_UNKNOWN;
+    else if (status == 404)
+        err->code = LM_NOT_FOUND;
+    else if (status == 405 || status == 406)
+        err->code = LM_UNSUPPORTED;
+    else if (status == 409)
+        err->code = request.body ? LM_EXISTS : LM_CONFLICT;
+    return err->code;
+}
+
+enum lm_code lm_rest_drop(struct lm_catalog *catalog, const char *name, struct lm_table *base,
+                          struct lm_error *err)
+{
+    const struct lm_rest_client *client = ((struct lm_rest_catalog *)catalog)->client;
+    g_autofree char *path = NULL;
+    LM_TRY(lm_rest_table_path(client, name, &path, err));
+    if (base) {
+        LM_SCOPED struct lm_table *current = NULL;
+        LM_TRY(lm_catalog_load(catalog, name, base, &current, err));
+        if (!lm_text_equal(current->metadata_location, base->metadata_location) ||
+            !lm_text_equal(current->metadata->uuid, base->metadata->uuid))
+            return lm_catalog_lost_race(name, err);
+    }
+    /* Said outright, since Lakekeeper purges by default. */
+    g_autofree char *target = g_strconcat(path, "?purgeRequested=false", NULL);
+    struct lm_rest_request request = {.method = "DELETE", .path = target};
+    return change_name(client, request, "drop", name, err);
+}
+
+enum lm_code lm_rest_rename(struct lm_catalog *catalog, const char *name, const char *new_name,
+                            struct lm_error *err)
+{
+    const struct lm_rest_client *client = ((struct lm_rest_catalog *)catalog)->client;
+    if (lm_rest_lacks(client, "POST /v1/{prefix}/tables/rename"))
+        return lm_fail(err, LM_UNSUPPORTED, "%s does not rename tables", client->url);
+    g_auto(GStrv) levels = lm_identifier_parse(new_name);
+    LM_TRY(lm_rest_ensure_namespace(client, levels, g_strv_length(levels) - 1, err));
+    g_autoptr(cJSON) body = cJSON_CreateObject();
+    lm_json_set(body, "source", identifier_of(name));
+    lm_json_set(body, "destination", identifier_of(new_name));
+    struct lm_rest_request request = {.method = "POST", .path = "tables/rename", .body = body};
+    return change_name(client, request, "rename", name, err);
 }

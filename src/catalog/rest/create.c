@@ -24,15 +24,15 @@ static enum lm_code is_namespace_missing(const struct lm_rest_client *client, ch
     return LM_OK;
 }
 
-static enum lm_code ensure_namespace(const struct lm_rest_client *client, char **levels,
-                                     size_t count, struct lm_error *err)
+enum lm_code lm_rest_ensure_namespace(const struct lm_rest_client *client, char **levels,
+                                      size_t count, struct lm_error *err)
 {
     bool missing;
     LM_TRY(is_namespace_missing(client, levels, count, &missing, err));
     if (!missing)
         return LM_OK;
     if (count > 1)
-        LM_TRY(ensure_namespace(client, levels, count - 1, err));
+        LM_TRY(lm_rest_ensure_namespace(client, levels, count - 1, err));
     g_autoptr(cJSON) body = cJSON_CreateObject();
     lm_json_set(body, "namespace",
                 cJSON_CreateStringArray((const char *const *)levels, (int)count));
@@ -102,7 +102,7 @@ enum lm_code lm_rest_create(struct lm_catalog *catalog, const char *name,
     LM_TRY(lm_rest_table_path(rest->client, name, &path, err));
     g_autoptr(cJSON) body = cJSON_CreateObject();
     LM_TRY(build_request(lm_identifier_table(identifier), definition, body, err));
-    LM_TRY(ensure_namespace(rest->client, identifier, g_strv_length(identifier) - 1, err));
+    LM_TRY(lm_rest_ensure_namespace(rest->client, identifier, g_strv_length(identifier) - 1, err));
 
     g_autofree char *tables = lm_location_parent(path);
     g_auto(lm_rest_reply) reply = {0};

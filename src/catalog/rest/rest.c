@@ -73,14 +73,10 @@ static enum lm_code rest_check_name(struct lm_catalog *catalog, const char *name
                                     struct lm_error *err)
 {
     const struct lm_rest_client *client = ((struct lm_rest_catalog *)catalog)->client;
-    if (lm_json_get(client->config, "endpoints") &&
-        !lm_rest_advertises(client, "POST /v1/{prefix}/namespaces/{namespace}/tables"))
+    if (lm_rest_lacks(client, "POST /v1/{prefix}/namespaces/{namespace}/tables"))
         return lm_fail(err, LM_READ_ONLY, "%s does not create tables; make %s with another tool",
                        client->url, name);
-    g_auto(GStrv) identifier = lm_identifier_parse(name);
-    if (!identifier[1])
-        return lm_fail(err, LM_INVALID, "%s has no namespace; use NAMESPACE.%s", name, name);
-    return lm_catalog_check_levels(identifier, err);
+    return lm_catalog_check_qualified(name, err);
 }
 
 static void rest_clear(struct lm_catalog *catalog)
@@ -95,6 +91,8 @@ static const struct lm_catalog_ops rest_ops = {
     .check_name = rest_check_name,
     .create = lm_rest_create,
     .commit = lm_rest_commit,
+    .drop = lm_rest_drop,
+    .rename = lm_rest_rename,
     .clear = rest_clear,
 };
 

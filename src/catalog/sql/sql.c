@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-#include "lakemount/base/location.h"
-#include "lakemount/base/text.h"
-
 #define INITIALISE_PROPERTY "init_catalog_tables"
 
 void lm_sql_entry_clear(lm_sql_entry *entry)
@@ -67,17 +64,28 @@ enum lm_code lm_sql_look_up(struct lm_sql_catalog *sql, const char *name, lm_sql
     return LM_OK;
 }
 
-enum lm_code lm_sql_all_rows(struct lm_sql_catalog *sql, lm_sql_rows *rows, struct lm_error *err)
+static enum lm_code read_all_rows(struct lm_sql_catalog *sql, lm_sql_rows *rows,
+                                  struct lm_error *err)
 {
     struct lm_statement query = {.sql = "SELECT * FROM iceberg_tables WHERE catalog_name = $1",
                                  .values = LM_VALUES(sql->name)};
     return lm_sql_run(sql, query, rows, err);
 }
 
+enum lm_code lm_sql_all_pointers(struct lm_sql_catalog *sql, GPtrArray *pointers,
+                                 struct lm_error *err)
+{
+    g_auto(lm_sql_rows) rows = {0};
+    LM_TRY(read_all_rows(sql, &rows, err));
+    for (size_t i = 0; i < rows.count; i++)
+        g_ptr_array_add(pointers, g_strdup(lm_sql_rows_cell(&rows, i, "metadata_location") ?: ""));
+    return LM_OK;
+}
+
 static enum lm_code sql_list(struct lm_catalog *catalog, GPtrArray *names, struct lm_error *err)
 {
     g_auto(lm_sql_rows) rows = {0};
-    LM_TRY(lm_sql_all_rows((struct lm_sql_catalog *)catalog, &rows, err));
+    LM_TRY(read_all_rows((struct lm_sql_catalog *)catalog, &rows, err));
     for (size_t i = 0; i < rows.count; i++) {
         const char *namespace = lm_sql_rows_cell(&rows, i, "table_namespace");
         const char *table = lm_sql_rows_cell(&rows, i, "table_name");
@@ -101,18 +109,7 @@ static enum lm_code sql_load(struct lm_catalog *catalog, const char *name, struc
 {
     g_auto(lm_sql_entry) entry = {0};
     LM_TRY(lm_sql_look_up((struct lm_sql_catalog *)catalog, name, &entry, err));
-    if (!entry.pointer)
-        return lm_catalog_no_table(name, err);
-    if (!*entry.pointer)
-        return lm_fail(err, LM_CORRUPT,
-                       "the catalog has no metadata_location for %s; register the table again",
-                       name);
-    g_autofree char *location = lm_location_normalize(entry.pointer);
-    if (known && lm_text_equal(known->metadata_location, location)) {
-        *table = lm_ref(known);
-        return LM_OK;
-    }
-    return lm_metadata_file_read(catalog, location, NULL, table, err);
+    return lm_pointer_load(catalog, name, entry.pointer, known, table, err);
 }
 
 static void sql_clear(struct lm_catalog *catalog)
@@ -130,6 +127,8 @@ static const struct lm_catalog_ops sql_ops = {
     .check_name = lm_sql_check_name,
     .create = lm_sql_create,
     .commit = lm_sql_commit,
+    .drop = lm_sql_drop,
+    .rename = lm_sql_rename,
     .clear = sql_clear,
 };
 
@@ -183,35 +182,18 @@ static enum lm_code choose_catalog(struct lm_sql_catalog *sql, const char *wante
     return LM_OK;
 }
 
-static bool stop_listing(void *context, const struct lm_listed *listed)
-{
-    (void)context;
-    (void)listed;
-    return false;
-}
-
 enum lm_code lm_sql_catalog_open(const struct lm_catalog_options *options,
                                  struct lm_catalog **catalog, struct lm_error *err)
 {
     struct lm_sql_catalog *sql = lm_catalog_new(sizeof *sql, &sql_ops, options);
     *catalog = &sql->base;
-    bool initialise = lm_properties_flag(options->properties, INITIALISE_PROPERTY, false);
+    bool initialise = false;
+    LM_TRY(lm_properties_read_flag(options->properties, INITIALISE_PROPERTY, &initialise, err));
     struct lm_database_options settings = {options->properties, options->timeout_ms, initialise};
     LM_TRY(lm_database_open(options->source, &settings, &sql->database, err));
     if (initialise)
         LM_TRY(create_sql_tables(sql, err));
     LM_TRY(choose_catalog(sql, lm_properties_get(options->properties, "catalog-name"), initialise,
                           err));
-
-    const char *warehouse = lm_properties_get(options->properties, "warehouse");
-    if (!warehouse)
-        return LM_OK;
-    sql->warehouse = lm_location_normalize(warehouse);
-    if (lm_location_is_s3(sql->warehouse))
-        return lm_store_list(sql->base.store, sql->warehouse, "", stop_listing, NULL, err);
-    if (!lm_location_is_local(sql->warehouse))
-        return lm_fail(err, LM_INVALID,
-                       "warehouse=%s is neither an absolute directory nor s3://BUCKET/PREFIX",
-                       warehouse);
-    return LM_OK;
+    return lm_pointer_open_warehouse(*catalog, options->properties, &sql->warehouse, err);
 }

@@ -3,16 +3,10 @@
 #include <string.h>
 
 #include "catalog/warehouse/directory_table.h"
-#include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
-
-enum {
-    /* No table's upkeep erases every trace of a commit this soon after it was made. */
-    TRACES_LAST_MS = 60 * 1000
-};
 
 struct attempt {
     const struct lm_catalog *catalog;
@@ -23,7 +17,6 @@ struct attempt {
     int64_t number;  /* of the version to create */
     struct lm_metadata *next;
     char *location; /* of the version, once it is written */
-    int64_t written_ms;
 };
 
 static void attempt_clear(struct attempt *attempt)
@@ -34,31 +27,32 @@ static void attempt_clear(struct attempt *attempt)
     g_free(attempt->location);
 }
 
-static enum lm_code fail_moved(const struct attempt *attempt, struct lm_error *err)
+static char *home_of(const struct lm_table *table)
 {
-    return lm_fail(err, LM_CONFLICT, "another writer committed to %s first", attempt->home);
+    return table->draft ? g_strdup(table->root) : lm_metadata_file_home(table->metadata_location);
 }
 
-static enum lm_code check_base_is_current(const struct attempt *attempt, struct lm_error *err)
+static enum lm_code check_is_current(const struct lm_catalog *catalog, struct lm_table *base,
+                                     struct lm_error *err)
 {
-    struct lm_table *known = attempt->base->draft ? NULL : attempt->base;
+    g_autofree char *home = home_of(base);
+    struct lm_table *known = base->draft ? NULL : base;
     LM_SCOPED struct lm_table *current = NULL;
-    enum lm_code code =
-        lm_directory_table_load(attempt->catalog, attempt->home, NULL, known, &current, err);
+    enum lm_code code = lm_directory_table_load(catalog, home, NULL, known, &current, err);
     if (code == LM_NOT_FOUND && !known)
         return LM_OK;
     LM_TRY(code);
     bool same = known && (current == known ||
                           (lm_text_equal(current->metadata_location, known->metadata_location) &&
                            g_string_equal(current->metadata->text, known->metadata->text)));
-    return same ? LM_OK : fail_moved(attempt, err);
+    return same ? LM_OK : lm_catalog_lost_race(home, err);
 }
 
 static bool note_catalog_file(void *context, const struct lm_listed *listed)
 {
     enum lm_naming naming;
     int64_t number;
-    if (!lm_metadata_listing_classify(listed->name, &naming, &number) || naming != LM_NAMED_CATALOG)
+    if (!lm_metadata_file_classify(listed->name, &naming, &number) || naming != LM_NAMED_CATALOG)
         return true;
     *(char **)context = g_strdup(listed->name);
     return false;
@@ -77,11 +71,6 @@ static enum lm_code check_no_catalog_writes(const struct attempt *attempt, struc
                    attempt->directory, name);
 }
 
-static char *home_of(const struct lm_table *table)
-{
-    return table->draft ? g_strdup(table->root) : lm_metadata_file_home(table->metadata_location);
-}
-
 enum lm_code lm_directory_table_prepare(const struct lm_table *base, struct lm_error *err)
 {
     g_autofree char *home = home_of(base);
@@ -97,52 +86,33 @@ static enum lm_code check_safeguards(void *context, size_t index, struct lm_erro
     if (index == 0)
         return check_no_catalog_writes(attempt, err);
     if (index == 1)
-        return check_base_is_current(attempt, err);
+        return check_is_current(attempt->catalog, attempt->base, err);
     return lm_directory_table_prepare(attempt->base, err);
 }
 
-static bool has_added_snapshot(const struct lm_metadata *metadata, const struct lm_commit *commit)
+static int64_t added_snapshot_id(const struct lm_commit *commit)
 {
-    const cJSON *update;
-    cJSON_ArrayForEach(update, commit->updates)
-    {
-        int64_t id = lm_json_int(lm_json_get(update, "snapshot"), "snapshot-id", LM_NO_SNAPSHOT);
-        if (id != LM_NO_SNAPSHOT && lm_metadata_snapshot(metadata, id))
-            return true;
+    for (const cJSON *update = commit->updates->child; update; update = update->next) {
+        const cJSON *snapshot = lm_json_get(update, "snapshot");
+        if (snapshot)
+            return lm_json_int(snapshot, "snapshot-id", LM_NO_SNAPSHOT);
     }
-    return false;
+    return LM_NO_SNAPSHOT;
 }
 
-/* The time tells our file from an earlier one of the same name. */
-static bool logs_our_file(const struct lm_metadata *metadata, const struct attempt *attempt)
-{
-    g_autoptr(cJSON) json = NULL;
-    struct lm_error ignored;
-    if (lm_json_parse(metadata->text->str, metadata->text->len, &json, &ignored) != LM_OK)
-        return false;
-    const cJSON *log = lm_json_get(json, "metadata-log");
-    const cJSON *entry;
-    cJSON_ArrayForEach(entry, log)
-    {
-        const char *file = lm_json_string(entry, "metadata-file");
-        if (file && strcmp(lm_location_base(file), lm_location_base(attempt->location)) == 0 &&
-            lm_json_int(entry, "timestamp-ms", -1) == attempt->next->last_updated_ms)
-            return true;
-    }
-    return false;
-}
-
-static void write_hint(struct lm_store *store, const char *directory, int64_t number)
+static bool write_hint(struct lm_store *store, const char *directory, int64_t number)
 {
     g_autofree char *location = lm_location_join(directory, LM_VERSION_HINT);
     g_autofree char *text = g_strdup_printf("%" PRId64, number);
     struct lm_error err;
-    if (lm_store_put(store, location, text, strlen(text), &err) != LM_OK)
+    bool written = lm_store_put(store, location, text, strlen(text), &err) == LM_OK;
+    if (!written)
         lm_log(LM_WARNING, "committed, but readers that trust the hint will lag: %s", err.text);
     /* Hadoop's local file system would reject the new hint by the old one's checksum. */
     g_autofree char *checksum = lm_location_join(directory, "." LM_VERSION_HINT ".crc");
     if (lm_location_is_local(checksum))
         lm_store_delete(store, checksum, &err);
+    return written;
 }
 
 void lm_directory_table_finish(const struct lm_table *table)
@@ -150,8 +120,7 @@ void lm_directory_table_finish(const struct lm_table *table)
     enum lm_naming naming;
     int64_t number;
     g_autofree char *directory = lm_location_parent(table->metadata_location);
-    if (lm_metadata_listing_classify(lm_location_base(table->metadata_location), &naming,
-                                     &number) &&
+    if (lm_metadata_file_classify(lm_location_base(table->metadata_location), &naming, &number) &&
         naming == LM_NAMED_VERSION)
         write_hint(table->store, directory, number);
 }
@@ -169,28 +138,33 @@ static enum lm_code confirm_in_later_version(const struct attempt *attempt, cons
     LM_SCOPED struct lm_table *later = NULL;
     if (lm_metadata_file_read(attempt->catalog, location, attempt->home, &later, err) != LM_OK)
         return fail_unconfirmed(attempt, err);
-    if (has_added_snapshot(later->metadata, attempt->commit) ||
-        logs_our_file(later->metadata, attempt)) {
+    /* The time in the log tells our file from an earlier one of the same name. */
+    const struct lm_previous_file *logged =
+        lm_metadata_previous_file(later->metadata, lm_location_base(attempt->location));
+    bool is_ours = logged && logged->timestamp_ms == attempt->next->last_updated_ms;
+    int64_t added = added_snapshot_id(attempt->commit);
+    if (added == LM_NO_SNAPSHOT ? is_ours : lm_metadata_snapshot(later->metadata, added) != NULL) {
         *table = g_steal_pointer(&later);
         return LM_OK;
     }
-    if (lm_monotonic_ms() - attempt->written_ms < TRACES_LAST_MS)
-        return fail_moved(attempt, err);
+    if (logged && !is_ours)
+        return lm_catalog_lost_race(attempt->home, err);
+    /* A short log and an expiry may have erased every trace of a commit that did count. */
     lm_fail(err, LM_UNKNOWN, "%s has no trace of it", name);
     return fail_unconfirmed(attempt, err);
 }
 
-/* Java may delete old versions, so a free name proves nothing: the highest must hold the commit. */
+/* Old versions may be deleted, so a free name proves nothing: the highest must hold the commit. */
 static enum lm_code confirm(const struct attempt *attempt, struct lm_table **table,
                             struct lm_error *err)
 {
     struct lm_store *store = attempt->base->store;
-    g_autoptr(lm_metadata_listing) survey = NULL;
+    g_autoptr(lm_metadata_listing) listing = NULL;
     const struct lm_listed_metadata *highest;
     g_autofree char *caveat = NULL;
-    if (lm_metadata_listing_take_from(store, attempt->home, attempt->number, &survey, err) !=
+    if (lm_metadata_listing_take_from(store, attempt->home, attempt->number, &listing, err) !=
             LM_OK ||
-        lm_metadata_listing_choose(survey, &highest, &caveat, err) != LM_OK)
+        lm_metadata_listing_choose(listing, &highest, &caveat, err) != LM_OK)
         return fail_unconfirmed(attempt, err);
     if (highest->number > attempt->number)
         return confirm_in_later_version(attempt, highest->name, table, err);
@@ -198,9 +172,11 @@ static enum lm_code confirm(const struct attempt *attempt, struct lm_table **tab
         lm_fail(err, LM_UNKNOWN, "the store does not list it");
         return fail_unconfirmed(attempt, err);
     }
-    write_hint(store, attempt->directory, attempt->number);
     *table = lm_table_new(attempt->next, store, attempt->location, NULL);
     (*table)->version = g_strdup(highest->info.version);
+    /* Readers count upward from the hint, so no gap may open above it. */
+    if (write_hint(store, attempt->directory, attempt->number))
+        lm_metadata_file_delete_old(attempt->base, *table);
     return LM_OK;
 }
 
@@ -213,23 +189,56 @@ enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct 
         .base = base,
         .commit = commit,
         .home = home_of(base),
+        .number = lm_metadata_file_next_number(base, 1),
     };
     attempt.directory = lm_location_join(attempt.home, "metadata");
-    enum lm_naming naming;
-    if (!base->draft)
-        lm_metadata_listing_classify(lm_location_base(base->metadata_location), &naming,
-                                     &attempt.number);
-    attempt.number++;
 
     LM_TRY(lm_commit_apply(commit, base, &attempt.next, err));
     LM_TRY(lm_parallel(3, lm_location_is_local(attempt.home) ? 1 : 3, check_safeguards, &attempt,
                        err));
     g_autofree char *stem = g_strdup_printf("v%" PRId64, attempt.number);
-    attempt.written_ms = lm_monotonic_ms();
     enum lm_code code = lm_metadata_file_write(base->store, attempt.next, attempt.directory, stem,
                                                true, &attempt.location, err);
     if (code == LM_EXISTS)
-        return fail_moved(&attempt, err);
+        return lm_catalog_lost_race(attempt.home, err);
     LM_TRY(code);
     return confirm(&attempt, table, err);
+}
+
+static int lowest_first(const void *a, const void *b)
+{
+    const struct lm_listed_metadata *first = a, *second = b;
+    return (first->number > second->number) - (first->number < second->number);
+}
+
+/* In this order, a drop that is cut short leaves the table as it was, and never an older state. */
+static enum lm_code delete_versions(const struct lm_table *base,
+                                    const struct lm_metadata_listing *listing, struct lm_error *err)
+{
+    g_autofree char *hint = lm_location_join(listing->directory, LM_VERSION_HINT);
+    LM_TRY(lm_store_delete(base->store, hint, err));
+    g_autoptr(GList) files = g_list_sort(g_hash_table_get_values(listing->files), lowest_first);
+    for (const GList *link = files; link; link = link->next) {
+        const struct lm_listed_metadata *file = link->data;
+        g_autofree char *location = lm_location_join(listing->directory, file->name);
+        LM_TRY(lm_store_delete(base->store, location, err));
+    }
+    return LM_OK;
+}
+
+enum lm_code lm_directory_table_drop(struct lm_catalog *catalog, const char *name,
+                                     struct lm_table *base, struct lm_error *err)
+{
+    if (!base)
+        return lm_fail(err, LM_READ_ONLY, "%s can't be read; remove its directory by hand", name);
+    if (base->read_only)
+        return lm_fail(err, LM_READ_ONLY, "%s", base->read_only);
+    g_autofree char *home = home_of(base);
+    g_autoptr(lm_metadata_listing) before = NULL, after = NULL;
+    LM_TRY(lm_metadata_listing_take_all(base->store, home, &before, err));
+    LM_TRY(check_is_current(catalog, base, err));
+    LM_TRY(delete_versions(base, before, err));
+    if (lm_directory_table_list(catalog, home, &after, err) != LM_OK)
+        return err->code = LM_UNKNOWN;
+    return lm_metadata_listing_found_table(after) ? lm_catalog_lost_race(home, err) : LM_OK;
 }

@@ -4,11 +4,11 @@
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 
-enum lm_code lm_directory_table_survey(const struct lm_catalog *catalog, const char *directory,
-                                       struct lm_metadata_listing **survey, struct lm_error *err)
+enum lm_code lm_directory_table_list(const struct lm_catalog *catalog, const char *directory,
+                                     struct lm_metadata_listing **listing, struct lm_error *err)
 {
     LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, directory);
-    return lm_metadata_listing_take(store, directory, survey, err);
+    return lm_metadata_listing_take(store, directory, listing, err);
 }
 
 static bool is_state(const struct lm_table *table, const char *location, const char *version,
@@ -19,11 +19,11 @@ static bool is_state(const struct lm_table *table, const char *location, const c
 }
 
 static enum lm_code read_file(const struct lm_catalog *catalog, const char *directory,
-                              const struct lm_metadata_listing *survey,
+                              const struct lm_metadata_listing *listing,
                               const struct lm_listed_metadata *file, const char *caveat,
                               struct lm_table **table, struct lm_error *err)
 {
-    g_autofree char *location = lm_location_join(survey->directory, file->name);
+    g_autofree char *location = lm_location_join(listing->directory, file->name);
     LM_TRY(lm_metadata_file_read(catalog, location, directory, table, err));
     (*table)->caveat = g_strdup(caveat);
     if ((*table)->read_only)
@@ -41,11 +41,11 @@ static enum lm_code read_file(const struct lm_catalog *catalog, const char *dire
 /* A table made again in place may stand among the higher versions of the one before it. Then a gap
  * parts the two, and the hint leads to the new one. */
 static enum lm_code prefer_hinted_table(const struct lm_catalog *catalog, const char *directory,
-                                        const struct lm_metadata_listing *survey,
+                                        const struct lm_metadata_listing *listing,
                                         const struct lm_listed_metadata *highest,
                                         struct lm_table **table, struct lm_error *err)
 {
-    const struct lm_listed_metadata *end = lm_metadata_listing_end_of_hinted_run(survey);
+    const struct lm_listed_metadata *end = lm_metadata_listing_end_of_hinted_run(listing);
     if (highest->naming != LM_NAMED_VERSION || !end || end->number == highest->number)
         return LM_OK;
     g_autofree char *caveat =
@@ -53,7 +53,7 @@ static enum lm_code prefer_hinted_table(const struct lm_catalog *catalog, const 
                         "table; remove the files of the one that was dropped",
                         end->name, highest->name);
     LM_SCOPED struct lm_table *hinted = NULL;
-    enum lm_code code = read_file(catalog, directory, survey, end, caveat, &hinted, err);
+    enum lm_code code = read_file(catalog, directory, listing, end, caveat, &hinted, err);
     if (code != LM_OK)
         return code == LM_CORRUPT ? LM_OK : code;
     if (!lm_text_equal(hinted->metadata->uuid, (*table)->metadata->uuid)) {
@@ -63,23 +63,23 @@ static enum lm_code prefer_hinted_table(const struct lm_catalog *catalog, const 
     return LM_OK;
 }
 
-static enum lm_code load_surveyed(const struct lm_catalog *catalog, const char *directory,
-                                  const struct lm_metadata_listing *survey, struct lm_table *known,
-                                  struct lm_table **table, struct lm_error *err)
+static enum lm_code load_listed(const struct lm_catalog *catalog, const char *directory,
+                                const struct lm_metadata_listing *listing, struct lm_table *known,
+                                struct lm_table **table, struct lm_error *err)
 {
-    if (!lm_metadata_listing_found_table(survey))
+    if (!lm_metadata_listing_found_table(listing))
         return lm_fail(err, LM_NOT_FOUND, "there is no table at %s", directory);
     const struct lm_listed_metadata *file;
     g_autofree char *caveat = NULL;
-    LM_TRY(lm_metadata_listing_choose(survey, &file, &caveat, err));
-    g_autofree char *location = lm_location_join(survey->directory, file->name);
+    LM_TRY(lm_metadata_listing_choose(listing, &file, &caveat, err));
+    g_autofree char *location = lm_location_join(listing->directory, file->name);
     if (is_state(known, location, file->info.version, caveat)) {
         *table = lm_ref(known);
         return LM_OK;
     }
     LM_SCOPED struct lm_table *loaded = NULL;
-    LM_TRY(read_file(catalog, directory, survey, file, caveat, &loaded, err));
-    LM_TRY(prefer_hinted_table(catalog, directory, survey, file, &loaded, err));
+    LM_TRY(read_file(catalog, directory, listing, file, caveat, &loaded, err));
+    LM_TRY(prefer_hinted_table(catalog, directory, listing, file, &loaded, err));
     if (loaded->caveat && !(known && known->caveat))
         lm_log(LM_WARNING, "%s: %s", directory, loaded->caveat);
     *table = g_steal_pointer(&loaded);
@@ -93,12 +93,12 @@ static bool lives_in(const struct lm_table *table, const char *directory)
 }
 
 enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const char *directory,
-                                     const struct lm_metadata_listing *survey,
+                                     const struct lm_metadata_listing *listing,
                                      struct lm_table *known, struct lm_table **table,
                                      struct lm_error *err)
 {
-    if (survey)
-        return load_surveyed(catalog, directory, survey, known, table, err);
+    if (listing)
+        return load_listed(catalog, directory, listing, known, table, err);
     if (known && !known->caveat && lives_in(known, directory)) {
         bool current;
         LM_TRY(lm_metadata_listing_is_current(known->store, known->metadata_location,
@@ -109,6 +109,6 @@ enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const cha
         }
     }
     g_autoptr(lm_metadata_listing) taken = NULL;
-    LM_TRY(lm_directory_table_survey(catalog, directory, &taken, err));
-    return load_surveyed(catalog, directory, taken, known, table, err);
+    LM_TRY(lm_directory_table_list(catalog, directory, &taken, err));
+    return load_listed(catalog, directory, taken, known, table, err);
 }

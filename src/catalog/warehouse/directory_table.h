@@ -1,14 +1,13 @@
 /* A table whose directory is the only record of its state. */
 #pragma once
 
-#include "catalog/metadata_file.h"
 #include "catalog/warehouse/metadata_listing.h"
 
-enum lm_code lm_directory_table_survey(const struct lm_catalog *catalog, const char *directory,
-                                       struct lm_metadata_listing **survey, struct lm_error *err);
-/* As lm_catalog_load. survey may be NULL, or one that was taken just now. */
+enum lm_code lm_directory_table_list(const struct lm_catalog *catalog, const char *directory,
+                                     struct lm_metadata_listing **listing, struct lm_error *err);
+/* As lm_catalog_load. listing may be NULL, or one that was taken just now. */
 enum lm_code lm_directory_table_load(const struct lm_catalog *catalog, const char *directory,
-                                     const struct lm_metadata_listing *survey,
+                                     const struct lm_metadata_listing *listing,
                                      struct lm_table *known, struct lm_table **table,
                                      struct lm_error *err);
 /* As lm_catalog_commit, by creating the next vN.metadata.json. */
@@ -19,3 +18,6 @@ enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct 
 enum lm_code lm_directory_table_prepare(const struct lm_table *base, struct lm_error *err);
 /* As lm_catalog_finish, by writing the hint. */
 void lm_directory_table_finish(const struct lm_table *table);
+/* As lm_catalog_drop. */
+enum lm_code lm_directory_table_drop(struct lm_catalog *catalog, const char *name,
+                                     struct lm_table *base, struct lm_error *err);

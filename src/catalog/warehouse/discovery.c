@@ -1,8 +1,8 @@
 /* Finds every table of a warehouse, a level of directories at a time. */
 #include <string.h>
 
-#include "catalog/warehouse/metadata_listing.h"
 #include "catalog/warehouse/layout.h"
+#include "catalog/warehouse/metadata_listing.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/thread.h"
@@ -55,7 +55,7 @@ static bool note_evidence(void *context, const struct lm_listed *listed)
     int64_t number;
     if (!listed->is_directory) {
         evidence->of_manifests |= g_str_has_suffix(listed->name, ".avro");
-        evidence->of_table = lm_metadata_listing_classify(listed->name, &naming, &number) ||
+        evidence->of_table = lm_metadata_file_classify(listed->name, &naming, &number) ||
                              strcmp(listed->name, LM_VERSION_HINT) == 0;
     }
     return !evidence->of_table && ++evidence->count != evidence->limit;
@@ -87,7 +87,7 @@ enum lm_code lm_warehouse_is_table(const struct lm_warehouse_layout *layout, con
     return LM_OK;
 }
 
-struct walk {
+struct discovery {
     const struct lm_warehouse_layout *layout;
     GHashTable *trusted;
     GPtrArray *level; /* the paths being visited */
@@ -97,60 +97,60 @@ struct walk {
 };
 
 /* unfinished: a first commit that failed, or a drop, left data/ and metadata/ behind. */
-static enum lm_code descend(struct walk *walk, const char *path, bool unfinished,
+static enum lm_code descend(struct discovery *discovery, const char *path, bool unfinished,
                             struct lm_error *err)
 {
     g_autoptr(GPtrArray) children = NULL;
-    LM_TRY(lm_warehouse_children(walk->layout, path, "", 0, &children, err));
-    LM_LOCKED(&walk->lock);
+    LM_TRY(lm_warehouse_children(discovery->layout, path, "", 0, &children, err));
+    LM_LOCKED(&discovery->lock);
     for (guint i = 0; i < children->len; i++) {
         const char *child = children->pdata[i];
         if (!unfinished || (strcmp(child, "data") != 0 && strcmp(child, "metadata") != 0))
-            g_ptr_array_add(walk->next_level, g_build_path("/", path, child, NULL));
+            g_ptr_array_add(discovery->next_level, g_build_path("/", path, child, NULL));
     }
     return LM_OK;
 }
 
-static enum lm_code visit(struct walk *walk, const char *path, struct lm_error *err)
+static enum lm_code visit(struct discovery *discovery, const char *path, struct lm_error *err)
 {
     struct evidence evidence = {.of_table = true};
-    if (!walk->trusted || !g_hash_table_contains(walk->trusted, path))
-        LM_TRY(examine(walk->layout, path, &evidence, err));
+    if (!discovery->trusted || !g_hash_table_contains(discovery->trusted, path))
+        LM_TRY(examine(discovery->layout, path, &evidence, err));
     if (!evidence.of_table)
-        return descend(walk, path, evidence.of_manifests, err);
-    LM_LOCKED(&walk->lock);
-    g_ptr_array_add(walk->tables, g_strdup(path));
+        return descend(discovery, path, evidence.of_manifests, err);
+    LM_LOCKED(&discovery->lock);
+    g_ptr_array_add(discovery->tables, g_strdup(path));
     return LM_OK;
 }
 
 /* A directory that is closed to us hides no other. Any other failure might hide many tables. */
 static enum lm_code visit_unless_denied(void *context, size_t index, struct lm_error *err)
 {
-    struct walk *walk = context;
-    enum lm_code code = visit(walk, walk->level->pdata[index], err);
+    struct discovery *discovery = context;
+    enum lm_code code = visit(discovery, discovery->level->pdata[index], err);
     if (code != LM_DENIED)
         return code;
     lm_log(LM_WARNING, "left out of the list of datasets: %s", err->text);
     return LM_OK;
 }
 
-enum lm_code lm_warehouse_walk(const struct lm_warehouse_layout *layout, const char *path,
-                               GHashTable *trusted, GPtrArray **tables, struct lm_error *err)
+enum lm_code lm_warehouse_discover(const struct lm_warehouse_layout *layout, const char *path,
+                                   GHashTable *trusted, GPtrArray **tables, struct lm_error *err)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-    struct walk walk = {.layout = layout,
-                        .trusted = trusted,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .next_level = g_ptr_array_new_with_free_func(g_free),
-                        .tables = found};
+    struct discovery discovery = {.layout = layout,
+                                  .trusted = trusted,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .next_level = g_ptr_array_new_with_free_func(g_free),
+                                  .tables = found};
     size_t width = lm_location_is_local(layout->root) ? 1 : PARALLEL_LISTINGS;
-    enum lm_code code = descend(&walk, path, false, err);
+    enum lm_code code = descend(&discovery, path, false, err);
     for (int depth = 0; code == LM_OK && depth < LM_WAREHOUSE_DEPTH; depth++) {
-        g_autoptr(GPtrArray) level = walk.level = walk.next_level;
-        walk.next_level = g_ptr_array_new_with_free_func(g_free);
-        code = lm_parallel(level->len, width, visit_unless_denied, &walk, err);
+        g_autoptr(GPtrArray) level = discovery.level = discovery.next_level;
+        discovery.next_level = g_ptr_array_new_with_free_func(g_free);
+        code = lm_parallel(level->len, width, visit_unless_denied, &discovery, err);
     }
-    g_ptr_array_unref(walk.next_level);
+    g_ptr_array_unref(discovery.next_level);
     LM_TRY(code);
     g_ptr_array_sort(found, lm_warehouse_compare);
     *tables = g_steal_pointer(&found);

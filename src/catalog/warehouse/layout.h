@@ -23,8 +23,8 @@ enum lm_code lm_warehouse_is_table(const struct lm_warehouse_layout *layout, con
 
 /* The tables below path, sorted by lm_warehouse_compare. Those in the set trusted, which may be
  * NULL, are not looked into again. */
-enum lm_code lm_warehouse_walk(const struct lm_warehouse_layout *layout, const char *path,
-                               GHashTable *trusted, GPtrArray **tables, struct lm_error *err);
+enum lm_code lm_warehouse_discover(const struct lm_warehouse_layout *layout, const char *path,
+                                   GHashTable *trusted, GPtrArray **tables, struct lm_error *err);
 /* The paths where a table with that usual name could be, sorted likewise. top, unless NULL, stands
  * in for a listing of the root. */
 enum lm_code lm_warehouse_candidates(const struct lm_warehouse_layout *layout, const char *name,

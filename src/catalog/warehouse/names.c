@@ -130,7 +130,7 @@ enum lm_code lm_warehouse_place(const struct lm_warehouse_layout *layout, char *
     LM_TRY(lm_warehouse_is_table(layout, place, &is_table, err));
     g_autoptr(GPtrArray) inside = NULL;
     if (!is_table)
-        LM_TRY(lm_warehouse_walk(layout, place, NULL, &inside, err));
+        LM_TRY(lm_warehouse_discover(layout, place, NULL, &inside, err));
     if (inside && inside->len > 0)
         return lm_fail(err, LM_INVALID,
                        "%s/%s is a namespace with tables in it; choose another name", layout->root,

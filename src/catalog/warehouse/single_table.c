@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "catalog/warehouse/directory_table.h"
+#include "catalog/warehouse/warehouse.h"
 #include "lakemount/base/location.h"
 
 struct single {
@@ -44,6 +45,13 @@ static enum lm_code single_commit(struct lm_catalog *catalog, const char *name,
     return lm_directory_table_commit(catalog, base, commit, table, err);
 }
 
+static enum lm_code single_drop(struct lm_catalog *catalog, const char *name, struct lm_table *base,
+                                struct lm_error *err)
+{
+    LM_TRY(single_find(catalog, name, err));
+    return lm_directory_table_drop(catalog, name, base, err);
+}
+
 static void single_clear(struct lm_catalog *catalog)
 {
     struct single *single = (struct single *)catalog;
@@ -53,16 +61,18 @@ static void single_clear(struct lm_catalog *catalog)
 }
 
 static const struct lm_catalog_ops single_ops = {
+    .is_directory = true,
     .list = single_list,
     .find = single_find,
     .load = single_load,
     .commit = single_commit,
     .prepare = lm_directory_table_prepare,
     .finish = lm_directory_table_finish,
+    .drop = single_drop,
     .clear = single_clear,
 };
 
-struct lm_catalog *lm_lone_table_new(const struct lm_catalog_options *options, const char *root)
+struct lm_catalog *lm_single_table_new(const struct lm_catalog_options *options, const char *root)
 {
     struct single *single = lm_catalog_new(sizeof *single, &single_ops, options);
     single->directory = g_strdup(root);
@@ -70,11 +80,11 @@ struct lm_catalog *lm_lone_table_new(const struct lm_catalog_options *options, c
     return &single->base;
 }
 
-enum lm_code lm_static_catalog_open(const struct lm_catalog_options *options, const char *file,
-                                    struct lm_catalog **catalog, struct lm_error *err)
+enum lm_code lm_single_file_open(const struct lm_catalog_options *options, const char *file,
+                                 struct lm_catalog **catalog, struct lm_error *err)
 {
     g_autofree char *home = lm_metadata_file_home(file);
-    *catalog = lm_lone_table_new(options, home);
+    *catalog = lm_single_table_new(options, home);
     struct single *single = (struct single *)*catalog;
     LM_TRY(lm_metadata_file_read(*catalog, file, NULL, &single->fixed, err));
     g_free(single->fixed->read_only);

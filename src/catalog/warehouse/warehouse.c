@@ -1,4 +1,6 @@
 /* A directory of tables, on local disk or on S3. */
+#include "catalog/warehouse/warehouse.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
@@ -13,8 +15,8 @@
 
 enum {
     TOP_LIMIT = 1000, /* one page of a listing */
-    /* A path walk finds a table and then loads it at once. One survey serves both. */
-    HANDOVER_MS = 20,
+    /* Resolving a path finds a table and then loads it at once. One listing serves both. */
+    REUSE_MS = 20,
 };
 
 struct warehouse {
@@ -23,9 +25,9 @@ struct warehouse {
     struct lm_warehouse_layout layout;
     GPtrArray *top; /* some of the root's directories when mounted: where to look first */
     pthread_mutex_t lock;
-    GHashTable *paths;                    /* lock; where each name was seen last */
-    struct lm_metadata_listing *handover; /* lock */
-    int64_t handover_ms;                  /* lock */
+    GHashTable *paths;                  /* lock; where each name was seen last */
+    struct lm_metadata_listing *recent; /* lock */
+    int64_t recent_ms;                  /* lock */
 };
 
 static char *recall(struct warehouse *warehouse, const char *name)
@@ -61,7 +63,7 @@ static enum lm_code warehouse_list(struct lm_catalog *catalog, GPtrArray *names,
     g_autoptr(GHashTable) trusted =
         lm_location_is_local(warehouse->root) ? NULL : remembered_paths(warehouse);
     g_autoptr(GPtrArray) tables = NULL;
-    LM_TRY(lm_warehouse_walk(&warehouse->layout, "", trusted, &tables, err));
+    LM_TRY(lm_warehouse_discover(&warehouse->layout, "", trusted, &tables, err));
 
     GHashTable *paths = lm_properties_new();
     for (guint i = 0; i < tables->len; i++) {
@@ -81,34 +83,34 @@ static enum lm_code warehouse_list(struct lm_catalog *catalog, GPtrArray *names,
     return LM_OK;
 }
 
-/* Sets survey only if path holds a table. */
+/* Sets listing only if path holds a table. */
 static enum lm_code try_path(struct warehouse *warehouse, const char *name, const char *path,
-                             struct lm_metadata_listing **survey, struct lm_error *err)
+                             struct lm_metadata_listing **listing, struct lm_error *err)
 {
     g_autofree char *directory = lm_location_join(warehouse->root, path);
     g_autoptr(lm_metadata_listing) taken = NULL;
-    LM_TRY(lm_directory_table_survey(&warehouse->base, directory, &taken, err));
+    LM_TRY(lm_directory_table_list(&warehouse->base, directory, &taken, err));
     if (lm_metadata_listing_found_table(taken))
-        *survey = g_steal_pointer(&taken);
-    remember(warehouse, name, *survey ? path : NULL);
+        *listing = g_steal_pointer(&taken);
+    remember(warehouse, name, *listing ? path : NULL);
     return LM_OK;
 }
 
 static enum lm_code try_candidates(struct warehouse *warehouse, const char *name,
                                    const GPtrArray *top, GHashTable *tried,
-                                   struct lm_metadata_listing **survey, struct lm_error *err)
+                                   struct lm_metadata_listing **listing, struct lm_error *err)
 {
     g_autoptr(GPtrArray) paths = NULL;
     LM_TRY(lm_warehouse_candidates(&warehouse->layout, name, top, &paths, err));
-    for (guint i = 0; i < paths->len && !*survey; i++)
+    for (guint i = 0; i < paths->len && !*listing; i++)
         if (g_hash_table_add(tried, g_strdup(paths->pdata[i])))
-            LM_TRY(try_path(warehouse, name, paths->pdata[i], survey, err));
+            LM_TRY(try_path(warehouse, name, paths->pdata[i], listing, err));
     return LM_OK;
 }
 
-/* Gives the survey of name's directory, or LM_NOT_FOUND. */
+/* Gives the listing of name's directory, or LM_NOT_FOUND. */
 static enum lm_code locate(struct warehouse *warehouse, const char *name,
-                           struct lm_metadata_listing **survey, struct lm_error *err)
+                           struct lm_metadata_listing **listing, struct lm_error *err)
 {
     g_autofree char *path = recall(warehouse, name);
     bool is_exact_name = strstr(name, "%2E") != NULL;
@@ -119,36 +121,37 @@ static enum lm_code locate(struct warehouse *warehouse, const char *name,
         path = recall(warehouse, name);
     }
     if (path)
-        LM_TRY(try_path(warehouse, name, path, survey, err));
+        LM_TRY(try_path(warehouse, name, path, listing, err));
     g_autoptr(GHashTable) tried = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (!*survey && !is_exact_name)
-        LM_TRY(try_candidates(warehouse, name, warehouse->top, tried, survey, err));
-    if (!*survey && !is_exact_name)
-        LM_TRY(try_candidates(warehouse, name, NULL, tried, survey, err));
-    return *survey ? LM_OK : lm_catalog_no_table(name, err);
+    if (!*listing && !is_exact_name)
+        LM_TRY(try_candidates(warehouse, name, warehouse->top, tried, listing, err));
+    if (!*listing && !is_exact_name)
+        LM_TRY(try_candidates(warehouse, name, NULL, tried, listing, err));
+    return *listing ? LM_OK : lm_catalog_no_table(name, err);
 }
 
 static enum lm_code warehouse_find(struct lm_catalog *catalog, const char *name,
                                    struct lm_error *err)
 {
     struct warehouse *warehouse = (struct warehouse *)catalog;
-    g_autoptr(lm_metadata_listing) survey = NULL;
-    LM_TRY(locate(warehouse, name, &survey, err));
+    g_autoptr(lm_metadata_listing) listing = NULL;
+    LM_TRY(locate(warehouse, name, &listing, err));
     LM_LOCKED(&warehouse->lock);
-    lm_metadata_listing_free(warehouse->handover);
-    warehouse->handover = g_steal_pointer(&survey);
-    warehouse->handover_ms = lm_monotonic_ms();
+    lm_metadata_listing_free(warehouse->recent);
+    warehouse->recent = g_steal_pointer(&listing);
+    warehouse->recent_ms = lm_monotonic_ms();
     return LM_OK;
 }
 
-static struct lm_metadata_listing *take_handover(struct warehouse *warehouse, const char *directory)
+static struct lm_metadata_listing *take_recent_listing(struct warehouse *warehouse,
+                                                       const char *directory)
 {
     g_autofree char *wanted = lm_location_join(directory, "metadata");
     LM_LOCKED(&warehouse->lock);
-    bool fits = warehouse->handover && !lm_location_is_local(directory) &&
-                strcmp(warehouse->handover->directory, wanted) == 0 &&
-                lm_monotonic_ms() - warehouse->handover_ms <= HANDOVER_MS;
-    return fits ? g_steal_pointer(&warehouse->handover) : NULL;
+    bool fits = warehouse->recent && !lm_location_is_local(directory) &&
+                strcmp(warehouse->recent->directory, wanted) == 0 &&
+                lm_monotonic_ms() - warehouse->recent_ms <= REUSE_MS;
+    return fits ? g_steal_pointer(&warehouse->recent) : NULL;
 }
 
 static enum lm_code warehouse_load(struct lm_catalog *catalog, const char *name,
@@ -159,16 +162,17 @@ static enum lm_code warehouse_load(struct lm_catalog *catalog, const char *name,
     g_autofree char *path = recall(warehouse, name);
     if (path) {
         g_autofree char *directory = lm_location_join(warehouse->root, path);
-        g_autoptr(lm_metadata_listing) recent = known ? NULL : take_handover(warehouse, directory);
+        g_autoptr(lm_metadata_listing) recent =
+            known ? NULL : take_recent_listing(warehouse, directory);
         enum lm_code code = lm_directory_table_load(catalog, directory, recent, known, table, err);
         if (code != LM_NOT_FOUND)
             return code;
         remember(warehouse, name, NULL);
     }
-    g_autoptr(lm_metadata_listing) survey = NULL;
-    LM_TRY(locate(warehouse, name, &survey, err));
-    g_autofree char *directory = lm_location_parent(survey->directory);
-    return lm_directory_table_load(catalog, directory, survey, known, table, err);
+    g_autoptr(lm_metadata_listing) listing = NULL;
+    LM_TRY(locate(warehouse, name, &listing, err));
+    g_autofree char *directory = lm_location_parent(listing->directory);
+    return lm_directory_table_load(catalog, directory, listing, known, table, err);
 }
 
 static enum lm_code place(struct warehouse *warehouse, const char *name, char **path,
@@ -212,8 +216,8 @@ static enum lm_code warehouse_commit(struct lm_catalog *catalog, const char *nam
     if (!base->draft)
         return lm_directory_table_commit(catalog, base, commit, table, err);
     /* The name may have been taken meanwhile by a table in another directory. */
-    g_autoptr(lm_metadata_listing) survey = NULL;
-    enum lm_code code = locate(warehouse, name, &survey, err);
+    g_autoptr(lm_metadata_listing) listing = NULL;
+    enum lm_code code = locate(warehouse, name, &listing, err);
     if (code == LM_OK)
         return lm_fail(err, LM_CONFLICT, "another writer created %s first", name);
     if (code != LM_NOT_FOUND)
@@ -230,10 +234,11 @@ static void warehouse_clear(struct lm_catalog *catalog)
     g_clear_pointer(&warehouse->top, g_ptr_array_unref);
     pthread_mutex_destroy(&warehouse->lock);
     g_hash_table_unref(warehouse->paths);
-    lm_metadata_listing_free(warehouse->handover);
+    lm_metadata_listing_free(warehouse->recent);
 }
 
 static const struct lm_catalog_ops warehouse_ops = {
+    .is_directory = true,
     .list = warehouse_list,
     .find = warehouse_find,
     .load = warehouse_load,
@@ -242,6 +247,7 @@ static const struct lm_catalog_ops warehouse_ops = {
     .commit = warehouse_commit,
     .prepare = lm_directory_table_prepare,
     .finish = lm_directory_table_finish,
+    .drop = lm_directory_table_drop,
     .clear = warehouse_clear,
 };
 
@@ -264,18 +270,18 @@ static enum lm_code check_local_root(const char *root, struct lm_error *err)
     return lm_fail_errno(err, errno, "can't read the warehouse %s", root);
 }
 
-struct first_look {
+struct root_listings {
     struct warehouse *warehouse;
-    struct lm_metadata_listing *survey; /* of the root, in case it is itself a table */
+    struct lm_metadata_listing *listing; /* of the root, in case it is itself a table */
 };
 
-static enum lm_code take_first_look(void *context, size_t index, struct lm_error *err)
+static enum lm_code list_root(void *context, size_t index, struct lm_error *err)
 {
-    struct first_look *look = context;
-    struct warehouse *warehouse = look->warehouse;
+    struct root_listings *listings = context;
+    struct warehouse *warehouse = listings->warehouse;
     if (index == 0)
         return lm_warehouse_children(&warehouse->layout, "", "", TOP_LIMIT, &warehouse->top, err);
-    return lm_directory_table_survey(&warehouse->base, warehouse->root, &look->survey, err);
+    return lm_directory_table_list(&warehouse->base, warehouse->root, &listings->listing, err);
 }
 
 /* It would mount as an empty warehouse, and new datasets would land inside the table. */
@@ -287,20 +293,20 @@ static enum lm_code refuse_part_of_table(struct lm_store *store, const char *roo
     bool has_parent = *parent && !g_str_has_suffix(parent, "/");
     if (!has_parent || (!g_str_equal(base, "metadata") && !g_str_equal(base, "data")))
         return LM_OK;
-    g_autoptr(lm_metadata_listing) survey = NULL;
+    g_autoptr(lm_metadata_listing) listing = NULL;
     struct lm_error ignored;
-    if (lm_metadata_listing_take(store, parent, &survey, &ignored) != LM_OK ||
-        !lm_metadata_listing_found_table(survey))
+    if (lm_metadata_listing_take(store, parent, &listing, &ignored) != LM_OK ||
+        !lm_metadata_listing_found_table(listing))
         return LM_OK;
     return lm_fail(err, LM_INVALID, "%s is a part of a table; mount the table, %s", root, parent);
 }
 
-static enum lm_code warn_of_guess(const char *root, const struct lm_metadata_listing *survey,
+static enum lm_code warn_of_guess(const char *root, const struct lm_metadata_listing *listing,
                                   struct lm_error *err)
 {
     const struct lm_listed_metadata *file;
     g_autofree char *caveat = NULL;
-    LM_TRY(lm_metadata_listing_choose(survey, &file, &caveat, err));
+    LM_TRY(lm_metadata_listing_choose(listing, &file, &caveat, err));
     if (caveat)
         lm_log(LM_WARNING, "%s: %s", root, caveat);
     return LM_OK;
@@ -321,14 +327,14 @@ enum lm_code lm_warehouse_open(const struct lm_catalog_options *options, const c
         g_ptr_array_add(warehouse->base.allowed, g_strdup(root));
     }
 
-    struct first_look look = {.warehouse = warehouse};
-    enum lm_code code = lm_parallel(2, local ? 1 : 2, take_first_look, &look, err);
-    g_autoptr(lm_metadata_listing) survey = look.survey;
+    struct root_listings listings = {.warehouse = warehouse};
+    enum lm_code code = lm_parallel(2, local ? 1 : 2, list_root, &listings, err);
+    g_autoptr(lm_metadata_listing) listing = listings.listing;
     if (code != LM_OK)
         return code;
-    if (!lm_metadata_listing_found_table(survey))
+    if (!lm_metadata_listing_found_table(listing))
         return refuse_part_of_table(options->store, root, err);
     lm_catalog_free(*catalog);
-    *catalog = lm_lone_table_new(options, root);
-    return warn_of_guess(root, survey, err);
+    *catalog = lm_single_table_new(options, root);
+    return warn_of_guess(root, listing, err);
 }

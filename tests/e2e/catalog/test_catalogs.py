@@ -212,3 +212,23 @@ def test_trino_and_lakemount_share_a_table(lake, mount, trino):
     trino.sql(f"INSERT INTO {schema}.ours SELECT id * 10 FROM {schema}.theirs")
     wait_until(lambda: shown_ids(m, lake.dataset("ours")) == [3, 10, 20], "Trino's commit")
     assert trino.sql(f"SELECT id FROM {schema}.ours ORDER BY id") == [[3], [10], [20]]
+
+
+@pytest.mark.lakes("local", "sqlite")
+def test_old_metadata_files_are_deleted_if_the_table_asks(lake, mount):
+    asks = {"write.metadata.delete-after-commit.enabled": "true"}
+    asks["write.metadata.previous-versions-max"] = "1"
+    kept = {
+        "asks": (asks, 2),
+        "shares_files": (asks | {"gc.enabled": "false"}, 4),
+        "usual": ({}, 4),
+    }
+    m = mount(lake)
+    for name, (properties, count) in kept.items():
+        make_table(lake, lake.dataset(name), properties=properties)
+        for value in range(3):
+            m.publish(lake.dataset(name), {f"{value}.parquet": ids(value)}, "mode=append")
+        files = [o for o in lake.objects() if f"/{name}/" in o and o.endswith(".metadata.json")]
+        assert len(files) == count
+        assert lake.get(lake.load(lake.dataset(name)).metadata.metadata_log[-1].metadata_file)
+        assert stored_ids(lake, lake.dataset(name)) == [0, 1, 2]

@@ -5,8 +5,8 @@
 #include <cmocka.h>
 
 #include "catalog/identifier.h"
-#include "catalog/warehouse/metadata_listing.h"
 #include "catalog/warehouse/layout.h"
+#include "catalog/warehouse/metadata_listing.h"
 
 static void test_a_name_gives_back_its_identifier(void **state)
 {
@@ -64,19 +64,19 @@ static void test_metadata_files_are_told_apart_by_name(void **state)
         {"v0.metadata.json", LM_NAMED_VERSION, 0},
         {"v12.gz.metadata.json", LM_NAMED_VERSION, 12},
         {"00012-x.metadata.json.gz", LM_NAMED_CATALOG, 12},
-        {"v3.1.metadata.json", LM_NAMED_ODDLY, -1},
-        {"v9223372036854775807.metadata.json", LM_NAMED_ODDLY, -1},
-        {"12345678-0000-4000-8000-000000000000.metadata.json", LM_NAMED_ODDLY, -1},
+        {"v3.1.metadata.json", LM_NAMED_OTHERWISE, -1},
+        {"v9223372036854775807.metadata.json", LM_NAMED_OTHERWISE, -1},
+        {"12345678-0000-4000-8000-000000000000.metadata.json", LM_NAMED_OTHERWISE, -1},
     };
     enum lm_naming naming;
     int64_t number;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        assert_true(lm_metadata_listing_classify(cases[i].name, &naming, &number));
+        assert_true(lm_metadata_file_classify(cases[i].name, &naming, &number));
         assert_int_equal(naming, cases[i].naming);
         assert_int_equal(number, cases[i].number);
     }
-    assert_false(lm_metadata_listing_classify("._v1.metadata.json", &naming, &number));
-    assert_false(lm_metadata_listing_classify("v1.metadata.json.tmp", &naming, &number));
+    assert_false(lm_metadata_file_classify("._v1.metadata.json", &naming, &number));
+    assert_false(lm_metadata_file_classify("v1.metadata.json.tmp", &naming, &number));
 }
 
 int main(void)

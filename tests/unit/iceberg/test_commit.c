@@ -16,6 +16,9 @@ static const char sample[] =
     "'schemas':[{'type':'struct','schema-id':0,'fields':[]}],"
     "'properties':{'write.metadata.previous-versions-max':'1'},"
     "'metadata-log':[{'timestamp-ms':1,'metadata-file':'oldest'}],'vendor':1.10000000000000000001,"
+    "'statistics':[{'snapshot-id':8,'statistics-path':'eight'},"
+    "{'snapshot-id':7,'statistics-path':'seven'}],"
+    "'partition-statistics':[{'snapshot-id':9007199254740993,'statistics-path':'first'}],"
     "'current-snapshot-id':9007199254740993,"
     "'refs':{'main':{'snapshot-id':9007199254740993,'type':'branch','max-snapshot-age-ms':5}},"
     "'snapshots':[{'snapshot-id':9007199254740993,'manifest-list':'/older/t/metadata/l'}]}";
@@ -123,6 +126,40 @@ static void a_draft_is_created_once(void **state)
     assert_non_null(strstr(err.text, "replaced the table"));
 }
 
+static void removing_snapshots_takes_what_depends_on_them(void **state)
+{
+    (void)state;
+    LM_SCOPED struct lm_table *first = sample_at(NULL);
+    LM_SCOPED struct lm_table *second = applied(snapshot_on(first, "main", 7), first);
+    LM_SCOPED struct lm_table *third = applied(snapshot_on(second, "main", 8), second);
+    struct lm_commit *commit = snapshot_on(third, "main", 9);
+    lm_commit_set_ref(commit, third, "eight", false, 8);
+    LM_SCOPED struct lm_table *base = applied(commit, third);
+    assert_int_equal(base->metadata->statistics_count, 3);
+
+    commit = lm_commit_new(base);
+    lm_commit_remove_snapshots(commit, base, (int64_t[]){8, 9007199254740993}, 2);
+    lm_commit_remove_property(commit, "write.metadata.previous-versions-max");
+    assert_int_equal(cJSON_GetArraySize(commit->updates), 2 + 2 + 1);
+    LM_SCOPED struct lm_table *next = applied(commit, base);
+    const struct lm_metadata *metadata = next->metadata;
+    assert_int_equal(metadata->snapshot_count, 2);
+    assert_non_null(lm_metadata_snapshot(metadata, 7));
+    assert_int_equal(metadata->current_snapshot_id, 9);
+    assert_null(lm_metadata_ref(metadata, "eight"));
+    assert_int_equal(metadata->log_count, 1);
+    assert_int_equal(metadata->log[0].snapshot_id, 9);
+    assert_int_equal(metadata->statistics_count, 1);
+    assert_string_equal(metadata->statistics[0].location, "seven");
+    assert_int_equal(g_hash_table_size(metadata->properties), 0);
+    assert_int_equal(metadata->previous_count, 2);
+
+    commit = lm_commit_new(third);
+    lm_commit_remove_snapshots(commit, third, (int64_t[]){7}, 1);
+    assert_null(applied(commit, base));
+    assert_non_null(strstr(err.text, "moved main"));
+}
+
 static void paths_follow_a_table_only_if_it_has_moved(void **state)
 {
     (void)state;
@@ -149,6 +186,7 @@ int main(void)
         cmocka_unit_test(a_commit_on_a_stale_base_conflicts),
         cmocka_unit_test(a_new_schema_never_reuses_column_ids),
         cmocka_unit_test(a_draft_is_created_once),
+        cmocka_unit_test(removing_snapshots_takes_what_depends_on_them),
         cmocka_unit_test(paths_follow_a_table_only_if_it_has_moved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
