@@ -94,3 +94,10 @@ int lm_code_errno(enum lm_code code)
     };
     return errnos[code];
 }
+
+enum lm_code lm_as_io_error(enum lm_code code, struct lm_error *err)
+{
+    if (code == LM_OK || code == LM_CANCELLED || code == LM_READ_ONLY)
+        return code;
+    return err->code = LM_IO;
+}

@@ -1,21 +1,37 @@
 #include "lakemount/commit/loop.h"
 
+#include <inttypes.h>
+
 #include "lakemount/base/clock.h"
+#include "lakemount/base/log.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/random.h"
-#include "lakemount/stage/state.h"
+#include "lakemount/base/thread.h"
 
 enum {
     FIRST_BACKOFF_MS = 10,
     LONGEST_BACKOFF_MS = 500,
     LEAST_PATIENCE_MS = 60 * 1000, /* with other writers, who show that the catalog works */
     MOST_UNANSWERED = 3,
+    RELOAD_AFTER_MS = 2000, /* of preparing: a reload then costs less than the likely lost race */
 };
 
 LM_COUNTER(commits, "lakemount_commits_total", "Commits that the catalog accepted.")
 LM_COUNTER(conflicts, "lakemount_commit_conflicts_total", "Commits that lost to another writer's.")
 LM_COUNTER(unanswered, "lakemount_commits_unanswered_total",
            "Commits whose outcome had to be looked up afterwards.")
+
+struct loop {
+    struct lm_transaction *transaction;
+    const struct lm_lake_options *lake;
+    int64_t began_ms;
+    unsigned conflicts;
+    unsigned unanswered;
+    struct lm_error answer; /* the catalog's last */
+    bool done;
+    GPtrArray *pending;     /* the objects of commits that were sent, and may yet be found */
+    struct lm_store *store; /* which holds them; a reference */
+};
 
 void lm_commit_set_properties(struct lm_commit *commit, GHashTable *properties)
 {
@@ -35,47 +51,81 @@ enum lm_code lm_fail_in_doubt(struct lm_error *err)
                    err->text);
 }
 
+enum lm_code lm_load_for_commit(struct lm_dataset *dataset, struct lm_table **table,
+                                struct lm_error *err)
+{
+    enum lm_code code = lm_dataset_table(dataset, LM_FRESH, table, err);
+    return code == LM_NOT_FOUND ? code : lm_as_io_error(code, err);
+}
+
 enum lm_code lm_transaction_reload(struct lm_transaction *transaction, struct lm_error *err)
 {
     struct lm_table *table = NULL;
-    LM_TRY(lm_request_load(transaction->request, &table, err));
+    LM_TRY(lm_load_for_commit(transaction->dataset, &table, err));
     lm_unref(transaction->table);
     transaction->table = table;
     return LM_OK;
 }
 
-/* Writers of one mount take turns, since all but one would lose a race. */
-static enum lm_code take_turn(const struct lm_request *request, struct lm_error *err)
+void lm_transaction_clear(struct lm_transaction *transaction)
 {
-    struct lm_publisher *publisher = request->publisher;
-    LM_LOCKED(&publisher->lock);
-    struct lm_activity *activity = lm_publisher_activity(publisher, request->dataset);
-    while (activity->committing) {
-        if (lm_cancelled())
-            return lm_fail(err, LM_CANCELLED, "interrupted");
-        lm_cond_wait_ms(&publisher->changed, &publisher->lock, LM_CANCEL_POLL_MS);
-    }
-    activity->committing = true;
+    g_clear_pointer(&transaction->table, lm_unref);
+}
+
+enum lm_commit_verdict lm_transaction_verdict(const struct lm_transaction *transaction,
+                                              enum lm_finding finding)
+{
+    if (finding == LM_FOUND_LANDED)
+        return LM_LANDED;
+    if (finding == LM_FOUND_NOTHING)
+        return LM_PENDING;
+    /* Only an unanswered request can still be on its way when a rollback makes room for it. */
+    bool lost =
+        finding == LM_FOUND_BEATEN || (finding == LM_FOUND_OVERTAKEN && !transaction->in_doubt);
+    return lost ? LM_LOST : LM_SUPERSEDED;
+}
+
+enum lm_code lm_transaction_judge_snapshot(const struct lm_transaction *transaction,
+                                           const struct lm_attempt *attempt,
+                                           enum lm_commit_verdict *verdict, struct lm_error *err)
+{
+    const struct lm_loader *loader = &lm_dataset_options(transaction->dataset)->loader;
+    enum lm_finding finding = LM_FOUND_NOTHING;
+    LM_TRY(lm_attempt_find(loader, transaction->table, attempt, &finding, err));
+    *verdict = lm_transaction_verdict(transaction, finding);
+    if (finding == LM_FOUND_EXPIRED || (finding == LM_FOUND_OTHER_TABLE && transaction->in_doubt))
+        return lm_fail(err, LM_CONFLICT,
+                       "the commit of snapshot %" PRId64 " was never confirmed, and the history "
+                       "that would show it has expired",
+                       attempt->snapshot_id);
     return LM_OK;
 }
 
-static void end_turn(const struct lm_request *request)
+static void delete_unused(const struct loop *loop, GPtrArray *locations)
 {
-    LM_LOCKED(&request->publisher->lock);
-    lm_publisher_activity(request->publisher, request->dataset)->committing = false;
-    pthread_cond_broadcast(&request->publisher->changed);
+    struct lm_error err;
+    if (locations->len > 0 && lm_objects_delete(loop->store, locations, &err) != LM_OK)
+        lm_log(LM_INFO, "unused manifests remain: %s", err.text);
+    g_ptr_array_set_size(locations, 0);
 }
 
-static enum lm_code send_commit(struct lm_transaction *transaction, const struct lm_commit *commit,
+static enum lm_code prepare(struct lm_transaction *transaction, struct lm_error *err)
+{
+    if (transaction->table && transaction->table->read_only)
+        return lm_fail(err, LM_READ_ONLY, "%s", transaction->table->read_only);
+    return transaction->steps->prepare ? transaction->steps->prepare(transaction, err) : LM_OK;
+}
+
+static enum lm_code send_commit(struct loop *loop, const struct lm_commit *commit,
                                 struct lm_error *err)
 {
-    const struct lm_request *request = transaction->request;
+    struct lm_transaction *transaction = loop->transaction;
     if (lm_cancelled())
         return lm_fail(err, LM_CANCELLED, "interrupted");
     struct lm_table *committed = NULL;
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
     enum lm_code code =
-        lm_catalog_commit(lm_request_lake(request)->catalog, lm_dataset_name(request->dataset),
+        lm_catalog_commit(loop->lake->catalog, lm_dataset_name(transaction->dataset),
                           transaction->table, commit, &committed, err);
     /* Once a commit may have landed, the writer is owed its outcome. */
     if (code != LM_OK && code != LM_UNKNOWN)
@@ -84,150 +134,154 @@ static enum lm_code send_commit(struct lm_transaction *transaction, const struct
         return code == LM_UNKNOWN || code == LM_CONFLICT ? code : lm_as_io_error(code, err);
     lm_unref(transaction->table);
     transaction->table = committed;
-    lm_dataset_adopt(request->dataset, committed);
+    transaction->in_doubt = false;
+    lm_dataset_adopt(transaction->dataset, committed);
     lm_metric_add(&commits, 1);
     return LM_OK;
 }
 
-/* retry is set if the catalog's answer, rather than a check, is what failed, and may change. */
-static enum lm_code attempt(struct lm_transaction *transaction, bool *retry, struct lm_error *err)
+/* LM_OK without loop->done: the commit was sent, and loop->answer says why it must be looked for.
+ */
+static enum lm_code attempt(struct loop *loop, struct lm_error *err)
 {
-    struct lm_commit *commit = NULL;
-    enum lm_code code =
-        lm_publisher_check_writable(transaction->request->publisher, transaction->table, err);
-    if (code == LM_OK)
-        code = transaction->steps->build(transaction, &commit, err);
-    if (code == LM_OK && commit) {
-        code = send_commit(transaction, commit, err);
-        *retry = code == LM_CONFLICT || code == LM_UNKNOWN;
+    struct lm_transaction *transaction = loop->transaction;
+    LM_TRY(prepare(transaction, err));
+    if (transaction->table) {
+        lm_unref(loop->store);
+        loop->store = lm_ref(transaction->table->store);
     }
-    if (commit)
-        lm_commit_free(commit);
-    if (code == LM_UNKNOWN)
-        transaction->in_doubt = true;
-    else if (code != LM_OK && !*retry && transaction->steps->undo)
-        transaction->steps->undo(transaction);
-    return code;
-}
-
-struct effort {
-    int64_t began_ms;
-    unsigned conflicts;
-    unsigned unanswered;
-    struct lm_error last; /* the catalog's answer */
-};
-
-static enum lm_code check_patience(const struct lm_transaction *transaction,
-                                   const struct effort *effort, struct lm_error *err)
-{
-    int64_t timeout_ms = transaction->request->publisher->timeout_ms;
-    int64_t spent_ms = lm_monotonic_ms() - effort->began_ms;
-    if (effort->last.code == LM_UNKNOWN &&
-        (effort->unanswered >= MOST_UNANSWERED || spent_ms > timeout_ms))
-        return lm_fail(err, LM_IO, "%s", effort->last.text);
-    if (effort->last.code == LM_CONFLICT && spent_ms > MAX(LEAST_PATIENCE_MS, 2 * timeout_ms))
-        return lm_fail(err, LM_IO, "other writers got in first %u times (%s); try again",
-                       effort->conflicts, effort->last.text);
+    struct lm_commit *commit = NULL;
+    enum lm_code code = transaction->steps->build(transaction, &commit, err);
+    bool sent = code == LM_OK && commit;
+    if (sent)
+        code = send_commit(loop, commit, err);
+    g_clear_pointer(&commit, lm_commit_free);
+    loop->done = code == LM_OK;
+    if (!sent || (code != LM_OK && code != LM_CONFLICT && code != LM_UNKNOWN)) {
+        delete_unused(loop, transaction->written);
+        return code;
+    }
+    if (loop->done)
+        return LM_OK;
+    while (transaction->written->len > 0)
+        g_ptr_array_add(loop->pending, g_ptr_array_steal_index_fast(transaction->written, 0));
+    transaction->in_doubt |= code == LM_UNKNOWN;
+    loop->answer = *err;
     return LM_OK;
 }
 
-static enum lm_code back_off(struct effort *effort, struct lm_error *err)
+static enum lm_code judge(struct loop *loop, struct lm_error *err)
 {
-    bool lost = effort->last.code == LM_CONFLICT;
-    lm_metric_add(lost ? &conflicts : &unanswered, 1);
-    unsigned before = lost ? effort->conflicts++ : effort->unanswered++;
-    return lm_sleep_ms(lm_backoff_ms(before, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS), err);
-}
-
-static void finish_found(const struct lm_transaction *transaction)
-{
-    lm_catalog_finish(lm_request_lake(transaction->request)->catalog, transaction->table);
-}
-
-enum lm_code lm_transaction_settle(struct lm_transaction *transaction, bool *landed,
-                                   struct lm_error *err)
-{
-    *landed = false;
-    if (!transaction->in_doubt)
-        return LM_OK;
-    enum lm_commit_verdict verdict = LM_UNDECIDED;
+    struct lm_transaction *transaction = loop->transaction;
+    enum lm_commit_verdict verdict = LM_PENDING;
     enum lm_code code = transaction->steps->judge(transaction, &verdict, err);
     transaction->undecidable = code == LM_CONFLICT;
     LM_TRY(code);
-    transaction->in_doubt = verdict == LM_UNDECIDED;
-    *landed = verdict == LM_LANDED;
-    if (*landed)
-        finish_found(transaction);
+    if (verdict == LM_PENDING)
+        return LM_OK;
+    transaction->in_doubt = false;
+    if (verdict == LM_LOST)
+        delete_unused(loop, loop->pending);
+    g_ptr_array_set_size(loop->pending, 0);
+    loop->done = verdict == LM_LANDED;
+    if (loop->done)
+        lm_catalog_finish(loop->lake->catalog, transaction->table);
     return LM_OK;
 }
 
-/* Building on a state that the mount has seen replaced would only lose a race. */
-static enum lm_code catch_up(struct lm_transaction *transaction, struct lm_error *err)
+static enum lm_code wait_and_judge(struct loop *loop, struct lm_error *err)
 {
-    LM_SCOPED struct lm_table *known = lm_dataset_peek(transaction->request->dataset, err);
-    return known && known != transaction->table ? lm_transaction_reload(transaction, err) : LM_OK;
+    bool refused = loop->answer.code == LM_CONFLICT;
+    lm_metric_add(refused ? &conflicts : &unanswered, 1);
+    unsigned before = refused ? loop->conflicts++ : loop->unanswered++;
+    LM_TRY(lm_sleep_ms(lm_backoff_ms(before, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS), err));
+    LM_TRY(lm_transaction_reload(loop->transaction, err));
+    return judge(loop, err);
 }
 
-static enum lm_code wait_and_reload(struct lm_transaction *transaction, struct effort *effort,
-                                    struct lm_error *err)
-{
-    LM_TRY(back_off(effort, err));
-    return lm_transaction_reload(transaction, err);
-}
-
-/* A gateway that sends a commit again passes on the conflict with its own first try. So nothing is
- * deleted, or called a failure, until the table has shown that the winner was another. */
-static enum lm_code review_conflict(struct lm_transaction *transaction, struct effort *effort,
-                                    bool *landed, struct lm_error *err)
+/* A conflict is looked into like a lost answer. A gateway that sends a commit twice passes on the
+ * conflict of the second try, although the first has landed. */
+static enum lm_code review(struct loop *loop, struct lm_error *err)
 {
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
-    enum lm_code code = wait_and_reload(transaction, effort, err);
+    enum lm_code code = wait_and_judge(loop, err);
     lm_cancel_swap(cancel);
-    transaction->in_doubt |= code != LM_OK;
-    LM_TRY(code);
-    *landed = transaction->table && transaction->steps->holds(transaction);
-    if (*landed)
-        finish_found(transaction);
-    else if (transaction->steps->undo)
-        transaction->steps->undo(transaction);
+    loop->transaction->in_doubt |= code != LM_OK;
+    return code;
+}
+
+static enum lm_code check_patience(const struct loop *loop, struct lm_error *err)
+{
+    int64_t timeout_ms = loop->lake->timeout_ms;
+    int64_t spent_ms = lm_monotonic_ms() - loop->began_ms;
+    if (loop->answer.code == LM_UNKNOWN &&
+        (loop->unanswered >= MOST_UNANSWERED || spent_ms > timeout_ms))
+        return lm_fail(err, LM_IO, "%s", loop->answer.text);
+    if (loop->answer.code == LM_CONFLICT && spent_ms > MAX(LEAST_PATIENCE_MS, 2 * timeout_ms))
+        return lm_fail(err, LM_IO, "other writers got in first %u times (%s); try again",
+                       loop->conflicts, loop->answer.text);
     return LM_OK;
 }
 
-static enum lm_code run_attempts(struct lm_transaction *transaction, struct lm_error *err)
+static enum lm_code settle_earlier_call(struct loop *loop, struct lm_error *err)
 {
-    LM_TRY(catch_up(transaction, err));
-    for (struct effort effort = {.began_ms = lm_monotonic_ms()};;) {
-        bool landed = false;
-        LM_TRY(lm_transaction_settle(transaction, &landed, err));
-        if (landed)
-            return LM_OK;
-        LM_TRY(check_patience(transaction, &effort, err));
-        bool retry = false;
-        enum lm_code code = attempt(transaction, &retry, err);
-        if (!retry)
-            return code;
-        effort.last = *err;
-        LM_TRY(code == LM_CONFLICT ? review_conflict(transaction, &effort, &landed, err)
-                                   : wait_and_reload(transaction, &effort, err));
-        if (landed)
-            return LM_OK;
-    }
+    if (loop->transaction->in_doubt)
+        LM_TRY(judge(loop, err));
+    loop->transaction->repeated = loop->done;
+    return LM_OK;
 }
 
-enum lm_code lm_transaction_failure(const struct lm_transaction *transaction, struct lm_error *err)
+static enum lm_code run_attempts(struct loop *loop, struct lm_error *err)
 {
-    return transaction->in_doubt && !transaction->undecidable ? lm_fail_in_doubt(err) : err->code;
+    /* Building on a state that the mount has seen replaced would only lose a race. */
+    LM_SCOPED struct lm_table *known = lm_dataset_peek(loop->transaction->dataset, err);
+    if (known && known != loop->transaction->table)
+        LM_TRY(lm_transaction_reload(loop->transaction, err));
+    LM_TRY(settle_earlier_call(loop, err));
+    loop->began_ms = lm_monotonic_ms();
+    while (!loop->done) {
+        LM_TRY(check_patience(loop, err));
+        LM_TRY(attempt(loop, err));
+        if (!loop->done)
+            LM_TRY(review(loop, err));
+    }
+    return LM_OK;
+}
+
+static enum lm_code run(struct loop *loop, struct lm_error *err)
+{
+    struct lm_transaction *transaction = loop->transaction;
+    int64_t began_ms = lm_monotonic_ms();
+    if (!transaction->table)
+        LM_TRY(lm_transaction_reload(transaction, err));
+    LM_TRY(settle_earlier_call(loop, err));
+    if (loop->done)
+        return LM_OK;
+    LM_TRY(prepare(transaction, err));
+    if (lm_monotonic_ms() - began_ms > RELOAD_AFTER_MS)
+        LM_TRY(lm_transaction_reload(transaction, err));
+    LM_TRY(lm_dataset_lock_commits(transaction->dataset, err));
+    enum lm_code code = run_attempts(loop, err);
+    lm_dataset_unlock_commits(transaction->dataset);
+    return code;
 }
 
 enum lm_code lm_transaction_run(struct lm_transaction *transaction, struct lm_error *err)
 {
-    if (take_turn(transaction->request, err) != LM_OK)
-        return lm_transaction_failure(transaction, err);
+    g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) pending = g_ptr_array_new_with_free_func(g_free);
+    struct loop loop = {transaction, lm_dataset_options(transaction->dataset), .pending = pending};
+    transaction->written = written;
     /* Sending a commit turns cancellation off, until here. */
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
     lm_cancel_swap(cancel);
-    enum lm_code code = run_attempts(transaction, err);
+    enum lm_code code = run(&loop, err);
+    if (!transaction->in_doubt)
+        delete_unused(&loop, pending);
     lm_cancel_swap(cancel);
-    end_turn(transaction->request);
-    return code == LM_OK ? LM_OK : lm_transaction_failure(transaction, err);
+    lm_unref(loop.store);
+    transaction->written = NULL;
+    if (code != LM_OK && transaction->in_doubt && !transaction->undecidable)
+        return lm_fail_in_doubt(err);
+    return code;
 }

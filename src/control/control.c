@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <xxhash.h>
 
+#include "control/command.h"
 #include "control/lines.h"
 #include "lakemount/base/log.h"
+#include "lakemount/base/outcome.h"
 #include "lakemount/base/text.h"
-#include "lakemount/control/request.h"
 #include "lakemount/stage/state.h"
 
 enum {
@@ -89,33 +90,17 @@ void lm_control_close(struct lm_control *control)
     g_free(control);
 }
 
-static enum lm_code run_command(const struct lm_request *request, struct lm_error *err)
-{
-    if (request->command->verb != LM_VERB_REFRESH)
-        LM_TRY(lm_publisher_check_writable(request->publisher, NULL, err));
-    switch (request->command->verb) {
-    case LM_VERB_PUBLISH:
-        return lm_run_publish(request, err);
-    case LM_VERB_CHECK:
-        return lm_run_check(request, err);
-    case LM_VERB_ABORT:
-        return lm_run_abort(request, err);
-    case LM_VERB_REFRESH:
-        return lm_run_refresh(request, err);
-    default:
-        return lm_run_ref_change(request, err);
-    }
-}
-
 static int run_line(struct lm_control *control, const struct lm_caller *caller, GPtrArray *words)
 {
     struct lm_error err;
     struct lm_command command;
     g_autoptr(GString) details = g_string_new(NULL);
-    struct lm_request request = {control->publisher, control->dataset, caller, &command, details};
+    struct lm_request request = {control->publisher, control->dataset, caller, details};
     enum lm_code code = lm_command_parse(words, &command, &err);
+    if (code == LM_OK && !command.verb->only_reads)
+        code = lm_publisher_check_writable(control->publisher, NULL, &err);
     if (code == LM_OK)
-        code = run_command(&request, &err);
+        code = command.verb->run(&request, &command, &err);
     lm_command_clear(&command);
     if (code != LM_OK)
         return report_failure(control, words, &err);

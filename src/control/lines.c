@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "lakemount/base/text.h"
-
 #define BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -219,14 +217,4 @@ enum lm_code lm_lines_next(struct lm_lines *lines, GPtrArray **words, struct lm_
 bool lm_lines_unfinished(const struct lm_lines *lines)
 {
     return lines->consumed < lines->text->len || lines->undecoded->len > 0;
-}
-
-void lm_word_append(GString *out, const char *word)
-{
-    g_autofree char *line = lm_text_printable(word);
-    bool plain = *line != '\0';
-    for (const char *at = line; *at; at++)
-        plain &= g_ascii_isalnum(*at) || strchr("_-+.,/@%=", *at);
-    g_autofree char *quoted = plain ? NULL : g_shell_quote(line);
-    g_string_append(out, plain ? line : quoted);
 }

@@ -24,6 +24,3 @@ enum lm_code lm_lines_feed(struct lm_lines *lines, const char *bytes, size_t len
 enum lm_code lm_lines_next(struct lm_lines *lines, GPtrArray **words, struct lm_error *err);
 /* Whether part of a line still waits for its end. */
 bool lm_lines_unfinished(const struct lm_lines *lines);
-
-/* Appends word on one line, quoted if it needs it. */
-void lm_word_append(GString *out, const char *word);

@@ -27,6 +27,30 @@ struct lm_lake *lm_dataset_lake(const struct lm_dataset *dataset)
     return dataset->lake;
 }
 
+const struct lm_lake_options *lm_dataset_options(const struct lm_dataset *dataset)
+{
+    return &dataset->lake->options;
+}
+
+enum lm_code lm_dataset_lock_commits(struct lm_dataset *dataset, struct lm_error *err)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    while (dataset->committing) {
+        if (lm_cancelled())
+            return lm_fail(err, LM_CANCELLED, "interrupted");
+        lm_cond_wait_ms(&dataset->lake->changed, &dataset->lake->lock, LM_CANCEL_POLL_MS);
+    }
+    dataset->committing = true;
+    return LM_OK;
+}
+
+void lm_dataset_unlock_commits(struct lm_dataset *dataset)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    dataset->committing = false;
+    pthread_cond_broadcast(&dataset->lake->changed);
+}
+
 void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t as_of_ms)
 {
     if (as_of_ms < dataset->presence_ms || (as_of_ms == dataset->presence_ms && !present))

@@ -30,6 +30,7 @@ struct lm_dataset {
     int64_t confirmed_ms;     /* when table was last known to be the current state */
     int64_t answered_ms;      /* when the last load ended */
     int64_t used_ms;
+    bool committing;
     bool doubted; /* a commit has returned a state that could not be ordered against table */
 
     uint64_t loads_begun;

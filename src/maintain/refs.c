@@ -1,23 +1,37 @@
-/* promote, rollback, tag and drop-ref: commits that only move a ref. */
+#include "lakemount/maintain/refs.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "lakemount/base/clock.h"
+#include "lakemount/base/outcome.h"
 #include "lakemount/base/text.h"
 #include "lakemount/commit/loop.h"
 #include "lakemount/contract/history.h"
 #include "lakemount/stage/state.h"
 
 enum {
-    /* Any later, the same words are a new wish rather than a repeat. */
+    /* After this long, the same command is a new request rather than a repeat. */
     REPEAT_WITHIN_MS = 60 * 60 * 1000
+};
+
+enum action {
+    PROMOTE,
+    ROLLBACK,
+    TAG,
+    DROP
 };
 
 struct ref_change {
     struct lm_transaction transaction;
+    const struct lm_request *request;
+    const struct lm_ref_options *options;
+    enum action action;
     const char *ref;
-    int64_t from; /* where ref was when the command began */
-    int64_t to;   /* LM_NO_SNAPSHOT drops it */
+    const char *target; /* as given; NULL for a drop */
+    int64_t from;       /* where ref was before the commit */
+    int64_t to;         /* LM_NO_SNAPSHOT drops it */
+    bool resumed;       /* an earlier command left its outcome unknown */
 };
 
 static enum lm_code no_such_ref(const struct lm_metadata *metadata, const char *name,
@@ -66,7 +80,7 @@ static enum lm_code check_tag_name(const struct lm_metadata *metadata, const cha
 static enum lm_code resolve(const struct ref_change *change, const char *word, int64_t *id,
                             struct lm_error *err)
 {
-    const struct lm_request *request = change->transaction.request;
+    const struct lm_request *request = change->request;
     const struct lm_metadata *metadata = change->transaction.table->metadata;
     bool numeric = parse_id(word, id);
     if (numeric && lm_metadata_snapshot(metadata, *id))
@@ -98,7 +112,8 @@ static enum lm_code check_rollback(const struct ref_change *change, int64_t head
                                    struct lm_error *err)
 {
     const struct lm_metadata *metadata = change->transaction.table->metadata;
-    if (head != change->from)
+    /* A repeat may come long after its first try, and its writer has not seen what followed. */
+    if (change->resumed && head != change->from)
         return lm_fail(err, LM_CONFLICT,
                        "main moved to %s meanwhile; look at it, and roll back again to undo it too",
                        lm_snapshot_phrase(head).text);
@@ -115,16 +130,16 @@ static enum lm_code check_rollback(const struct ref_change *change, int64_t head
 static enum lm_code move_main(struct ref_change *change, struct lm_commit **commit,
                               struct lm_error *err)
 {
-    const struct lm_request *request = change->transaction.request;
     const struct lm_table *table = change->transaction.table;
     int64_t head = table->metadata->current_snapshot_id;
     if (head == change->to)
         return LM_OK;
-    LM_TRY(lm_request_check_expected(request, LM_MAIN_BRANCH, head, err));
-    if (request->command->verb == LM_VERB_PROMOTE)
+    LM_TRY(lm_expectation_check(change->options->expect, LM_MAIN_BRANCH, head, err));
+    if (change->action == PROMOTE)
         LM_TRY(check_promotion(table->metadata, head, change->to, err));
     else
         LM_TRY(check_rollback(change, head, err));
+    change->from = head;
     g_autoptr(GHashTable) properties = lm_properties_new();
     lm_contract_record_move(table, change->to, properties);
     *commit = lm_commit_new(table);
@@ -177,25 +192,28 @@ static enum lm_code build(struct lm_transaction *transaction, struct lm_commit *
                           struct lm_error *err)
 {
     struct ref_change *change = (struct ref_change *)transaction;
-    enum lm_verb verb = transaction->request->command->verb;
     LM_TRY(check_published(transaction->table, err));
-    if (verb == LM_VERB_DROP_REF)
+    if (change->action == DROP)
         return drop_ref(change, commit, err);
     LM_TRY(check_retained(transaction->table->metadata, change->to, err));
-    return verb == LM_VERB_TAG ? add_tag(change, commit, err) : move_main(change, commit, err);
+    return change->action == TAG ? add_tag(change, commit, err) : move_main(change, commit, err);
 }
 
-static bool holds(const struct lm_transaction *transaction)
+/* Whether others have built on a move of main before we could see it. */
+static bool is_built_on(const struct ref_change *change, int64_t head)
 {
-    const struct ref_change *change = (const struct ref_change *)transaction;
-    const struct lm_metadata *metadata = transaction->table->metadata;
-    int64_t head = lm_metadata_head(metadata, change->ref);
-    /* Others may have built on a move of main before we could see it. */
-    bool built_on = g_str_equal(change->ref, LM_MAIN_BRANCH) && head != change->from &&
-                    lm_metadata_is_ancestor(metadata, change->to, head) &&
-                    (transaction->request->command->verb == LM_VERB_PROMOTE ||
-                     !lm_metadata_is_ancestor(metadata, change->from, head));
-    return head == change->to || built_on;
+    const struct lm_metadata *metadata = change->transaction.table->metadata;
+    if (change->action > ROLLBACK || head == change->from ||
+        !lm_metadata_is_ancestor(metadata, change->to, head))
+        return false;
+    if (change->action == PROMOTE)
+        return true;
+    /* After a rollback, the history leaves the target by another child than it did before. */
+    const struct lm_snapshot *child = lm_metadata_snapshot(metadata, head);
+    while (child && child->parent_id != change->to)
+        child = lm_metadata_snapshot(metadata, child->parent_id);
+    return child && !lm_metadata_is_ancestor(metadata, child->id, change->from) &&
+           !lm_metadata_is_ancestor(metadata, change->from, head);
 }
 
 static enum lm_code judge(struct lm_transaction *transaction, enum lm_commit_verdict *verdict,
@@ -204,16 +222,11 @@ static enum lm_code judge(struct lm_transaction *transaction, enum lm_commit_ver
     const struct ref_change *change = (const struct ref_change *)transaction;
     LM_TRY(check_published(transaction->table, err));
     int64_t head = lm_metadata_head(transaction->table->metadata, change->ref);
-    if (holds(transaction))
+    if (head == change->to || is_built_on(change, head))
         *verdict = LM_LANDED;
     else
-        *verdict = head == change->from ? LM_UNDECIDED : LM_FAILED;
+        *verdict = head == change->from ? LM_PENDING : LM_LOST;
     return LM_OK;
-}
-
-static bool moves_main(const struct lm_command *command)
-{
-    return command->verb == LM_VERB_PROMOTE || command->verb == LM_VERB_ROLLBACK;
 }
 
 struct unanswered_move {
@@ -222,11 +235,10 @@ struct unanswered_move {
     int64_t given_up_ms;
 };
 
-static char *repeat_key(const struct lm_request *request)
+static char *repeat_key(const struct ref_change *change)
 {
-    const struct lm_command *command = request->command;
-    return g_strdup_printf("%u %d %zu %s%s", request->caller->uid, command->verb,
-                           strlen(command->subject), command->subject, command->target ?: "");
+    return g_strdup_printf("%u %d %zu %s%s", change->request->caller->uid, change->action,
+                           strlen(change->ref), change->ref, change->target ?: "");
 }
 
 static gboolean is_too_old(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *context)
@@ -234,9 +246,10 @@ static gboolean is_too_old(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED v
     return lm_monotonic_ms() - ((struct unanswered_move *)value)->given_up_ms > REPEAT_WITHIN_MS;
 }
 
-static bool recall(const struct lm_request *request, struct unanswered_move *move)
+static bool recall(const struct ref_change *change, struct unanswered_move *move)
 {
-    g_autofree char *key = repeat_key(request);
+    const struct lm_request *request = change->request;
+    g_autofree char *key = repeat_key(change);
     LM_LOCKED(&request->publisher->lock);
     GHashTable *moves = lm_publisher_activity(request->publisher, request->dataset)->unanswered;
     g_hash_table_foreach_remove(moves, is_too_old, NULL);
@@ -248,8 +261,8 @@ static bool recall(const struct lm_request *request, struct unanswered_move *mov
 
 static void remember(const struct ref_change *change, bool unanswered)
 {
-    const struct lm_request *request = change->transaction.request;
-    g_autofree char *key = repeat_key(request);
+    const struct lm_request *request = change->request;
+    g_autofree char *key = repeat_key(change);
     struct unanswered_move move = {change->from, change->to, lm_monotonic_ms()};
     LM_LOCKED(&request->publisher->lock);
     GHashTable *moves = lm_publisher_activity(request->publisher, request->dataset)->unanswered;
@@ -262,40 +275,33 @@ static void remember(const struct ref_change *change, bool unanswered)
 /* A repeat goes on with the unanswered move. Begun anew, it would undo what has followed that. */
 static bool resume(struct ref_change *change)
 {
-    const struct lm_command *command = change->transaction.request->command;
     struct unanswered_move move;
-    if (!recall(change->transaction.request, &move))
+    if (!recall(change, &move))
         return false;
     struct lm_error ignored;
     int64_t meant = LM_NO_SNAPSHOT;
-    if (moves_main(command) && resolve(change, command->subject, &meant, &ignored) == LM_OK &&
+    if (change->action <= ROLLBACK && resolve(change, change->target, &meant, &ignored) == LM_OK &&
         meant != move.to)
         return false;
-    if (command->verb == LM_VERB_TAG &&
-        !lm_metadata_ref(change->transaction.table->metadata, change->ref))
+    if (change->action == TAG && !lm_metadata_ref(change->transaction.table->metadata, change->ref))
         return false;
     change->from = move.from;
     change->to = move.to;
-    change->transaction.in_doubt = true;
+    change->resumed = change->transaction.in_doubt = true;
     return true;
 }
 
-static enum lm_code read_command(struct ref_change *change, struct lm_error *err)
+static enum lm_code find_ends(struct ref_change *change, struct lm_error *err)
 {
-    const struct lm_command *command = change->transaction.request->command;
     const struct lm_metadata *metadata = change->transaction.table->metadata;
-    change->ref = moves_main(command) ? LM_MAIN_BRANCH : command->subject;
     if (resume(change))
         return LM_OK;
     change->from = lm_metadata_head(metadata, change->ref);
     change->to = LM_NO_SNAPSHOT;
-    if (moves_main(command))
-        return resolve(change, command->subject, &change->to, err);
-    if (command->verb == LM_VERB_TAG) {
+    if (change->action == TAG)
         LM_TRY(check_tag_name(metadata, change->ref, err));
-        return resolve(change, command->target ? command->target : LM_MAIN_BRANCH, &change->to,
-                       err);
-    }
+    if (change->target)
+        return resolve(change, change->target, &change->to, err);
     if (g_str_equal(change->ref, LM_MAIN_BRANCH))
         return lm_fail(err, LM_INVALID, "main cannot be dropped; use rollback to move it");
     return change->from == LM_NO_SNAPSHOT ? no_such_ref(metadata, change->ref, err) : LM_OK;
@@ -303,7 +309,7 @@ static enum lm_code read_command(struct ref_change *change, struct lm_error *err
 
 static void move_run(const struct ref_change *change)
 {
-    const struct lm_request *request = change->transaction.request;
+    const struct lm_request *request = change->request;
     struct lm_pins *pins = request->publisher->pins;
     lm_pins_move(pins, request->caller, request->dataset, change->ref, change->to);
     struct lm_run_base base;
@@ -315,17 +321,14 @@ static void move_run(const struct ref_change *change)
 
 static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
 {
-    const struct lm_request *request = change->transaction.request;
+    const struct lm_request *request = change->request;
     struct unanswered_move earlier;
     if (lm_transaction_reload(&change->transaction, err) != LM_OK)
-        return recall(request, &earlier) ? lm_fail_in_doubt(err) : err->code;
+        return recall(change, &earlier) ? lm_fail_in_doubt(err) : err->code;
     LM_TRY(lm_publisher_check_writable(request->publisher, change->transaction.table, err));
     LM_TRY(check_published(change->transaction.table, err));
-    LM_TRY(read_command(change, err));
-    bool landed = false;
-    enum lm_code code = lm_transaction_settle(&change->transaction, &landed, err);
-    if (code == LM_OK && !landed)
-        code = lm_transaction_run(&change->transaction, err);
+    LM_TRY(find_ends(change, err));
+    enum lm_code code = lm_transaction_run(&change->transaction, err);
     remember(change, code == LM_UNKNOWN);
     LM_TRY(code);
     if (change->to != LM_NO_SNAPSHOT) {
@@ -334,17 +337,47 @@ static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
     }
     if (change->from != LM_NO_SNAPSHOT)
         lm_outcome_add_int(request->outcome, "previous", change->from);
-    if (landed)
+    if (change->transaction.repeated)
         lm_outcome_add(request->outcome, "repeat", "yes");
     return LM_OK;
 }
 
-enum lm_code lm_run_ref_change(const struct lm_request *request, struct lm_error *err)
+static enum lm_code run(const struct lm_request *request, const struct lm_ref_options *options,
+                        enum action action, const char *ref, const char *target,
+                        struct lm_error *err)
 {
-    static const struct lm_transaction_steps steps = {
-        .build = build, .judge = judge, .holds = holds};
-    struct ref_change change = {.transaction = {.steps = &steps, .request = request}};
+    static const struct lm_transaction_steps steps = {.build = build, .judge = judge};
+    struct ref_change change = {.transaction = {.steps = &steps, .dataset = request->dataset},
+                                .request = request,
+                                .options = options,
+                                .action = action,
+                                .ref = ref,
+                                .target = target};
     enum lm_code code = change_ref(&change, err);
-    lm_unref(change.transaction.table);
+    lm_transaction_clear(&change.transaction);
     return code;
+}
+
+enum lm_code lm_promote(const struct lm_request *request, const char *target,
+                        const struct lm_ref_options *options, struct lm_error *err)
+{
+    return run(request, options, PROMOTE, LM_MAIN_BRANCH, target, err);
+}
+
+enum lm_code lm_rollback(const struct lm_request *request, const char *target,
+                         const struct lm_ref_options *options, struct lm_error *err)
+{
+    return run(request, options, ROLLBACK, LM_MAIN_BRANCH, target, err);
+}
+
+enum lm_code lm_tag(const struct lm_request *request, const char *name, const char *target,
+                    const struct lm_ref_options *options, struct lm_error *err)
+{
+    return run(request, options, TAG, name, target, err);
+}
+
+enum lm_code lm_drop_ref(const struct lm_request *request, const char *name,
+                         const struct lm_ref_options *options, struct lm_error *err)
+{
+    return run(request, options, DROP, name, NULL, err);
 }

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "lakemount/stage/journal.h"
+#include "publish/job.h"
 
 static enum lm_code already_published(const struct lm_attempt *attempt, struct lm_error *err)
 {
@@ -13,16 +13,17 @@ static enum lm_code find_attempt(const struct lm_request *request, const struct 
                                  enum lm_finding *finding, struct lm_error *err)
 {
     LM_SCOPED struct lm_table *table = NULL;
-    LM_TRY(lm_request_load(request, &table, err));
-    LM_TRY(lm_attempt_find(&lm_request_lake(request)->loader, table, attempt, finding, err));
+    LM_TRY(lm_load_for_commit(request->dataset, &table, err));
+    LM_TRY(lm_attempt_find(&lm_dataset_options(request->dataset)->loader, table, attempt, finding,
+                           err));
     if (*finding == LM_FOUND_LANDED)
-        lm_catalog_finish(lm_request_lake(request)->catalog, table);
+        lm_catalog_finish(lm_dataset_options(request->dataset)->catalog, table);
     return LM_OK;
 }
 
 static const char *doubt_about(enum lm_finding finding)
 {
-    if (finding == LM_FOUND_EXPIRED)
+    if (finding == LM_FOUND_EXPIRED || finding == LM_FOUND_OTHER_TABLE)
         return "may have landed and expired";
     return finding == LM_FOUND_BEATEN ? "may have made a table that has been renamed"
                                       : "was never answered and could still land";
@@ -30,9 +31,10 @@ static const char *doubt_about(enum lm_finding finding)
 
 /* unused says whether the stage's objects may be deleted. */
 static enum lm_code settle(const struct lm_request *request, struct lm_stage *stage,
-                           struct lm_attempt *attempt, bool *unused, struct lm_error *err)
+                           struct lm_journal *journal, bool *unused, struct lm_error *err)
 {
-    LM_TRY(lm_journal_read(stage, attempt, err));
+    const struct lm_attempt *attempt = &journal->attempt;
+    LM_TRY(lm_journal_read(stage, journal, err));
     if (lm_stage_state(stage) == LM_STAGE_PUBLISHED)
         return already_published(attempt, err);
     enum lm_finding finding = LM_FOUND_NOTHING;
@@ -56,9 +58,9 @@ static enum lm_code abort_stage(const struct lm_request *request, struct lm_stag
 {
     bool unused = true;
     if (lm_stage_state(stage) != LM_STAGE_OPEN) {
-        struct lm_attempt attempt = {0};
-        enum lm_code code = settle(request, stage, &attempt, &unused, err);
-        lm_attempt_clear(&attempt);
+        struct lm_journal journal = {0};
+        enum lm_code code = settle(request, stage, &journal, &unused, err);
+        lm_journal_clear(&journal);
         LM_TRY(code);
     }
     if (unused && lm_uploads_exist(stage) && lm_uploads_abandon(stage, request->dataset, err)) {
@@ -69,11 +71,11 @@ static enum lm_code abort_stage(const struct lm_request *request, struct lm_stag
     return lm_stage_discard(stage, err);
 }
 
-enum lm_code lm_run_abort(const struct lm_request *request, struct lm_error *err)
+enum lm_code lm_abort(const struct lm_request *request, const char *name, struct lm_error *err)
 {
     struct lm_stage *stage = NULL;
-    LM_TRY(lm_stage_claim(request->publisher, request->dataset, request->command->subject,
-                          request->caller, &stage, err));
+    LM_TRY(
+        lm_stage_claim(request->publisher, request->dataset, name, request->caller, &stage, err));
     enum lm_code code = abort_stage(request, stage, err);
     lm_stage_release(stage);
     return code;

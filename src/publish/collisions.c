@@ -82,7 +82,7 @@ static enum lm_code check_lists(const struct claims *claims, struct lm_error *er
 static enum lm_code check_survivors(const struct claims *claims, struct lm_error *err)
 {
     const struct lm_plan *plan = &claims->job->plan;
-    const struct lm_loader *loader = &lm_request_lake(claims->job->request)->loader;
+    const struct lm_loader *loader = &lm_dataset_options(claims->job->request->dataset)->loader;
     g_autoptr(GPtrArray) manifests = NULL;
     LM_TRY(lm_as_io_error(
         lm_load_snapshot(loader, plan->table, lm_plan_parent(plan), &manifests, err), err));
@@ -202,7 +202,7 @@ static enum lm_code index_and_check(void *context, size_t position, struct lm_er
 {
     const struct unindexed *unindexed = context;
     const struct lm_job *job = unindexed->claims->job;
-    struct index_order order = {&lm_request_lake(job->request)->loader, job->plan.table,
+    struct index_order order = {&lm_dataset_options(job->request->dataset)->loader, job->plan.table,
                                 unindexed->files->pdata[position]};
     g_autofree char *key = index_key(order.table, order.file);
     LM_SCOPED void *index = NULL;
@@ -233,7 +233,7 @@ static enum lm_code check_tree(const struct claims *claims, GHashTable *covered,
     LM_SCOPED struct lm_tree *tree = nearest_tree(claims->job, &snapshot);
     if (!tree)
         return LM_OK;
-    const struct lm_loader *loader = &lm_request_lake(claims->job->request)->loader;
+    const struct lm_loader *loader = &lm_dataset_options(claims->job->request->dataset)->loader;
     LM_SCOPED struct lm_manifest_list *list = NULL;
     LM_TRY(lm_as_io_error(
         lm_load_manifest_list(loader, claims->job->plan.table, snapshot, &list, err), err));
@@ -245,7 +245,7 @@ static enum lm_code check_tree(const struct claims *claims, GHashTable *covered,
 static enum lm_code check_append(const struct claims *claims, struct lm_error *err)
 {
     const struct lm_plan *plan = &claims->job->plan;
-    const struct lm_loader *loader = &lm_request_lake(claims->job->request)->loader;
+    const struct lm_loader *loader = &lm_dataset_options(claims->job->request->dataset)->loader;
     g_autoptr(GHashTable) covered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     LM_TRY(check_tree(claims, covered, err));
     LM_SCOPED struct lm_manifest_list *list = NULL;

@@ -39,7 +39,7 @@ enum lm_code lm_fileset_lists(const struct lm_loader *loader, const struct lm_ta
 enum lm_code lm_job_load_lists(struct lm_job *job, struct lm_error *err)
 {
     struct lm_plan *plan = &job->plan;
-    const struct lm_loader *loader = &lm_request_lake(job->request)->loader;
+    const struct lm_loader *loader = &lm_dataset_options(job->request->dataset)->loader;
     enum lm_code code =
         lm_fileset_lists(loader, plan->table, lm_plan_parent(plan), &plan->lists, err);
     /* A replace is the way to mend a list that an engine has spoilt. */
@@ -188,7 +188,7 @@ static enum lm_code write_list(struct lm_job *job, const struct lm_fileset_item 
                                .records = (int64_t)count};
     g_array_append_val(added, file);
     char *location = lm_table_resolve(table, file.location);
-    g_ptr_array_add(job->written, location);
+    g_ptr_array_add(job->transaction.written, location);
     return lm_store_put(table->store, location, bytes->str, bytes->len, err);
 }
 
@@ -228,6 +228,6 @@ enum lm_code lm_job_write_fileset(struct lm_job *job, struct lm_change *change,
     change->added_count = added->len;
     change->removes = g_hash_table_size(replaced) > 0 ? is_replaced : NULL;
     change->context = replaced;
-    return lm_change_write(&lm_request_lake(job->request)->loader, table, change, commit,
-                           job->written, err);
+    return lm_change_write(&lm_dataset_options(job->request->dataset)->loader, table, change,
+                           commit, job->transaction.written, err);
 }

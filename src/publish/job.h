@@ -2,8 +2,10 @@
  * again whenever another writer has got in first. */
 #pragma once
 
+#include "lakemount/base/outcome.h"
+#include "lakemount/commit/loop.h"
 #include "lakemount/lake/fileset.h"
-#include "lakemount/stage/contents.h"
+#include "lakemount/publish/publish.h"
 #include "lakemount/stage/journal.h"
 #include "publish/check/inspect.h"
 
@@ -30,6 +32,8 @@ struct lm_upload {
 struct lm_job {
     struct lm_transaction transaction;
     const struct lm_request *request;
+    struct lm_publish_options options; /* with the branch filled in */
+    const char *name;                  /* of the stage */
     struct lm_stage *stage;
     struct lm_contents contents;
     char **digests; /* per staged file of a file set */
@@ -39,9 +43,11 @@ struct lm_job {
     struct lm_upload upload;
     atomic_bool commit_prepared;
     bool resumed; /* an earlier command left the outcome unknown */
-    struct lm_attempt attempt;
-    GPtrArray *written; /* the manifests and lists of the commit built last */
+    struct lm_journal journal;
 };
+
+const char *lm_mode_name(enum lm_mode mode);
+const char *lm_kind_name(enum lm_kind kind);
 
 /* Makes every check against table. Without may_draft, a first publish leaves the catalog alone. */
 enum lm_code lm_job_plan(struct lm_job *job, struct lm_table *table, bool may_draft,

@@ -35,13 +35,13 @@ const struct lm_spec *lm_job_spec(const struct lm_job *job)
 
 static enum lm_code scan_stage(struct lm_job *job, struct lm_error *err)
 {
-    const struct lm_command *command = job->request->command;
+    const struct lm_publish_options *options = &job->options;
     const struct lm_table *table = job->plan.table;
-    enum lm_kind kind = command->kind;
+    enum lm_kind kind = options->kind;
     if (table)
         kind = lm_table_is_fileset(table) ? LM_KIND_FILES : LM_KIND_TABLE;
     /* A second scan follows another writer's first publish, which may have chosen otherwise. */
-    enum lm_kind wanted = job->contents.kind ? job->contents.kind : command->kind;
+    enum lm_kind wanted = job->contents.kind ? job->contents.kind : options->kind;
     if (table && wanted != LM_KIND_UNSTATED && wanted != kind)
         return lm_fail(err, LM_INVALID,
                        "the dataset is of kind=%s, which its first publish decided; publish "
@@ -52,21 +52,21 @@ static enum lm_code scan_stage(struct lm_job *job, struct lm_error *err)
     LM_TRY(lm_contents_scan(job->stage->fd, kind, &job->contents, err));
 
     const struct lm_contents *contents = &job->contents;
-    if (command->files >= 0 && (size_t)command->files != contents->count)
+    if (options->files.given && (size_t)options->files.count != contents->count)
         return lm_fail(err, LM_INVALID,
                        "files=%" PRId64 ", but the stage has %zu (and %u skipped); finish copying, "
                        "or correct the count",
-                       command->files, contents->count, contents->skipped->len);
-    if (contents->count == 0 && !command->empty && contents->contract)
+                       options->files.count, contents->count, contents->skipped->len);
+    if (contents->count == 0 && !options->empty && contents->contract)
         return lm_fail(err, LM_INVALID,
                        "the stage has a contract but no files; to change only the contract, add "
                        "mode=append empty=yes");
-    if (contents->count == 0 && !command->empty)
+    if (contents->count == 0 && !options->empty)
         return lm_fail(err, LM_INVALID,
                        "the stage has no files to publish (%u skipped); add empty=yes if that is "
                        "meant",
                        contents->skipped->len);
-    if (lm_job_is_fileset(job) && command->partition)
+    if (lm_job_is_fileset(job) && options->partition)
         return lm_fail(err, LM_INVALID,
                        "partition= is for tables; a file set's partitions are its directories");
     return LM_OK;
@@ -74,7 +74,7 @@ static enum lm_code scan_stage(struct lm_job *job, struct lm_error *err)
 
 static enum lm_code find_parent(struct lm_job *job, struct lm_error *err)
 {
-    const char *branch = job->request->command->branch;
+    const char *branch = job->options.branch;
     const struct lm_metadata *metadata = job->plan.table ? job->plan.table->metadata : NULL;
     const struct lm_snapshot_ref *ref = metadata ? lm_metadata_ref(metadata, branch) : NULL;
     if (ref && !ref->is_branch)
@@ -86,7 +86,7 @@ static enum lm_code find_parent(struct lm_job *job, struct lm_error *err)
     if (job->plan.parent != LM_NO_SNAPSHOT && !lm_plan_parent(&job->plan))
         return lm_fail(err, LM_CORRUPT, "%s points at snapshot %" PRId64 ", which the table lacks",
                        branch, job->plan.parent);
-    return lm_request_check_expected(job->request, branch, job->plan.parent, err);
+    return lm_expectation_check(job->options.expect, branch, job->plan.parent, err);
 }
 
 /* -1 if the summary does not say. */
@@ -102,7 +102,7 @@ static int64_t count_files(const struct lm_job *job, const struct lm_snapshot *s
 static enum lm_code choose_mode(struct lm_job *job, struct lm_error *err)
 {
     const struct lm_snapshot *parent = lm_plan_parent(&job->plan);
-    job->plan.mode = job->request->command->mode;
+    job->plan.mode = job->options.mode;
     if (job->plan.mode != LM_MODE_UNSTATED)
         return LM_OK;
     job->plan.mode = LM_MODE_REPLACE;
@@ -134,7 +134,7 @@ static int64_t base_of_ref(const struct lm_job *job, const char *ref)
 /* What the writer took the branch to be. One that did not exist would have started from main. */
 static int64_t writers_base(const struct lm_job *job)
 {
-    const char *refs[] = {job->request->command->branch, LM_MAIN_BRANCH};
+    const char *refs[] = {job->options.branch, LM_MAIN_BRANCH};
     for (size_t i = 0; job->plan.table && i < G_N_ELEMENTS(refs); i++) {
         int64_t id = base_of_ref(job, refs[i]);
         if (id != LM_NO_SNAPSHOT && lm_metadata_ref(job->plan.table->metadata, refs[i]))
@@ -147,7 +147,7 @@ void lm_job_advance_base(const struct lm_job *job)
 {
     const struct lm_request *request = job->request;
     struct lm_pins *pins = request->publisher->pins;
-    const char *branch = request->command->branch;
+    const char *branch = job->options.branch;
     struct lm_run_base base;
     bool is_new = !lm_metadata_ref(job->plan.table->metadata, branch);
     if (!lm_pins_base(pins, request->caller, request->dataset, branch, &base) &&
@@ -155,7 +155,8 @@ void lm_job_advance_base(const struct lm_job *job)
         return;
     /* A rebased commit carries other writers' files, which the run has not read. */
     if (job->plan.mode == LM_MODE_REPLACE || base.snapshot_id == job->plan.parent)
-        base = (struct lm_run_base){.snapshot_id = job->attempt.snapshot_id, .committed = true};
+        base = (struct lm_run_base){.snapshot_id = job->journal.attempt.snapshot_id,
+                                    .committed = true};
     lm_pins_set_base(pins, request->caller, request->dataset, branch, base);
 }
 
@@ -165,7 +166,7 @@ static enum lm_code stale(const struct lm_job *job, int64_t base, const char *wh
     return lm_fail(err, LM_CONFLICT,
                    "%s has moved from %s to %s since this work began%s; make the stage again from "
                    "the new version, or add force=yes to replace it",
-                   job->request->command->branch, lm_snapshot_phrase(base).text,
+                   job->options.branch, lm_snapshot_phrase(base).text,
                    lm_snapshot_phrase(job->plan.parent).text, what);
 }
 
@@ -173,7 +174,7 @@ static enum lm_code check_replace(struct lm_job *job, struct lm_error *err)
 {
     int64_t base = writers_base(job);
     job->plan.removed_files = count_files(job, lm_plan_parent(&job->plan));
-    if (base == job->plan.parent || job->request->command->force)
+    if (base == job->plan.parent || job->options.force)
         return LM_OK;
     return stale(job, base, "", err);
 }
@@ -186,7 +187,7 @@ static enum lm_code check_partitions(struct lm_job *job, struct lm_error *err)
     LM_TRY(lm_scope_survey(job, lm_plan_parent(plan), &now, err));
     plan->removed_files = now.files;
     int64_t base = writers_base(job);
-    if (base == plan->parent || job->request->command->force)
+    if (base == plan->parent || job->options.force)
         return LM_OK;
     const struct lm_snapshot *snapshot = lm_metadata_snapshot(plan->table->metadata, base);
     if (!snapshot && base != LM_NO_SNAPSHOT)
@@ -206,7 +207,7 @@ static enum lm_code check_contract_base(const struct lm_job *job, struct lm_erro
 {
     const struct lm_plan *plan = &job->plan;
     int64_t base = writers_base(job);
-    if (base == LM_NO_SNAPSHOT || job->contents.contract || job->request->command->force)
+    if (base == LM_NO_SNAPSHOT || job->contents.contract || job->options.force)
         return LM_OK;
     int then = 0;
     int now = 0;
@@ -249,7 +250,7 @@ static enum lm_code inspect(struct lm_job *job, struct lm_error *err)
     g_autofree char *state = inspected_state(&job->plan);
     if (lm_text_equal(state, job->inspected_state))
         return LM_OK;
-    const struct lm_command *command = job->request->command;
+    const struct lm_publish_options *options = &job->options;
     struct lm_inspect_request request = {
         .stage_fd = job->stage->fd,
         .files = job->contents.files,
@@ -258,11 +259,11 @@ static enum lm_code inspect(struct lm_job *job, struct lm_error *err)
         .is_fileset = lm_job_is_fileset(job),
         .table = job->plan.table,
         .head = job->plan.parent,
-        .partition = command->partition,
-        .to_main = g_str_equal(command->branch, LM_MAIN_BRANCH),
+        .partition = options->partition,
+        .to_main = g_str_equal(options->branch, LM_MAIN_BRANCH),
         .replaces_all = job->plan.mode == LM_MODE_REPLACE,
-        .evolve = command->evolve,
-        .breaking = command->breaking,
+        .evolve = options->evolve,
+        .breaking = options->breaking,
     };
     struct lm_inspection *inspection = NULL;
     enum lm_code code = lm_inspect(&request, &inspection, err);
@@ -279,8 +280,8 @@ static enum lm_code create_draft(struct lm_job *job, const struct lm_table_defin
                                  struct lm_error *err)
 {
     const struct lm_request *request = job->request;
-    return lm_catalog_create(lm_request_lake(request)->catalog, lm_dataset_name(request->dataset),
-                             definition, &job->plan.table, err);
+    return lm_catalog_create(lm_dataset_options(request->dataset)->catalog,
+                             lm_dataset_name(request->dataset), definition, &job->plan.table, err);
 }
 
 static enum lm_code create_fileset_draft(struct lm_job *job, struct lm_error *err)
@@ -353,7 +354,7 @@ enum lm_code lm_job_plan(struct lm_job *job, struct lm_table *table, bool may_dr
     /* Another writer has just registered the table. */
     LM_SCOPED struct lm_table *registered = NULL;
     struct lm_error failure;
-    if (lm_request_load(job->request, &registered, &failure) != LM_OK || !registered)
+    if (lm_load_for_commit(job->request->dataset, &registered, &failure) != LM_OK || !registered)
         return lm_as_io_error(code, err);
     return plan_on(job, registered, may_draft, err);
 }

@@ -7,14 +7,9 @@
 #include "lakemount/iceberg/provenance.h"
 #include "publish/job.h"
 
-enum {
-    /* After a longer upload, a reload costs less than the likely lost race. */
-    RELOAD_AFTER_MS = 2000
-};
-
 static const struct lm_loader *loader_of(const struct lm_job *job)
 {
-    return &lm_request_lake(job->request)->loader;
+    return &lm_dataset_options(job->request->dataset)->loader;
 }
 
 static enum lm_code write_table(struct lm_job *job, struct lm_change *change,
@@ -33,15 +28,16 @@ static enum lm_code write_table(struct lm_job *job, struct lm_change *change,
     change->added_count = inspection->file_count;
     change->removes = job->plan.scope && job->plan.removed_files > 0 ? lm_scope_has : NULL;
     change->context = job->plan.scope;
-    return lm_change_write(loader_of(job), job->plan.table, change, commit, job->written, err);
+    return lm_change_write(loader_of(job), job->plan.table, change, commit,
+                           job->transaction.written, err);
 }
 
 static enum lm_code write_change(struct lm_job *job, struct lm_commit *commit, struct lm_error *err)
 {
     g_autoptr(GHashTable) summary = lm_job_summary(job);
     struct lm_change change = {
-        .snapshot_id = job->attempt.snapshot_id,
-        .branch = job->request->command->branch,
+        .snapshot_id = job->journal.attempt.snapshot_id,
+        .branch = job->options.branch,
         .parent_id = job->plan.parent,
         .schema = job->plan.table->metadata->schema,
         .remove_all = job->plan.mode == LM_MODE_REPLACE,
@@ -57,43 +53,35 @@ static enum lm_code write_change(struct lm_job *job, struct lm_commit *commit, s
  * are on their way, the first to land makes the other fail, and is then found. */
 static enum lm_code write_journal(struct lm_job *job, struct lm_error *err)
 {
-    const struct lm_metadata *metadata = job->plan.table->metadata;
-    const char *branch = job->request->command->branch;
-    int64_t snapshot_id = job->attempt.snapshot_id;
+    struct lm_journal *journal = &job->journal;
     GString *outcome = g_string_new(NULL);
-    lm_outcome_add_int(outcome, "snapshot", snapshot_id);
+    lm_outcome_add_int(outcome, "snapshot", journal->attempt.snapshot_id);
     lm_job_describe(job, outcome);
-    lm_attempt_clear(&job->attempt);
-    job->attempt = (struct lm_attempt){
-        .snapshot_id = snapshot_id,
-        .table_uuid = g_strdup(metadata->uuid),
-        .creates_table = job->plan.table->draft,
-        .branch = g_strdup(branch),
-        .head = lm_metadata_head(metadata, branch),
-        .sequence_number = metadata->format_version > 1 ? metadata->last_sequence_number + 1 : 0,
-        .mode = g_strdup(lm_mode_name(job->plan.mode)),
-        .files = (int64_t)job->contents.count,
-        .bytes = (int64_t)job->contents.bytes,
-        .outcome = g_string_free(outcome, FALSE),
-    };
-    return lm_journal_write(job->stage, &job->attempt, err);
+    lm_journal_clear(journal);
+    lm_attempt_begin(&journal->attempt, job->plan.table, job->options.branch);
+    journal->mode = g_strdup(lm_mode_name(job->plan.mode));
+    journal->files = (int64_t)job->contents.count;
+    journal->bytes = (int64_t)job->contents.bytes;
+    journal->outcome = g_string_free(outcome, FALSE);
+    return lm_journal_write(job->stage, journal, err);
 }
 
 /* The journal is synced and the staged files need not be, so a power cut may spare only the one. */
 static enum lm_code check_intact(const struct lm_job *job, struct lm_error *err)
 {
-    const struct lm_attempt *attempt = &job->attempt;
-    if (!attempt->outcome || (attempt->files == (int64_t)job->contents.count &&
-                              attempt->bytes == (int64_t)job->contents.bytes))
+    const struct lm_journal *journal = &job->journal;
+    if (!journal->outcome || (journal->files == (int64_t)job->contents.count &&
+                              journal->bytes == (int64_t)job->contents.bytes))
         return LM_OK;
     return lm_fail(err, LM_INVALID,
                    "the stage had %" PRId64 " files of %" PRId64 " bytes when it was first sent, "
                    "and has changed on disk, as after a power cut; abort it and make it again",
-                   attempt->files, attempt->bytes);
+                   journal->files, journal->bytes);
 }
 
-static enum lm_code plan_and_upload(struct lm_job *job, struct lm_error *err)
+static enum lm_code prepare(struct lm_transaction *transaction, struct lm_error *err)
 {
+    struct lm_job *job = (struct lm_job *)transaction;
     LM_TRY(lm_job_plan(job, job->transaction.table, true, err));
     LM_TRY(check_intact(job, err));
     lm_unref(job->transaction.table);
@@ -105,99 +93,55 @@ static enum lm_code build(struct lm_transaction *transaction, struct lm_commit *
                           struct lm_error *err)
 {
     struct lm_job *job = (struct lm_job *)transaction;
-    LM_TRY(plan_and_upload(job, err));
     *commit = lm_commit_new(job->plan.table);
     LM_TRY(write_change(job, *commit, err));
     return write_journal(job, err);
-}
-
-static void undo(struct lm_transaction *transaction)
-{
-    struct lm_job *job = (struct lm_job *)transaction;
-    struct lm_error err;
-    if (job->written->len > 0 && lm_objects_delete(job->plan.table->store, job->written, &err))
-        lm_log(LM_INFO, "unused manifests remain: %s", err.text);
-    g_ptr_array_set_size(job->written, 0);
-}
-
-static bool holds(const struct lm_transaction *transaction)
-{
-    const struct lm_job *job = (const struct lm_job *)transaction;
-    return lm_metadata_mentions(transaction->table->metadata, job->attempt.snapshot_id);
 }
 
 static enum lm_code judge(struct lm_transaction *transaction, enum lm_commit_verdict *verdict,
                           struct lm_error *err)
 {
     struct lm_job *job = (struct lm_job *)transaction;
-    const struct lm_table *table = transaction->table;
-    /* These belong to the unanswered commit, so no later undo may take them. */
-    g_ptr_array_set_size(job->written, 0);
-    enum lm_finding finding = LM_FOUND_NOTHING;
-    LM_TRY(lm_attempt_find(loader_of(job), table && !table->draft ? table : NULL, &job->attempt,
-                           &finding, err));
-    if (finding == LM_FOUND_EXPIRED && !job->request->command->force)
-        return lm_fail(err, LM_CONFLICT,
-                       "an earlier commit of this stage, snapshot %" PRId64 ", was never answered, "
-                       "and the history that would show it has expired; look at the data, then "
-                       "abort the stage, or add force=yes to publish it again",
-                       job->attempt.snapshot_id);
+    const struct lm_attempt *attempt = &job->journal.attempt;
+    enum lm_code code = lm_transaction_judge_snapshot(transaction, attempt, verdict, err);
+    if (code == LM_CONFLICT && !(job->resumed && job->options.force))
+        return lm_fail(err, code,
+                       "%s; look at the data, then abort the stage, or repeat the command with "
+                       "force=yes to publish it again",
+                       err->text);
+    if (code != LM_CONFLICT)
+        LM_TRY(code);
     /* A table that an earlier command created may have been renamed, and still use the uploads. */
-    bool may_be_elsewhere =
-        job->resumed && job->attempt.creates_table && finding != LM_FOUND_LANDED;
-    if (finding == LM_FOUND_EXPIRED || finding == LM_FOUND_OVERTAKEN || may_be_elsewhere)
-        LM_TRY(lm_uploads_forget(job->stage, err));
-    *verdict = finding == LM_FOUND_LANDED    ? LM_LANDED
-               : finding == LM_FOUND_NOTHING ? LM_UNDECIDED
-                                             : LM_FAILED;
-    return LM_OK;
+    bool may_be_elsewhere = job->resumed && attempt->creates_table && *verdict != LM_LANDED;
+    return *verdict == LM_SUPERSEDED || may_be_elsewhere ? lm_uploads_forget(job->stage, err)
+                                                         : LM_OK;
 }
 
 /* Whether the command could be the one that made attempt, which is all that a repeat may be. */
-static bool is_repeat(const struct lm_command *command, const struct lm_attempt *attempt)
+static bool is_repeat(const struct lm_publish_options *options, const struct lm_journal *journal)
 {
-    return g_str_equal(command->branch, attempt->branch) &&
-           (command->mode == LM_MODE_UNSTATED ||
-            g_str_equal(lm_mode_name(command->mode), attempt->mode)) &&
-           (command->files < 0 || command->files == attempt->files);
+    return g_str_equal(options->branch, journal->attempt.branch) &&
+           (options->mode == LM_MODE_UNSTATED ||
+            g_str_equal(lm_mode_name(options->mode), journal->mode)) &&
+           (!options->files.given || options->files.count == journal->files);
 }
 
 static enum lm_code read_earlier_attempt(struct lm_job *job, struct lm_error *err)
 {
-    const struct lm_attempt *attempt = &job->attempt;
-    LM_TRY(lm_journal_read(job->stage, &job->attempt, err));
-    if (is_repeat(job->request->command, attempt))
+    const struct lm_journal *journal = &job->journal;
+    const struct lm_attempt *attempt = &journal->attempt;
+    LM_TRY(lm_journal_read(job->stage, &job->journal, err));
+    if (is_repeat(&job->options, journal))
         return LM_OK;
     if (lm_stage_state(job->stage) == LM_STAGE_PUBLISHED)
         return lm_fail(err, LM_NOT_FOUND,
                        "no such stage: it was published as snapshot %" PRId64
                        " with branch=%s mode=%s files=%" PRId64 "; make a new one",
-                       attempt->snapshot_id, attempt->branch, attempt->mode, attempt->files);
+                       attempt->snapshot_id, attempt->branch, journal->mode, journal->files);
     return lm_fail(err, LM_BUSY,
                    "its publish with branch=%s mode=%s files=%" PRId64
                    " has an unknown outcome; repeat that command, or abort the stage",
-                   attempt->branch, attempt->mode, attempt->files);
-}
-
-/* Checks and uploads before the commit loop, which the mount's other writers wait for. */
-static enum lm_code prepare(struct lm_job *job, bool *landed, struct lm_error *err)
-{
-    struct lm_transaction *transaction = &job->transaction;
-    int64_t began_ms = lm_monotonic_ms();
-    LM_TRY(lm_transaction_reload(transaction, err));
-    LM_TRY(lm_transaction_settle(transaction, landed, err));
-    if (*landed)
-        return LM_OK;
-    LM_TRY(plan_and_upload(job, err));
-    return lm_monotonic_ms() - began_ms > RELOAD_AFTER_MS ? lm_transaction_reload(transaction, err)
-                                                          : LM_OK;
-}
-
-static enum lm_code commit_stage(struct lm_job *job, bool *earlier, struct lm_error *err)
-{
-    if (prepare(job, earlier, err) != LM_OK)
-        return lm_transaction_failure(&job->transaction, err);
-    return *earlier ? LM_OK : lm_transaction_run(&job->transaction, err);
+                   attempt->branch, journal->mode, journal->files);
 }
 
 /* The summary says which upload landed; any other is left from a publish that failed. */
@@ -206,7 +150,7 @@ static void delete_other_uploads(struct lm_job *job)
     struct lm_error err;
     const struct lm_table *table = job->transaction.table;
     const struct lm_snapshot *snapshot =
-        lm_metadata_snapshot(table->metadata, job->attempt.snapshot_id);
+        lm_metadata_snapshot(table->metadata, job->journal.attempt.snapshot_id);
     const char *upload = snapshot ? lm_snapshot_summary(snapshot, LM_SUMMARY_UPLOAD) : NULL;
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
     if (upload && lm_uploads_delete(job->stage, table->store, upload, &err) != LM_OK)
@@ -219,25 +163,26 @@ static enum lm_code publish(struct lm_job *job, struct lm_error *err)
     const struct lm_request *request = job->request;
     enum lm_stage_state state = lm_stage_state(job->stage);
     if (state == LM_STAGE_OPEN)
-        job->attempt.snapshot_id = lm_random_id();
+        job->journal.attempt.snapshot_id = lm_random_id();
     else
         LM_TRY(read_earlier_attempt(job, err));
     bool earlier = state == LM_STAGE_PUBLISHED;
     if (!earlier) {
         job->resumed = state == LM_STAGE_IN_DOUBT;
         job->transaction.in_doubt = job->resumed;
-        if (commit_stage(job, &earlier, err) != LM_OK) {
+        if (lm_transaction_run(&job->transaction, err) != LM_OK) {
             if (!job->transaction.in_doubt)
                 lm_journal_drop(job->stage);
             return err->code;
         }
+        earlier = job->transaction.repeated;
         lm_publisher_note_registered(request->publisher, request->dataset);
         delete_other_uploads(job);
         lm_journal_close(job->stage);
     }
-    lm_pins_move(request->publisher->pins, request->caller, request->dataset, job->attempt.branch,
-                 job->attempt.snapshot_id);
-    g_string_append(request->outcome, job->attempt.outcome);
+    lm_pins_move(request->publisher->pins, request->caller, request->dataset,
+                 job->journal.attempt.branch, job->journal.attempt.snapshot_id);
+    g_string_append(request->outcome, job->journal.outcome);
     if (earlier)
         lm_outcome_add(request->outcome, "repeat", "yes");
     else if (job->plan.table)
@@ -269,33 +214,38 @@ static void clear_job(struct lm_job *job)
     g_free(job->inspected_state);
     lm_plan_clear(&job->plan);
     lm_upload_clear(&job->upload);
-    lm_attempt_clear(&job->attempt);
+    lm_journal_clear(&job->journal);
     lm_contents_clear(&job->contents);
-    g_ptr_array_unref(job->written);
-    lm_unref(job->transaction.table);
+    lm_transaction_clear(&job->transaction);
 }
 
-static enum lm_code run_job(const struct lm_request *request,
+static enum lm_code run_job(const struct lm_request *request, const char *stage,
+                            const struct lm_publish_options *options,
                             enum lm_code (*work)(struct lm_job *, struct lm_error *),
                             struct lm_error *err)
 {
-    static const struct lm_transaction_steps steps = {build, judge, holds, undo};
-    struct lm_job job = {.transaction = {.steps = &steps, .request = request}, .request = request};
-    LM_TRY(lm_stage_claim(request->publisher, request->dataset, request->command->subject,
-                          request->caller, &job.stage, err));
-    job.written = g_ptr_array_new_with_free_func(g_free);
+    static const struct lm_transaction_steps steps = {prepare, build, judge};
+    struct lm_job job = {.transaction = {.steps = &steps, .dataset = request->dataset},
+                         .request = request,
+                         .options = *options,
+                         .name = stage};
+    job.options.branch = options->branch ?: LM_MAIN_BRANCH;
+    LM_TRY(lm_stage_claim(request->publisher, request->dataset, stage, request->caller, &job.stage,
+                          err));
     enum lm_code code = work(&job, err);
     clear_job(&job);
     lm_stage_release(job.stage);
     return code;
 }
 
-enum lm_code lm_run_publish(const struct lm_request *request, struct lm_error *err)
+enum lm_code lm_publish(const struct lm_request *request, const char *stage,
+                        const struct lm_publish_options *options, struct lm_error *err)
 {
-    return run_job(request, publish, err);
+    return run_job(request, stage, options, publish, err);
 }
 
-enum lm_code lm_run_check(const struct lm_request *request, struct lm_error *err)
+enum lm_code lm_publish_check(const struct lm_request *request, const char *stage,
+                              const struct lm_publish_options *options, struct lm_error *err)
 {
-    return run_job(request, check, err);
+    return run_job(request, stage, options, check, err);
 }

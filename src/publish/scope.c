@@ -72,8 +72,8 @@ static enum lm_code survey_fileset(const struct lm_job *job, const struct lm_sna
                                    struct lm_partition_fingerprint *survey, struct lm_error *err)
 {
     g_autoptr(GPtrArray) lists = NULL;
-    LM_TRY(lm_fileset_lists(&lm_request_lake(job->request)->loader, job->plan.table, snapshot,
-                            &lists, err));
+    LM_TRY(lm_fileset_lists(&lm_dataset_options(job->request->dataset)->loader, job->plan.table,
+                            snapshot, &lists, err));
     for (guint i = 0; i < lists->len; i++) {
         const struct lm_fileset_list *list = lists->pdata[i];
         for (size_t j = 0; j < list->count; j++) {
@@ -123,7 +123,7 @@ enum lm_code lm_scope_survey(const struct lm_job *job, const struct lm_snapshot 
         return LM_OK;
     if (lm_job_is_fileset(job))
         return survey_fileset(job, snapshot, survey, err);
-    const struct lm_loader *loader = &lm_request_lake(job->request)->loader;
+    const struct lm_loader *loader = &lm_dataset_options(job->request->dataset)->loader;
     g_autoptr(GPtrArray) manifests = NULL;
     LM_TRY(
         lm_as_io_error(lm_load_snapshot(loader, job->plan.table, snapshot, &manifests, err), err));

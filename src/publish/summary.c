@@ -10,6 +10,18 @@ enum {
     SKIPPED_NAMES_SHOWN = 5
 };
 
+const char *const lm_mode_names[] = {"replace", "append", "partitions", NULL};
+
+const char *lm_mode_name(enum lm_mode mode)
+{
+    return lm_mode_names[mode - LM_MODE_REPLACE];
+}
+
+const char *lm_kind_name(enum lm_kind kind)
+{
+    return lm_kind_names[kind - LM_KIND_TABLE];
+}
+
 static void describe_skipped(const GPtrArray *skipped, GString *outcome)
 {
     if (skipped->len == 0)
@@ -33,7 +45,7 @@ void lm_job_describe(const struct lm_job *job, GString *outcome)
         else
             rows += job->inspection->files[i].records;
     }
-    lm_outcome_add(outcome, "branch", job->request->command->branch);
+    lm_outcome_add(outcome, "branch", job->options.branch);
     lm_outcome_add(outcome, "mode", lm_mode_name(job->plan.mode));
     lm_outcome_add(outcome, "kind", lm_kind_name(job->contents.kind));
     lm_outcome_add_int(outcome, "files", (int64_t)job->contents.count);
@@ -67,11 +79,12 @@ static char *host_name(void)
 }
 
 /* A JSON array of input= and of what the caller's run has read; NULL if that is nothing. */
-static char *inputs_text(const struct lm_request *request)
+static char *inputs_text(const struct lm_job *job)
 {
+    const struct lm_request *request = job->request;
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < request->command->inputs->len; i++)
-        g_ptr_array_add(inputs, g_strdup(request->command->inputs->pdata[i]));
+    for (guint i = 0; i < job->options.inputs->len; i++)
+        g_ptr_array_add(inputs, g_strdup(job->options.inputs->pdata[i]));
     lm_pins_inputs(request->publisher->pins, request->caller, inputs);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(cJSON) array = cJSON_CreateArray();
@@ -84,20 +97,20 @@ static char *inputs_text(const struct lm_request *request)
 
 GHashTable *lm_job_summary(const struct lm_job *job)
 {
-    const struct lm_command *command = job->request->command;
+    const struct lm_publish_options *options = &job->options;
     g_autofree char *user = user_name(job->request->caller->uid);
     g_autofree char *host = host_name();
-    g_autofree char *inputs = inputs_text(job->request);
+    g_autofree char *inputs = inputs_text(job);
     const char *entries[][2] = {
         {LM_SUMMARY_FORMAT, "1"},
         {LM_SUMMARY_STAGE_ID, job->stage->id},
-        {LM_SUMMARY_STAGE, command->subject},
+        {LM_SUMMARY_STAGE, job->name},
         {LM_SUMMARY_MODE, lm_mode_name(job->plan.mode)},
         {LM_SUMMARY_UPLOAD, job->upload.name},
         {LM_SUMMARY_USER, user},
         {LM_SUMMARY_HOST, host},
-        {LM_SUMMARY_MESSAGE, command->message},
-        {LM_SUMMARY_CODE, command->code},
+        {LM_SUMMARY_MESSAGE, options->message},
+        {LM_SUMMARY_CODE, options->code},
         {LM_SUMMARY_INPUTS, inputs},
     };
     GHashTable *summary = lm_properties_new();

@@ -74,7 +74,7 @@ static bool upload_serves_plan(const struct lm_job *job, const char *directory)
             return false;
     }
     /* Only force=yes replaces files that have arrived since the upload. */
-    return !job->request->command->force || job->plan.mode == LM_MODE_APPEND ||
+    return !job->options.force || job->plan.mode == LM_MODE_APPEND ||
            upload->mtime_s >= earliest_mtime_s(&job->plan);
 }
 
@@ -95,8 +95,8 @@ static enum lm_code prepare_commit_once(struct lm_job *job, struct lm_error *err
     if (lm_cancelled() || atomic_exchange(&job->commit_prepared, true))
         return LM_OK;
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
-    enum lm_code code =
-        lm_catalog_prepare(lm_request_lake(job->request)->catalog, job->plan.table, err);
+    enum lm_code code = lm_catalog_prepare(lm_dataset_options(job->request->dataset)->catalog,
+                                           job->plan.table, err);
     lm_cancel_swap(cancel);
     return lm_as_io_error(code, err);
 }

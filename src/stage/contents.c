@@ -20,6 +20,8 @@ enum {
     CONTRACT_LIMIT = 16 << 20,
 };
 
+const char *const lm_kind_names[] = {"table", "files", NULL};
+
 static enum lm_code disk_failure(const char *path, struct lm_error *err)
 {
     return lm_state_failure(lm_fail_errno(err, errno, "cannot read the staged %s", path), err);

@@ -77,7 +77,6 @@ enum lm_code lm_publisher_new(const struct lm_publisher_options *options,
     struct lm_publisher *made = g_new0(struct lm_publisher, 1);
     made->lake = options->lake;
     made->pins = options->pins;
-    made->timeout_ms = options->timeout_ms;
     pthread_mutex_init(&made->naming, NULL);
     pthread_mutex_init(&made->lock, NULL);
     lm_cond_init(&made->changed);

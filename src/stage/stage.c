@@ -1,6 +1,7 @@
 #include "lakemount/stage/state.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 #include "lakemount/base/clock.h"
@@ -8,7 +9,6 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
-#include "lakemount/control/request.h"
 #include "lakemount/stage/journal.h"
 
 enum {
@@ -16,6 +16,18 @@ enum {
     CLOSE_WAIT_MS = 2000,
     RECEIPTS_KEPT = 1000,
 };
+
+enum lm_code lm_name_check(const char *what, const char *name, struct lm_error *err)
+{
+    g_autofree char *printable = lm_text_printable(name);
+    if (!*name || strlen(name) > NAME_MAX || strchr(name, '/') || g_str_equal(name, ".") ||
+        g_str_equal(name, "..") || !g_str_equal(printable, name))
+        return lm_fail(
+            err, LM_INVALID,
+            "\"%s\" cannot name a %s; use 1 to %d bytes of printable UTF-8 with no slash", name,
+            what, NAME_MAX);
+    return LM_OK;
+}
 
 static char *stage_key(const char *dataset, const char *name)
 {

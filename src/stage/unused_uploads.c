@@ -9,28 +9,6 @@
 
 #define NOTE_PREFIX "upload-"
 
-enum {
-    DELETE_WIDTH = 32
-};
-
-struct deletion {
-    struct lm_store *store;
-    GPtrArray *locations;
-};
-
-static enum lm_code delete_object(void *context, size_t index, struct lm_error *err)
-{
-    const struct deletion *deletion = context;
-    return lm_store_delete(deletion->store, deletion->locations->pdata[index], err);
-}
-
-enum lm_code lm_objects_delete(struct lm_store *store, GPtrArray *locations, struct lm_error *err)
-{
-    struct deletion deletion = {store, locations};
-    return lm_as_io_error(lm_parallel(locations->len, DELETE_WIDTH, delete_object, &deletion, err),
-                          err);
-}
-
 static char *note_name(const char *upload)
 {
     return g_strdup_printf(NOTE_PREFIX "%.*s.json", (int)strcspn(upload, "/"), upload);
@@ -102,7 +80,7 @@ static enum lm_code any_draft(struct lm_dataset *dataset, struct lm_table **draf
     struct lm_schema *schema = lm_fileset_schema();
     struct lm_spec *spec = lm_spec_new(0);
     enum lm_code code = lm_catalog_create(
-        lm_lake_options(lm_dataset_lake(dataset))->catalog, lm_dataset_name(dataset),
+        lm_dataset_options(dataset)->catalog, lm_dataset_name(dataset),
         &(struct lm_table_definition){.schema = schema, .spec = spec}, draft, err);
     lm_spec_free(spec);
     lm_schema_free(schema);

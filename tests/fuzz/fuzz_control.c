@@ -2,8 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control/command.h"
 #include "control/lines.h"
-#include "lakemount/control/command.h"
+#include "lakemount/base/outcome.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -40,3 +40,6 @@ enum lm_code lm_fail_errno(struct lm_error *err, int errnum, const char *format,
 /* Puts "context: " before the text, and returns the code unchanged. */
 enum lm_code lm_error_wrap(struct lm_error *err, const char *format, ...) LM_PRINTF(2);
 int lm_code_errno(enum lm_code code);
+/* Passes on the result of a store or catalog call. Their refusals become LM_IO, since ENOENT,
+ * EACCES, EINVAL and ESTALE would tell a writer that its command was at fault. */
+enum lm_code lm_as_io_error(enum lm_code code, struct lm_error *err);

@@ -46,6 +46,11 @@ void lm_lake_undeclare(struct lm_dataset *dataset);
 
 const char *lm_dataset_name(const struct lm_dataset *dataset);
 struct lm_lake *lm_dataset_lake(const struct lm_dataset *dataset);
+const struct lm_lake_options *lm_dataset_options(const struct lm_dataset *dataset); /* its lake's */
+/* A mount's writers of one dataset take turns, since all but one would lose the race. Waiting can
+ * be cancelled. */
+enum lm_code lm_dataset_lock_commits(struct lm_dataset *dataset, struct lm_error *err);
+void lm_dataset_unlock_commits(struct lm_dataset *dataset);
 
 enum lm_freshness {
     LM_RECENT, /* as of at most refresh= ago */

@@ -1,8 +1,16 @@
 /* What a stage holds: the files to publish, those to skip, and the contract. */
 #pragma once
 
-#include "lakemount/control/command.h"
 #include "lakemount/iceberg/datafile/parquet_file.h"
+
+enum lm_kind {
+    LM_KIND_UNSTATED,
+    LM_KIND_TABLE,
+    LM_KIND_FILES
+};
+
+/* The names of the kinds from LM_KIND_TABLE on; ends with NULL. */
+extern const char *const lm_kind_names[];
 
 struct lm_contents {
     struct lm_staged_file *files; /* sorted by path */

@@ -1,4 +1,4 @@
-/* Everything that a mount needs for writing: its state directory, stages and control commands. */
+/* Everything that a mount needs for writing: its state directory, and the stages in it. */
 #pragma once
 
 #include "lakemount/run/pins.h"
@@ -9,7 +9,14 @@ struct lm_publisher_options {
     struct lm_lake *lake;
     struct lm_pins *pins;
     const char *state_directory; /* exists, is private, and is locked by us; NULL under ro */
-    int64_t timeout_ms;
+};
+
+/* Who asks for a change to which dataset. */
+struct lm_request {
+    struct lm_publisher *publisher;
+    struct lm_dataset *dataset;
+    const struct lm_caller *caller;
+    GString *outcome; /* gets the words that report a success: see base/outcome.h */
 };
 
 /* Recovers the stages and new datasets of an earlier mount, and makes no request. */

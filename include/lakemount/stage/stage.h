@@ -5,6 +5,9 @@
 
 struct lm_stage; /* an lm_shared */
 
+/* Whether name can be shown as one directory entry. what is "stage", "branch" or "tag". */
+enum lm_code lm_name_check(const char *what, const char *name, struct lm_error *err);
+
 /* Reads the dataset's base fresh. LM_EXISTS, LM_READ_ONLY, or LM_INVALID for a bad name. */
 enum lm_code lm_stage_create(struct lm_publisher *publisher, struct lm_dataset *dataset,
                              const char *name, const struct lm_caller *owner,

@@ -13,7 +13,6 @@
 struct lm_publisher {
     struct lm_lake *lake;
     struct lm_pins *pins;
-    int64_t timeout_ms;
     char *stages_directory; /* all three NULL under ro */
     char *datasets_directory;
     struct lm_early_checksums *checksums;
@@ -29,7 +28,6 @@ struct lm_publisher {
 
 struct lm_activity {
     GQueue outcomes;
-    bool committing;
     GHashTable *unanswered; /* moves of refs that gave ETIMEDOUT, by user and command */
 };
 

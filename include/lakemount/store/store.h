@@ -83,6 +83,8 @@ enum lm_code lm_store_upload(struct lm_store *store, const char *location,
                              const struct lm_upload_source *source, struct lm_error *err);
 /* Also drops unfinished multipart uploads to location. A missing object is fine. */
 enum lm_code lm_store_delete(struct lm_store *store, const char *location, struct lm_error *err);
+/* The same for many, in parallel. A failure is LM_IO. */
+enum lm_code lm_objects_delete(struct lm_store *store, GPtrArray *locations, struct lm_error *err);
 
 /* Opens a local regular file for reading, within the store's confinement. */
 enum lm_code lm_store_open_local(struct lm_store *store, const char *location, int *fd,

@@ -102,10 +102,8 @@ static enum lm_code open_lake(struct mount *mount, struct lm_error *err)
         .object_sizes = options->object_sizes,
     });
     mount->pins = lm_pins_new();
-    struct lm_publisher_options publisher = {.lake = mount->lake,
-                                             .pins = mount->pins,
-                                             .state_directory = options->state_directory,
-                                             .timeout_ms = options->timeout_ms};
+    struct lm_publisher_options publisher = {
+        .lake = mount->lake, .pins = mount->pins, .state_directory = options->state_directory};
     return lm_publisher_new(&publisher, &mount->publisher, err);
 }
 

@@ -9,7 +9,7 @@
 #include "cli/run/supervisor.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/text.h"
-#include "lakemount/control/command.h"
+#include "lakemount/stage/stage.h"
 
 /* As env and timeout have it, so that the command's own statuses stay its own. */
 enum {

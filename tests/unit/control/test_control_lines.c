@@ -6,8 +6,9 @@
 
 #include <cmocka.h>
 
+#include "control/command.h"
 #include "control/lines.h"
-#include "lakemount/control/command.h"
+#include "lakemount/base/outcome.h"
 
 /* Words are joined by | and lines by ;. An error is !text. */
 static char *take(struct lm_lines *lines, const char *bytes, size_t length)
@@ -128,18 +129,19 @@ static void every_key_is_read(void **state)
     struct lm_error err;
     struct lm_command command;
     assert_int_equal(lm_command_parse(words, &command, &err), LM_OK);
-    assert_int_equal(command.verb, LM_VERB_CHECK);
-    assert_string_equal(command.subject, "a=b");
-    assert_int_equal(command.mode, LM_MODE_PARTITIONS);
-    assert_int_equal(command.kind, LM_KIND_FILES);
-    assert_int_equal(command.files, 3);
-    assert_true(command.expects && command.expected == INT64_MAX);
-    assert_string_equal(command.branch, "b");
-    assert_string_equal(command.message, "m=1");
-    assert_string_equal(command.code, "c");
-    assert_string_equal(command.partition, "day(ts),r");
-    assert_int_equal(command.inputs->len, 2);
-    assert_true(command.force && command.empty && !command.evolve && command.breaking);
+    const struct lm_publish_options *options = &command.options.publish;
+    assert_string_equal(command.verb->name, "check");
+    assert_string_equal(command.operands[0], "a=b");
+    assert_int_equal(options->mode, LM_MODE_PARTITIONS);
+    assert_int_equal(options->kind, LM_KIND_FILES);
+    assert_int_equal(options->files.count, 3);
+    assert_true(options->expect.given && options->expect.snapshot_id == INT64_MAX);
+    assert_string_equal(options->branch, "b");
+    assert_string_equal(options->message, "m=1");
+    assert_string_equal(options->code, "c");
+    assert_string_equal(options->partition, "day(ts),r");
+    assert_int_equal(options->inputs->len, 2);
+    assert_true(options->force && options->empty && !options->evolve && options->breaking);
     lm_command_clear(&command);
 }
 

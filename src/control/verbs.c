@@ -1,0 +1,188 @@
+/* The commands of the control file, and their keys. */
+#include <string.h>
+
+#include "control/command.h"
+#include "lakemount/base/outcome.h"
+#include "lakemount/base/text.h"
+#include "lakemount/commit/loop.h"
+
+enum {
+    MOST_INPUTS = 1000
+};
+
+static enum lm_code parse_text(G_GNUC_UNUSED const char *key, const char *value, void *field,
+                               G_GNUC_UNUSED struct lm_error *err)
+{
+    *(const char **)field = value;
+    return LM_OK;
+}
+
+static enum lm_code parse_flag(const char *key, const char *value, void *field,
+                               struct lm_error *err)
+{
+    int yes = g_str_equal(value, "true");
+    g_autofree char *what = g_strdup_printf("value of %s=", key);
+    if (!yes && !g_str_equal(value, "false"))
+        LM_TRY(lm_choose(what, value, (const char *[]){"no", "yes", NULL}, &yes, err));
+    *(bool *)field = yes;
+    return LM_OK;
+}
+
+static enum lm_code parse_mode(const char *key, const char *value, void *field,
+                               struct lm_error *err)
+{
+    int index = 0;
+    LM_TRY(lm_choose(key, value, lm_mode_names, &index, err));
+    *(enum lm_mode *)field = LM_MODE_REPLACE + index;
+    return LM_OK;
+}
+
+static enum lm_code parse_kind(const char *key, const char *value, void *field,
+                               struct lm_error *err)
+{
+    int index = 0;
+    LM_TRY(lm_choose(key, value, lm_kind_names, &index, err));
+    *(enum lm_kind *)field = LM_KIND_TABLE + index;
+    return LM_OK;
+}
+
+static enum lm_code parse_count(const char *key, const char *value, void *field,
+                                struct lm_error *err)
+{
+    struct lm_file_count *files = field;
+    files->given = true;
+    if (lm_parse_int64(value, &files->count) && files->count >= 0)
+        return LM_OK;
+    return lm_fail(err, LM_INVALID, "%s=%s is not a count; give a whole number", key, value);
+}
+
+static enum lm_code parse_expect(const char *key, const char *value, void *field,
+                                 struct lm_error *err)
+{
+    struct lm_expectation *expect = field;
+    *expect = (struct lm_expectation){true, LM_NO_SNAPSHOT};
+    if (g_str_equal(value, "none") || lm_parse_int64(value, &expect->snapshot_id))
+        return LM_OK;
+    return lm_fail(err, LM_INVALID, "%s=%s is not a snapshot id; give the number, or none", key,
+                   value);
+}
+
+static bool has_password(const char *uri)
+{
+    const char *authority = strstr(uri, "://");
+    if (!authority)
+        return false;
+    authority += 3;
+    const char *at_sign = memchr(authority, '@', strcspn(authority, "/?#"));
+    return at_sign && memchr(authority, ':', (size_t)(at_sign - authority));
+}
+
+static enum lm_code parse_input(G_GNUC_UNUSED const char *key, const char *value, void *field,
+                                struct lm_error *err)
+{
+    GPtrArray *inputs = *(GPtrArray **)field;
+    const char *at_sign = strrchr(value, '@');
+    g_autofree char *scheme = g_uri_parse_scheme(value);
+    int64_t id = 0;
+    if (has_password(value))
+        return lm_fail(err, LM_INVALID,
+                       "an input= holds a password, which every reader of the table would see; "
+                       "leave it out");
+    if (!scheme && *value != '/' &&
+        !(at_sign && at_sign != value && lm_parse_int64(at_sign + 1, &id)))
+        return lm_fail(err, LM_INVALID,
+                       "input=%s is neither DATASET@ID nor a URI such as s3://bucket/key", value);
+    if (inputs->len == MOST_INPUTS)
+        return lm_fail(err, LM_INVALID, "more than the limit of %d inputs", MOST_INPUTS);
+    g_ptr_array_add(inputs, (char *)value);
+    return LM_OK;
+}
+
+#define OPTION(member) .offset = offsetof(union lm_command_options, member)
+
+static const struct lm_key publish_keys[] = {
+    {"mode", parse_mode, OPTION(publish.mode)},
+    {"files", parse_count, OPTION(publish.files)},
+    {"expect", parse_expect, OPTION(publish.expect)},
+    {"branch", parse_text, OPTION(publish.branch)},
+    {"message", parse_text, OPTION(publish.message), .may_be_empty = true},
+    {"code", parse_text, OPTION(publish.code)},
+    {"input", parse_input, OPTION(publish.inputs), .repeats = true},
+    {"kind", parse_kind, OPTION(publish.kind)},
+    {"partition", parse_text, OPTION(publish.partition)},
+    {"force", parse_flag, OPTION(publish.force)},
+    {"empty", parse_flag, OPTION(publish.empty)},
+    {"evolve", parse_flag, OPTION(publish.evolve)},
+    {"breaking", parse_flag, OPTION(publish.breaking)},
+    {0},
+};
+
+static const struct lm_key move_keys[] = {
+    {"expect", parse_expect, OPTION(ref.expect)},
+    {0},
+};
+
+static enum lm_code publish(const struct lm_request *request, const struct lm_command *command,
+                            struct lm_error *err)
+{
+    return lm_publish(request, command->operands[0], &command->options.publish, err);
+}
+
+static enum lm_code check(const struct lm_request *request, const struct lm_command *command,
+                          struct lm_error *err)
+{
+    return lm_publish_check(request, command->operands[0], &command->options.publish, err);
+}
+
+static enum lm_code abort_stage(const struct lm_request *request, const struct lm_command *command,
+                                struct lm_error *err)
+{
+    return lm_abort(request, command->operands[0], err);
+}
+
+static enum lm_code promote(const struct lm_request *request, const struct lm_command *command,
+                            struct lm_error *err)
+{
+    return lm_promote(request, command->operands[0], &command->options.ref, err);
+}
+
+static enum lm_code rollback(const struct lm_request *request, const struct lm_command *command,
+                             struct lm_error *err)
+{
+    return lm_rollback(request, command->operands[0], &command->options.ref, err);
+}
+
+static enum lm_code tag(const struct lm_request *request, const struct lm_command *command,
+                        struct lm_error *err)
+{
+    const char *target = command->operand_count > 1 ? command->operands[1] : LM_MAIN_BRANCH;
+    return lm_tag(request, command->operands[0], target, &command->options.ref, err);
+}
+
+static enum lm_code drop_ref(const struct lm_request *request, const struct lm_command *command,
+                             struct lm_error *err)
+{
+    return lm_drop_ref(request, command->operands[0], &command->options.ref, err);
+}
+
+static enum lm_code refresh(const struct lm_request *request,
+                            G_GNUC_UNUSED const struct lm_command *command, struct lm_error *err)
+{
+    LM_SCOPED struct lm_table *table = NULL;
+    LM_TRY(lm_load_for_commit(request->dataset, &table, err));
+    if (table && table->metadata->current_snapshot_id != LM_NO_SNAPSHOT)
+        lm_outcome_add_int(request->outcome, "snapshot", table->metadata->current_snapshot_id);
+    return LM_OK;
+}
+
+const struct lm_verb lm_verbs[] = {
+    {"publish", " STAGE [KEY=VALUE...]", 1, 1, .run = publish, .keys = publish_keys},
+    {"check", " STAGE [KEY=VALUE...]", 1, 1, .run = check, .keys = publish_keys},
+    {"abort", " STAGE", 1, 1, .run = abort_stage},
+    {"promote", " BRANCH|ID [expect=ID]", 1, 1, .run = promote, .keys = move_keys},
+    {"rollback", " ID [expect=ID]", 1, 1, .run = rollback, .keys = move_keys},
+    {"tag", " NAME [ID]", 1, 2, .run = tag},
+    {"drop-ref", " NAME", 1, 1, .run = drop_ref},
+    {"refresh", "", 0, 0, .run = refresh, .only_reads = true},
+    {0},
+};
