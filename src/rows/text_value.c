@@ -32,7 +32,7 @@ bool lm_text_format_parse(const char *name, enum lm_text_format *format)
 
 static inline block special_bytes(enum lm_text_format format, block in)
 {
-    block csv = (block)((in == ',') | (in == '"') | (in == '\n') | (in == '\r'));
+    block csv = (block)((in == ',') | (in == '"') | (in == '\n') | (in == '\r') | (in == 0));
     switch (format) {
     case LM_TEXT_CSV:
         return csv;
