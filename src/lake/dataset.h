@@ -11,6 +11,7 @@ struct lm_lake {
     pthread_mutex_t lock; /* guards everything below, and every dataset; never held for a request */
     pthread_cond_t changed;
     GHashTable *datasets;
+    GHashTable *reading_failures; /* by the root of a table */
     size_t loads_running;
     bool listing;
     int64_t listed_ms;

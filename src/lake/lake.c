@@ -22,6 +22,7 @@ struct lm_lake *lm_lake_new(const struct lm_lake_options *options)
     pthread_mutex_init(&lake->lock, NULL);
     lm_cond_init(&lake->changed);
     lake->datasets = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_dataset);
+    lake->reading_failures = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     lake->listed_ms = LM_NEVER;
     lake->list_failed_ms = LM_NEVER;
     return lake;
@@ -37,6 +38,7 @@ void lm_lake_free(struct lm_lake *lake)
             pthread_cond_wait(&lake->changed, &lake->lock);
     }
     g_hash_table_destroy(lake->datasets);
+    g_hash_table_destroy(lake->reading_failures);
     pthread_cond_destroy(&lake->changed);
     pthread_mutex_destroy(&lake->lock);
     g_free(lake);
@@ -201,4 +203,34 @@ void lm_lake_undeclare(struct lm_dataset *dataset)
 {
     LM_LOCKED(&dataset->lake->lock);
     dataset->declared = false;
+}
+
+struct reading_failure {
+    int64_t snapshot_id;
+    struct lm_error error;
+};
+
+void lm_lake_note_reading(struct lm_lake *lake, const struct lm_table *table,
+                          const struct lm_snapshot *snapshot, const struct lm_error *failure)
+{
+    if (snapshot->id != table->metadata->current_snapshot_id ||
+        (failure && failure->code == LM_CANCELLED))
+        return;
+    LM_LOCKED(&lake->lock);
+    if (!failure) {
+        g_hash_table_remove(lake->reading_failures, table->root);
+        return;
+    }
+    struct reading_failure noted = {snapshot->id, *failure};
+    g_hash_table_insert(lake->reading_failures, g_strdup(table->root),
+                        g_memdup2(&noted, sizeof noted));
+}
+
+void lm_lake_reading_failure(struct lm_lake *lake, const struct lm_table *table,
+                             struct lm_error *failure)
+{
+    LM_LOCKED(&lake->lock);
+    const struct reading_failure *noted = g_hash_table_lookup(lake->reading_failures, table->root);
+    if (noted && noted->snapshot_id == table->metadata->current_snapshot_id)
+        *failure = noted->error;
 }

@@ -149,7 +149,7 @@ static int compare_files(const void *a, const void *b)
     return strcmp(((const struct lm_file *)a)->name, ((const struct lm_file *)b)->name);
 }
 
-/* ordinal parts a path that is live twice, which engines also read twice. */
+/* ordinal tells apart the entries of a file that is live more than once. */
 static void rename_file(struct lm_tree *tree, struct lm_file *file, uint64_t ordinal)
 {
     g_autofree char *recorded = lm_entry_path(file->entry);

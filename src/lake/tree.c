@@ -67,6 +67,13 @@ bool lm_tree_withholds(const struct lm_tree *tree, const struct lm_file *file)
     return withholding(tree, file) != 0;
 }
 
+char *lm_tree_describe_duplicates(const struct lm_tree *tree)
+{
+    g_autofree char *location = lm_tree_location(tree, tree->duplicates->pdata[0]);
+    return g_strdup_printf("%s%s live more than once, so every reader gets those rows again",
+                           location, tree->duplicates->len > 1 ? " and other files are" : " is");
+}
+
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
     return XXH3_64bits_withSeed(text, strlen(text), seed);

@@ -1,6 +1,9 @@
 #include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
 
 #include "lake/layout.h"
+#include "lakemount/base/log.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/iceberg/manifest/deletes.h"
 #include "lakemount/lake/fileset.h"
@@ -15,7 +18,8 @@ enum {
     MOST_FILES = 100 * 1000 * 1000
 };
 
-struct order {
+struct tree_request {
+    struct lm_lake *lake;
     const struct lm_lake_options *options;
     struct lm_table *table;
     const struct lm_snapshot *snapshot;
@@ -34,6 +38,7 @@ static void destroy_tree(void *object)
     g_free(tree->files);
     g_free(tree->deletes);
     g_free(tree->sizes);
+    g_clear_pointer(&tree->duplicates, g_ptr_array_unref);
     g_free(tree);
 }
 
@@ -107,6 +112,36 @@ static enum lm_code match_deletes(struct lm_tree *tree, struct lm_error *err)
     return LM_OK;
 }
 
+static guint hash_path(const void *key)
+{
+    const struct lm_entry *entry = key;
+    return (guint)XXH3_64bits_withSeed(entry->name, strlen(entry->name),
+                                       XXH3_64bits(entry->directory, strlen(entry->directory)));
+}
+
+static gboolean paths_equal(const void *left, const void *right)
+{
+    const struct lm_entry *a = left;
+    const struct lm_entry *b = right;
+    return g_str_equal(a->name, b->name) && g_str_equal(a->directory, b->directory);
+}
+
+/* A writer that repeats a commit leaves these. They are shown, since engines read them too. */
+static void find_duplicates(struct lm_tree *tree)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(hash_path, paths_equal);
+    for (struct lm_file *file = tree->files; file < tree->files + tree->file_count; file++) {
+        if (g_hash_table_add(seen, (void *)file->entry))
+            continue;
+        if (!tree->duplicates)
+            tree->duplicates = g_ptr_array_new();
+        g_ptr_array_add(tree->duplicates, file);
+    }
+    g_autofree char *text = tree->duplicates ? lm_tree_describe_duplicates(tree) : NULL;
+    if (text)
+        lm_log(LM_WARNING, "snapshot %" PRId64 ": %s", tree->snapshot_id, text);
+}
+
 static enum lm_code lay_out_table(struct lm_tree *tree, struct lm_error *err)
 {
     size_t count = 0;
@@ -126,45 +161,47 @@ static enum lm_code lay_out_table(struct lm_tree *tree, struct lm_error *err)
     }
     lm_namer_free(namer);
     LM_TRY(lm_layout_finish(layout, err));
+    find_duplicates(tree);
     return g_hash_table_size(delete_files) > 0 ? match_deletes(tree, err) : LM_OK;
 }
 
-static struct lm_tree *new_tree(const struct order *order)
+static struct lm_tree *new_tree(const struct tree_request *request)
 {
     struct lm_tree *tree = g_new0(struct lm_tree, 1);
     lm_shared_init(&tree->sequence.shared, destroy_tree);
     /* The tree may come to be the last holder of this state of the table. */
-    tree->sequence.shared.bytes = sizeof *tree + order->table->shared.bytes;
-    tree->sequence.store = order->table->store;
+    tree->sequence.shared.bytes = sizeof *tree + request->table->shared.bytes;
+    tree->sequence.store = request->table->store;
     tree->sequence.object_at = object_at;
     tree->sequence.path_at = path_at;
-    tree->table = lm_ref(order->table);
-    tree->table_identity = lm_table_identity(order->table);
-    tree->snapshot_id = order->snapshot->id;
-    tree->is_fileset = lm_table_is_fileset(order->table);
-    tree->raw_deletes = order->options->raw_deletes;
+    tree->table = lm_ref(request->table);
+    tree->table_identity = lm_table_identity(request->table);
+    tree->snapshot_id = request->snapshot->id;
+    tree->is_fileset = lm_table_is_fileset(request->table);
+    tree->raw_deletes = request->options->raw_deletes;
     tree->names = g_string_chunk_new(1024);
     return tree;
 }
 
 static enum lm_code build(void *context, void **value, struct lm_error *err)
 {
-    const struct order *order = context;
-    const struct lm_loader *loader = &order->options->loader;
+    const struct tree_request *request = context;
+    const struct lm_loader *loader = &request->options->loader;
     g_autoptr(GPtrArray) manifests = NULL;
-    LM_TRY(lm_load_snapshot(loader, order->table, order->snapshot, &manifests, err));
-    LM_SCOPED struct lm_tree *tree = new_tree(order);
+    LM_TRY(lm_load_snapshot(loader, request->table, request->snapshot, &manifests, err));
+    LM_SCOPED struct lm_tree *tree = new_tree(request);
     if (tree->is_fileset) {
-        LM_TRY(lm_fileset_load(loader, order->table, manifests, &tree->owners, err));
+        LM_TRY(lm_fileset_load(loader, request->table, manifests, &tree->owners, err));
         LM_TRY(lay_out_fileset(tree, err));
     } else {
         tree->owners = g_steal_pointer(&manifests);
         LM_TRY(lay_out_table(tree, err));
     }
-    if (order->options->object_sizes)
+    if (request->options->object_sizes)
         LM_TRY(lm_tree_measure_objects(tree, loader->memo, err));
     tree->sequence.count = tree->file_count;
     lm_metric_add(&trees_built, 1);
+    lm_lake_note_reading(request->lake, request->table, request->snapshot, NULL);
     *value = g_steal_pointer(&tree);
     return LM_OK;
 }
@@ -186,14 +223,16 @@ enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
                          const struct lm_snapshot *snapshot, struct lm_tree **tree,
                          struct lm_error *err)
 {
-    struct order order = {lm_lake_options(lake), table, snapshot};
+    struct tree_request request = {lake, lm_lake_options(lake), table, snapshot};
     g_autofree char *key = tree_key(table, snapshot);
     void *value = NULL;
-    if (lm_memo_get(order.options->loader.memo, key, build, &order, &value, err) != LM_OK) {
+    if (lm_memo_get(request.options->loader.memo, key, build, &request, &value, err) != LM_OK) {
         /* The snapshot exists, so a manifest that does not is damage. */
         if (err->code == LM_NOT_FOUND)
             err->code = LM_IO;
-        return lm_error_wrap(err, "snapshot %" PRId64, snapshot->id);
+        lm_error_wrap(err, "snapshot %" PRId64, snapshot->id);
+        lm_lake_note_reading(lake, table, snapshot, err);
+        return err->code;
     }
     *tree = value;
     return LM_OK;

@@ -21,6 +21,8 @@ struct lm_file_changes {
     GStringChunk *paths;
     int64_t from_rows; /* in each version's data files; -1 if unknown */
     int64_t to_rows;
+    bool from_has_deletes;
+    bool to_has_deletes;
 };
 
 /* Reads only the manifests that the versions do not share. within may be NULL. */

@@ -137,17 +137,34 @@ static void set_totals(struct lm_query_request *request, const struct lm_tree *t
     lm_json_set_count(request->answer, "total_bytes", (int64_t)bytes);
 }
 
+static void add_problem(cJSON *problems, const char *problem, const char *path,
+                        const char *location, const char *detail)
+{
+    cJSON *row = lm_json_append_object(problems);
+    lm_json_set_string(row, "problem", problem);
+    lm_json_set_string(row, "path", path);
+    lm_json_set_string(row, "location", location);
+    lm_json_set_string(row, "detail", detail);
+}
+
 static void report_problems(const GArray *items, cJSON *problems)
 {
     for (guint i = 0; i < items->len; i++) {
         const struct item *item = &g_array_index(items, struct item, i);
-        if (!item->problem)
-            continue;
-        cJSON *row = lm_json_append_object(problems);
-        lm_json_set_string(row, "problem", item->problem);
-        lm_json_set_string(row, "path", item->path);
-        lm_json_set_string(row, "location", item->location);
-        lm_json_set_string(row, "detail", item->detail);
+        if (item->problem)
+            add_problem(problems, item->problem, item->path, item->location, item->detail);
+    }
+}
+
+static void report_duplicates(const struct lm_query_request *request, const struct lm_tree *tree,
+                              cJSON *problems)
+{
+    for (guint i = 0; tree->duplicates && i < tree->duplicates->len; i++) {
+        g_autofree char *path = lm_tree_path(tree, tree->duplicates->pdata[i]);
+        g_autofree char *location = lm_tree_location(tree, tree->duplicates->pdata[i]);
+        if (lm_path_is_within(path, lm_json_string(request->arguments, "within")))
+            add_problem(problems, "duplicate", path, location,
+                        "is live more than once, so every reader gets its rows again");
     }
 }
 
@@ -156,11 +173,7 @@ static enum lm_code report_unlistable(cJSON *problems, const struct lm_error *er
 {
     if (err->code != LM_NOT_FOUND && err->code != LM_CORRUPT)
         return problems->child && err->code != LM_CANCELLED ? LM_OK : err->code;
-    cJSON *row = lm_json_append_object(problems);
-    lm_json_set_string(row, "problem", "metadata");
-    lm_json_set_string(row, "path", NULL);
-    lm_json_set_string(row, "location", NULL);
-    lm_json_set_string(row, "detail", err->text);
+    add_problem(problems, "metadata", NULL, NULL, err->text);
     return LM_OK;
 }
 
@@ -200,8 +213,10 @@ enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error 
         return report_unlistable(problems, err);
     lm_unref(*request->kept);
     *request->kept = tree;
-    if (is_first_page)
+    if (is_first_page) {
         set_totals(request, tree);
+        report_duplicates(request, tree, problems);
+    }
 
     bool deep = cJSON_IsTrue(lm_json_get(request->arguments, "deep"));
     g_autoptr(GArray) files = items_new();

@@ -72,3 +72,11 @@ void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table);
 /* Makes no request. A reference to the last state seen, or NULL; failure gets the error of the last
  * load, with LM_OK if there was none. */
 struct lm_table *lm_dataset_peek(struct lm_dataset *dataset, struct lm_error *failure);
+
+/* Remembers whether snapshot could be read, if it is the table's current one. failure is NULL if
+ * it could. */
+void lm_lake_note_reading(struct lm_lake *lake, const struct lm_table *table,
+                          const struct lm_snapshot *snapshot, const struct lm_error *failure);
+/* Sets failure if the last attempt to read the table's current snapshot failed. */
+void lm_lake_reading_failure(struct lm_lake *lake, const struct lm_table *table,
+                             struct lm_error *failure);

@@ -34,6 +34,7 @@ struct lm_tree {
     GStringChunk *names;
     uint64_t *deletes; /* per file, or NULL: see lm_tree_deletes */
     int64_t *sizes;    /* per file, or NULL: see lm_tree_size */
+    GPtrArray *duplicates; /* data files whose object an earlier file names too; NULL if none */
     uint64_t table_identity;
     bool raw_deletes;
 };
@@ -66,6 +67,8 @@ int64_t lm_tree_size(const struct lm_tree *tree, const struct lm_file *file);
 uint64_t lm_tree_deletes(const struct lm_tree *tree, const struct lm_file *file);
 /* Whether deletes apply to the file and deletes=raw is off. */
 bool lm_tree_withholds(const struct lm_tree *tree, const struct lm_file *file);
+/* A phrase about the tree's duplicates, of which there must be some. g_free it. */
+char *lm_tree_describe_duplicates(const struct lm_tree *tree);
 /* Fills object, whose location the caller g_frees. */
 void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
                     struct lm_object *object);

@@ -74,6 +74,11 @@ static void print_version(const char *mark, const cJSON *version)
         lm_say("%s %s, before its first version", mark, lm_json_string(version, "dataset"));
 }
 
+static bool is_before_deletes(const cJSON *diff, const char *side)
+{
+    return cJSON_IsTrue(lm_json_get(lm_json_get(diff, side), "rows_before_deletes"));
+}
+
 static void print_diff(const cJSON *diff)
 {
     if (lm_output_is_terminal()) {
@@ -93,6 +98,9 @@ static void print_diff(const cJSON *diff)
                 g_strdup(lm_json_string(row, "from")), g_strdup(lm_json_string(row, "to")));
     }
     lm_grid_finish(grid);
+    if (is_before_deletes(diff, "from") || is_before_deletes(diff, "to"))
+        lm_complain("rows are counted before deletes; \"lakemount diff --rows --stat\" counts the "
+                    "rows that changed");
 }
 
 int lm_command_diff(int argc, char **argv)

@@ -209,6 +209,23 @@ static enum lm_code check_replaceable(const char *file, struct lm_error *err)
                    file);
 }
 
+/* "export" is the natural guess for saving a table's rows, which is not what it does. */
+static enum lm_code check_name(const char *path, const struct lm_place *place, const char *file,
+                               struct lm_error *err)
+{
+    if (!g_regex_match_simple("\\.(csv|tsv|jsonl?|ndjson|parquet|xlsx?)(\\.(gz|zst))?$", file,
+                              G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        return LM_OK;
+    lm_fail(err, LM_INVALID,
+            "export writes a SQLite list of versions and files, which %s is not the name for; to "
+            "save rows, use \"lakemount cat %s > FILE.csv\"",
+            file, place->dataset ? path : "DATASET");
+    if (place->is_version)
+        return err->code;
+    lm_complain("%s", err->text);
+    return LM_OK;
+}
+
 static char unfinished_path[PATH_MAX];
 
 static void remove_unfinished(int number)
@@ -222,6 +239,7 @@ static enum lm_code write_export(struct export *export, const char *path, struct
 {
     LM_SCOPED_PLACE struct lm_place place = {0};
     LM_TRY(lm_place_find(path, &place, err));
+    LM_TRY(check_name(path, &place, export->file, err));
     LM_TRY(check_replaceable(export->file, err));
     LM_SCOPED_FD int query_fd = -1;
     LM_TRY(lm_client_open(place.mountpoint, &query_fd, err));

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/client/client.h"
 #include "cli/client/commands.h"
@@ -58,13 +59,29 @@ static char *show_stages(const cJSON *dataset)
     return g_string_free(text, FALSE);
 }
 
-static char *show_note(const cJSON *dataset)
+/* A terminal gets each note's topic here, and its text below the table. */
+static char *show_notes(const cJSON *dataset)
 {
     const char *error = lm_json_string(dataset, "error");
     const char *caveat = lm_json_string(dataset, "caveat");
-    if (error || !caveat)
-        return g_strdup(error);
-    return lm_output_is_terminal() ? g_strdup("guessed") : g_strconcat("guessed: ", caveat, NULL);
+    bool terminal = lm_output_is_terminal();
+    GString *text = g_string_new(error);
+    if (caveat && !error)
+        g_string_printf(text, "guessed%s%s", terminal ? "" : ": ", terminal ? "" : caveat);
+    for (const cJSON *note = lm_json_first(dataset, "notes"); note; note = note->next) {
+        g_string_append_printf(text, "%s%.*s", text->len ? "; " : "",
+                               (int)strcspn(note->valuestring, terminal ? ":" : ""),
+                               note->valuestring);
+    }
+    return g_string_free(text, FALSE);
+}
+
+static void explain_notes(const cJSON *datasets)
+{
+    for (const cJSON *row = datasets->child; row; row = row->next) {
+        for (const cJSON *note = lm_json_first(row, "notes"); note; note = note->next)
+            lm_say("%s: %s", lm_json_string(row, "dataset"), note->valuestring);
+    }
 }
 
 /* A whole warehouse is often guessed alike, so a terminal gets the reason once. */
@@ -106,11 +123,12 @@ static void print_status(const cJSON *report)
         lm_grid_add(grid, lm_show_age(lm_json_int(row, "age_seconds", -1)));
         lm_grid_add_json(grid, row, "freshness");
         lm_grid_add(grid, show_stages(row));
-        lm_grid_add(grid, show_note(row));
+        lm_grid_add(grid, show_notes(row));
     }
     lm_grid_finish(grid);
     if (terminal) {
         explain_guesses(datasets);
+        explain_notes(datasets);
         print_errors(report);
     }
 }
