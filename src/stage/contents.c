@@ -11,6 +11,7 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/stage/record.h"
+#include "lakemount/stage/stage.h"
 
 #define CONTRACT_NAME "_contract.json"
 
@@ -102,6 +103,11 @@ static enum lm_code find_files(int stage_fd, GArray *files, struct lm_error *err
         struct stat status;
         if (fstatat(stage_fd, file->path, &status, AT_SYMLINK_NOFOLLOW) != 0)
             return disk_failure(file->path, err);
+        if (status.st_mode & LM_STAGE_LOST_WRITE)
+            return lm_fail(err, LM_IO,
+                           "%s is incomplete: a write to it failed, or the mount ended while it "
+                           "was open; write it afresh, or remove it",
+                           file->path);
         file->size = (uint64_t)status.st_size;
     }
     return LM_OK;

@@ -1,12 +1,18 @@
 /* Stages: directories in the state directory, and the rule that they hold still for a publish. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "lakemount/stage/publisher.h"
 
 struct lm_stage; /* an lm_shared */
 
 /* Whether name can be shown as one directory entry. what is "stage", "branch" or "tag". */
 enum lm_code lm_name_check(const char *what, const char *name, struct lm_error *err);
+
+/* A bit in the mode of a staged file that may lack some of what was written to it, and so can't be
+ * published. A mode needs no free space, follows renames and links, and outlasts the mount. */
+#define LM_STAGE_LOST_WRITE S_ISVTX
 
 /* Reads the dataset's base fresh. LM_EXISTS, LM_READ_ONLY, or LM_INVALID for a bad name. */
 enum lm_code lm_stage_create(struct lm_publisher *publisher, struct lm_dataset *dataset,

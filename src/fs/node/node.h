@@ -119,8 +119,6 @@ void *lm_node_find(struct lm_fs *fs, const void *model);
 void *lm_node_hold(struct lm_fs *fs, void *node);
 /* Accepts NULL. */
 void lm_node_release(struct lm_fs *fs, void *object, uint64_t references);
-/* For a node whose name has changed. */
-void lm_node_rehash(struct lm_fs *fs, struct lm_node *node, uint64_t hash);
 uint64_t lm_node_hash(uint64_t parent_hash, const char *name);
 
 static inline bool lm_opens_for_writing(const struct fuse_file_info *info)

@@ -131,14 +131,6 @@ void lm_node_release(struct lm_fs *fs, void *object, uint64_t references)
     destroy(fs, node);
 }
 
-void lm_node_rehash(struct lm_fs *fs, struct lm_node *node, uint64_t hash)
-{
-    LM_LOCKED(&fs->nodes.lock);
-    unlink_node(&fs->nodes, node);
-    node->hash = hash;
-    link_node(&fs->nodes, node);
-}
-
 void lm_nodes_destroy(struct lm_fs *fs)
 {
     struct lm_node_table *table = &fs->nodes;

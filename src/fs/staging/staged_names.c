@@ -6,7 +6,6 @@
 #include "fs/staging/staged.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
-#include "lakemount/base/text.h"
 
 /* Every change passes through the kernel, so names can be kept; a finished stage is cut off at its
  * top. */
@@ -34,71 +33,30 @@ static void end_change(struct lm_stage **stage)
         return refusal;                                                                            \
     __attribute__((cleanup(end_change), unused)) struct lm_stage *changing = (staged)->stage
 
-char *lm_staged_path(const struct lm_staged *node, const char *child)
+static int child_at_path(struct lm_fs *fs, struct lm_staged *parent, const char *name,
+                         const char *path, struct lm_child *child)
 {
-    g_autoptr(GString) path = g_string_new(child ? child : "");
-    for (; node->parent; node = node->parent) {
-        if (!node->name)
-            return NULL;
-        g_string_prepend(path->len > 0 ? g_string_prepend_c(path, '/') : path, node->name);
-    }
-    return g_strdup(path->len > 0 ? path->str : ".");
-}
-
-static struct lm_staged child_model(struct lm_staged *parent, const char *name)
-{
-    return (struct lm_staged){
-        .node = {.ops = &lm_staged_ops, .hash = lm_node_hash((uintptr_t)parent, name)},
-        .stage = parent->stage,
-        .parent = parent,
-        .name = (char *)name,
-        .removed_fd = -1};
-}
-
-static struct lm_child child_new(struct lm_fs *fs, struct lm_staged *parent, const char *name)
-{
-    struct lm_staged model = child_model(parent, name);
-    return (struct lm_child){lm_node_intern(fs, &model), name_seconds};
-}
-
-static struct lm_staged *child_find(struct lm_fs *fs, struct lm_staged *parent, const char *name)
-{
-    struct lm_staged model = child_model(parent, name);
-    return lm_node_find(fs, &model);
-}
-
-/* Takes the caller's reference to node, which may be NULL. A NULL name marks it removed. */
-static void move_node(struct lm_fs *fs, struct lm_staged *node, struct lm_staged *parent,
-                      const char *name)
-{
-    if (!node)
-        return;
-    struct lm_staged *before = node->parent;
-    node->parent = lm_node_hold(fs, parent);
-    g_free(node->name);
-    node->name = g_strdup(name);
-    if (name)
-        lm_node_rehash(fs, &node->node, child_model(parent, name).node.hash);
-    lm_node_release(fs, before, 1);
-    lm_node_release(fs, node, 1);
+    struct stat status;
+    if (fstatat(lm_stage_fd(parent->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno;
+    *child = (struct lm_child){&lm_staged_child(fs, parent, name, status.st_ino)->node, name_seconds};
+    return 0;
 }
 
 static int staged_getattr(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
     const struct lm_staged *staged = (struct lm_staged *)node;
     NAMES_LOCKED(request->fs, rdlock);
-    g_autofree char *path = lm_staged_path(staged, NULL);
-    if (!path && staged->removed_fd < 0)
-        return ENOENT;
+    g_autofree char *path = lm_staged_own_path(staged);
     blksize_t preferred_size = status->st_blksize;
-    if (path ? fstatat(lm_stage_fd(staged->stage), path, status, AT_SYMLINK_NOFOLLOW)
-             : fstat(staged->removed_fd, status))
+    if (fstatat(lm_stage_fd(staged->stage), path, status, 0) != 0)
         return errno;
+    status->st_mode &= ~(mode_t)LM_STAGE_LOST_WRITE;
     struct lm_caller owner = lm_stage_owner(staged->stage);
     status->st_uid = owner.uid;
     status->st_gid = owner.gid;
     status->st_blksize = preferred_size;
-    if (!staged->parent)
+    if (staged->is_top)
         status->st_mode = S_IFDIR | 0700;
     return 0;
 }
@@ -109,11 +67,7 @@ static int staged_lookup(struct lm_fs_request *request, struct lm_node *node, co
     struct lm_staged *parent = (struct lm_staged *)node;
     NAMES_LOCKED(request->fs, rdlock);
     g_autofree char *path = lm_staged_path(parent, name);
-    struct stat status;
-    if (!path || fstatat(lm_stage_fd(parent->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return path ? errno : ENOENT;
-    *child = child_new(request->fs, parent, name);
-    return 0;
+    return path ? child_at_path(request->fs, parent, name, path, child) : ENOENT;
 }
 
 static int staged_open(struct lm_fs_request *request, struct lm_node *node,
@@ -123,17 +77,15 @@ static int staged_open(struct lm_fs_request *request, struct lm_node *node,
     int failure;
     {
         NAMES_LOCKED(request->fs, rdlock);
-        g_autofree char *path = lm_staged_path(staged, NULL);
+        g_autofree char *path = lm_staged_own_path(staged);
         struct stat status;
-        if (!path || fstatat(lm_stage_fd(staged->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
-            return path ? errno : ENOENT;
+        if (fstatat(lm_stage_fd(staged->stage), path, &status, 0) != 0)
+            return errno;
         if (S_ISDIR(status.st_mode))
             return lm_staged_open_directory(staged, path, handle);
         failure = lm_staged_open_file(staged, path, info->flags & ~(O_CREAT | O_EXCL), 0, handle);
     }
-    if (!failure)
-        lm_staged_tie_file(request->fs, staged, *handle, false);
-    return failure;
+    return failure ? failure : lm_staged_tie_file(request->fs, staged, *handle, false);
 }
 
 static int staged_setattr(struct lm_fs_request *request, struct lm_node *node,
@@ -172,27 +124,23 @@ static int staged_make(struct lm_fs_request *request, struct lm_node *node, cons
                        : make_unopened(lm_stage_fd(parent->stage), path, mode);
     if (failure)
         return failure;
-    *child = child_new(request->fs, parent, name);
-    if (info)
-        lm_staged_tie_file(request->fs, (struct lm_staged *)child->node, *handle, true);
-    return 0;
+    failure = child_at_path(request->fs, parent, name, path, child);
+    if (!info)
+        return failure;
+    if (failure) {
+        (*handle)->ops->release(request->fs, *handle);
+        return failure;
+    }
+    failure = lm_staged_tie_file(request->fs, (struct lm_staged *)child->node, *handle, true);
+    if (failure)
+        lm_node_release(request->fs, g_steal_pointer(&child->node), 1);
+    return failure;
 }
 
-/* A file outlives its name while it is open. The kernel forgets it, and so closes this, after that.
- */
+/* An open file outlives its name. This descriptor keeps it until the kernel forgets its node. */
 static int keep_removed(const struct lm_staged *parent, const char *path)
 {
     return openat(lm_stage_fd(parent->stage), path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-}
-
-static void mark_removed(struct lm_fs *fs, struct lm_staged *parent, const char *name, int *kept_fd)
-{
-    struct lm_staged *removed = child_find(fs, parent, name);
-    if (removed) {
-        removed->removed_fd = *kept_fd;
-        *kept_fd = -1;
-    }
-    move_node(fs, removed, parent, NULL);
 }
 
 static int staged_remove(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -205,23 +153,18 @@ static int staged_remove(struct lm_fs_request *request, struct lm_node *node, co
     if (!path)
         return ENOENT;
     LM_SCOPED_FD int kept_fd = keep_removed(parent, path);
-    if (unlinkat(lm_stage_fd(parent->stage), path, is_directory ? AT_REMOVEDIR : 0) != 0)
-        return errno;
-    mark_removed(request->fs, parent, name, &kept_fd);
-    return 0;
+    struct lm_staged *removed = lm_staged_find(request->fs, parent->stage, path);
+    int failure =
+        unlinkat(lm_stage_fd(parent->stage), path, is_directory ? AT_REMOVEDIR : 0) ? errno : 0;
+    if (!failure)
+        lm_staged_drop_name(request->fs, removed, parent, name, &kept_fd);
+    lm_node_release(request->fs, removed, 1);
+    return failure;
 }
 
 static bool is_in_stage(const struct lm_node *node, const struct lm_stage *stage)
 {
     return node->ops == &lm_staged_ops && ((const struct lm_staged *)node)->stage == stage;
-}
-
-static bool is_same_file(int kept_fd, int stage_fd, const char *path)
-{
-    struct stat a;
-    struct stat b;
-    return kept_fd >= 0 && fstat(kept_fd, &a) == 0 && fstatat(stage_fd, path, &b, 0) == 0 &&
-           a.st_ino == b.st_ino;
 }
 
 static int staged_rename(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -243,18 +186,20 @@ static int staged_rename(struct lm_fs_request *request, struct lm_node *node, co
         return ENOENT;
     int stage_fd = lm_stage_fd(from->stage);
     LM_SCOPED_FD int kept_fd = keep_removed(to, new_path);
-    /* Between two links of one file, rename does nothing; the kernel takes the old name for gone.
-     */
-    bool twins = flags == 0 && is_same_file(kept_fd, stage_fd, path);
-    if (twins ? unlinkat(stage_fd, path, 0) : renameat2(stage_fd, path, stage_fd, new_path, flags))
-        return errno;
-    struct lm_staged *moved = child_find(fs, from, name);
-    if (flags & RENAME_EXCHANGE)
-        move_node(fs, child_find(fs, to, new_name), from, name);
-    else
-        mark_removed(fs, to, new_name, &kept_fd);
-    move_node(fs, moved, to, new_name);
-    return 0;
+    struct lm_staged *moved = lm_staged_find(fs, from->stage, path);
+    struct lm_staged *displaced = lm_staged_find(fs, from->stage, new_path);
+    int failure = renameat2(stage_fd, path, stage_fd, new_path, flags) ? errno : 0;
+    /* Between two links of one file, rename does nothing. */
+    if (!failure && moved != displaced) {
+        if (flags & RENAME_EXCHANGE)
+            lm_staged_add_name(fs, displaced, from, name);
+        lm_staged_drop_name(fs, displaced, to, new_name, &kept_fd);
+        lm_staged_add_name(fs, moved, to, new_name);
+        lm_staged_drop_name(fs, moved, from, name, &kept_fd);
+    }
+    lm_node_release(fs, moved, 1);
+    lm_node_release(fs, displaced, 1);
+    return failure;
 }
 
 static int staged_link(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -266,51 +211,21 @@ static int staged_link(struct lm_fs_request *request, struct lm_node *node, cons
     lm_staged_note_link((struct lm_staged *)existing);
     CHANGING(parent);
     NAMES_LOCKED(request->fs, rdlock);
-    g_autofree char *path = lm_staged_path((struct lm_staged *)existing, NULL);
+    g_autofree char *path = lm_staged_own_path((struct lm_staged *)existing);
     g_autofree char *new_path = lm_staged_path(parent, name);
-    if (!path || !new_path)
+    if (!new_path)
         return ENOENT;
     int stage_fd = lm_stage_fd(parent->stage);
-    if (linkat(stage_fd, path, stage_fd, new_path, 0) != 0)
+    if (linkat(stage_fd, path, stage_fd, new_path, AT_SYMLINK_FOLLOW) != 0)
         return errno;
-    *child = child_new(request->fs, parent, name);
-    return 0;
-}
-
-/* Reads names, so staged_names is locked around every search for a node below a stage's top. */
-static bool staged_same(const struct lm_node *a, const struct lm_node *b)
-{
-    const struct lm_staged *first = (const struct lm_staged *)a;
-    const struct lm_staged *second = (const struct lm_staged *)b;
-    return first->stage == second->stage && first->parent == second->parent &&
-           lm_text_equal(first->name, second->name);
-}
-
-static void staged_adopt(struct lm_node *node)
-{
-    struct lm_staged *staged = (struct lm_staged *)node;
-    lm_ref(staged->stage);
-    pthread_mutex_init(&staged->open_lock, NULL);
-    staged->name = g_strdup(staged->name);
-    if (staged->parent)
-        staged->parent->node.references++;
-}
-
-static void staged_destroy(struct lm_fs *fs, struct lm_node *node)
-{
-    struct lm_staged *staged = (struct lm_staged *)node;
-    lm_close_variable(&staged->removed_fd);
-    pthread_mutex_destroy(&staged->open_lock);
-    g_free(staged->name);
-    lm_node_release(fs, staged->parent, 1);
-    lm_unref(staged->stage);
+    return child_at_path(request->fs, parent, name, new_path, child);
 }
 
 const struct lm_node_ops lm_staged_ops = {
     .size = sizeof(struct lm_staged),
-    .same = staged_same,
-    .adopt = staged_adopt,
-    .destroy = staged_destroy,
+    .same = lm_staged_same,
+    .adopt = lm_staged_adopt,
+    .destroy = lm_staged_destroy,
     .getattr = staged_getattr,
     .lookup = staged_lookup,
     .open = staged_open,
@@ -320,12 +235,3 @@ const struct lm_node_ops lm_staged_ops = {
     .rename = staged_rename,
     .link = staged_link,
 };
-
-struct lm_node *lm_stage_directory_new(struct lm_fs *fs, struct lm_stage *stage)
-{
-    struct lm_staged model = {
-        .node = {.ops = &lm_staged_ops, .hash = lm_node_hash((uintptr_t)stage, "")},
-        .stage = stage,
-        .removed_fd = -1};
-    return lm_node_intern(fs, &model);
-}
