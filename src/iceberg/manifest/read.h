@@ -22,8 +22,6 @@ enum lm_status {
 enum lm_code lm_manifest_list_parse(GString *stored, const struct lm_snapshot *snapshot,
                                     struct lm_manifest_list **list, struct lm_error *err);
 struct lm_manifest_list *lm_manifest_list_inline(const struct lm_snapshot *snapshot);
-/* Its added and existing files; -1 if the list does not say. */
-int64_t lm_manifest_file_live(const struct lm_manifest_file *file);
 
 /* Checks the content against file, its row in the list. */
 enum lm_code lm_manifest_parse(const GString *stored, const struct lm_metadata *metadata,
