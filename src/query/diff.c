@@ -1,5 +1,6 @@
 #include "query/diff.h"
 
+#include "lakemount/lake/fileset.h"
 #include "lakemount/query/history.h"
 
 static cJSON *describe_version(const struct lm_version *version, int64_t rows, bool has_deletes)
@@ -11,7 +12,8 @@ static cJSON *describe_version(const struct lm_version *version, int64_t rows, b
     lm_json_set_string(row, "dataset", lm_dataset_name(version->dataset));
     if (rows >= 0)
         lm_json_set_int(row, "rows", rows);
-    cJSON_AddBoolToObject(row, "rows_before_deletes", has_deletes && lm_json_get(row, "rows"));
+    cJSON_AddBoolToObject(row, "rows_before_deletes",
+                          has_deletes && !lm_table_is_fileset(version->table));
     return row;
 }
 
@@ -47,8 +49,10 @@ static enum lm_code compare(struct lm_query_request *request, struct lm_error *e
     LM_TRY(lm_diff_files(request->context->lake, &from, &to,
                          lm_json_string(request->arguments, "within"), &files, err));
     *request->kept = files;
-    lm_json_set(request->answer, "from", describe_version(&from, files->from_rows, files->from_has_deletes));
-    lm_json_set(request->answer, "to", describe_version(&to, files->to_rows, files->to_has_deletes));
+    lm_json_set(request->answer, "from",
+                describe_version(&from, files->from_rows, files->from_has_deletes));
+    lm_json_set(request->answer, "to",
+                describe_version(&to, files->to_rows, files->to_has_deletes));
     lm_diff_provenance(&from, &to, lm_json_set(request->answer, "changes", cJSON_CreateArray()));
     return LM_OK;
 }

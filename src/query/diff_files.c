@@ -70,15 +70,6 @@ static int64_t total_rows(const struct side *side)
     return total;
 }
 
-static bool has_deletes(const struct side *side)
-{
-    for (size_t i = 0; side->list && i < side->list->count; i++) {
-        if (side->list->files[i].holds_deletes && lm_manifest_file_live(&side->list->files[i]) != 0)
-            return true;
-    }
-    return false;
-}
-
 static enum lm_code load_unshared(const struct lm_loader *loader, struct side *side,
                                   const struct side *other, struct lm_error *err)
 {
@@ -287,8 +278,8 @@ enum lm_code lm_diff_files(struct lm_lake *lake, const struct lm_version *from,
         .paths = g_string_chunk_new(4096),
         .from_rows = total_rows(&before),
         .to_rows = total_rows(&after),
-        .from_has_deletes = has_deletes(&before),
-        .to_has_deletes = has_deletes(&after),
+        .from_has_deletes = before.list && lm_manifest_list_has_deletes(before.list),
+        .to_has_deletes = after.list && lm_manifest_list_has_deletes(after.list),
     };
     lm_shared_init(&result->shared, file_changes_destroy);
     merge_sides(&before, &after, within, result);

@@ -66,7 +66,9 @@ cJSON *lm_health_notes(const struct lm_health *health)
     LM_SCOPED struct lm_tree *tree =
         lm_tree_peek(lm_dataset_lake(health->dataset), health->table, health->head);
     struct lm_history *history = lm_history_new(health->table);
-    lm_history_add_warnings(history, health->head, tree && tree->deletes, notes);
+    if (tree && tree->deletes)
+        lm_history_note_deletes(history);
+    lm_history_add_warnings(history, health->head, notes);
     lm_history_free(history);
     if (tree && tree->duplicates) {
         g_autofree char *text = lm_tree_describe_duplicates(tree);

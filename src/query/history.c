@@ -14,6 +14,7 @@ struct lm_history {
     GHashTable *once_current; /* a set of snapshots */
     GHashTable *refs;         /* by snapshot: a JSON array of names */
     bool has_contract;
+    bool current_has_deletes; /* seen in its manifests, whatever its summary says */
 };
 
 void lm_json_set_count(cJSON *object, const char *key, int64_t count)
@@ -88,6 +89,11 @@ struct lm_history *lm_history_new(const struct lm_table *table)
     return history;
 }
 
+void lm_history_note_deletes(struct lm_history *history)
+{
+    history->current_has_deletes = !lm_table_is_fileset(history->table);
+}
+
 void lm_history_free(struct lm_history *history)
 {
     lm_mismatches_free(history->mismatches);
@@ -132,7 +138,7 @@ LM_PRINTF(2) static void add_note(cJSON *notes, const char *format, ...)
 }
 
 void lm_history_add_warnings(const struct lm_history *history, const struct lm_snapshot *snapshot,
-                             bool has_deletes, cJSON *notes)
+                             cJSON *notes)
 {
     const struct lm_metadata *metadata = history->table->metadata;
     bool is_current = snapshot->id == metadata->current_snapshot_id;
@@ -142,7 +148,8 @@ void lm_history_add_warnings(const struct lm_history *history, const struct lm_s
         is_current ? metadata->schema : lm_snapshot_schema(history->table, snapshot));
     if (columns)
         add_note(notes, "schema: %s (see rows/)", columns);
-    if (has_deletes || lm_mismatch_has_deletes(history->mismatches, snapshot))
+    if ((is_current && history->current_has_deletes) ||
+        lm_mismatch_has_deletes(history->mismatches, snapshot))
         add_note(notes, "deletes: has row-level deletes (see rows/)");
     int64_t time_ms = is_current ? lm_current_since_ms(metadata) : snapshot->timestamp_ms;
     if (lm_time_is_future(time_ms))
@@ -156,7 +163,7 @@ static cJSON *notes_on(const struct lm_history *history, const struct lm_snapsho
     cJSON *notes = cJSON_CreateArray();
     if (table->caveat && snapshot->id == table->metadata->current_snapshot_id)
         add_note(notes, "guessed: %s", table->caveat);
-    lm_history_add_warnings(history, snapshot, false, notes);
+    lm_history_add_warnings(history, snapshot, notes);
     if (history->has_contract && lm_contract_version_of(snapshot) == 0)
         add_note(notes, "unchecked: not checked against a contract");
     return notes;

@@ -36,6 +36,20 @@ static enum lm_code table_for_log(struct lm_query_request *request, struct lm_da
     return LM_OK;
 }
 
+/* Some writers keep no totals, so only the manifest list tells. "status" reports a failure. */
+static bool has_uncounted_deletes(struct lm_lake *lake, const struct lm_table *table)
+{
+    const struct lm_snapshot *current =
+        lm_metadata_snapshot(table->metadata, table->metadata->current_snapshot_id);
+    if (!current || lm_snapshot_summary(current, "total-delete-files"))
+        return false;
+    LM_SCOPED struct lm_manifest_list *list = NULL;
+    struct lm_error ignored;
+    return lm_load_manifest_list(&lm_lake_options(lake)->loader, table, current, &list, &ignored) ==
+               LM_OK &&
+           lm_manifest_list_has_deletes(list);
+}
+
 enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *err)
 {
     struct lm_dataset *dataset = NULL;
@@ -51,6 +65,8 @@ enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *er
         return LM_OK;
 
     struct lm_history *history = lm_history_new(table);
+    if (has_uncounted_deletes(request->context->lake, table))
+        lm_history_note_deletes(history);
     g_autoptr(GPtrArray) snapshots = lm_snapshots_by_time(table);
     size_t count = MIN((uint64_t)lm_json_int(request->arguments, "limit", -1), snapshots->len);
     size_t start = lm_query_offset(request, count);

@@ -56,7 +56,7 @@ enum lm_code lm_answer_stage(struct lm_query_request *request, struct lm_error *
 }
 
 void lm_query_describe_stages(const struct lm_query_request *request, struct lm_dataset *dataset,
-                            cJSON *row)
+                              cJSON *row)
 {
     g_autoptr(GPtrArray) stages = stages_of(request->context, dataset);
     cJSON *own = lm_json_set(row, "stages", cJSON_CreateArray());

@@ -26,7 +26,8 @@ static void describe_health(const struct lm_health *health, cJSON *row)
     lm_json_set(row, "notes", lm_health_notes(health));
 }
 
-/* A few files show the faults that they all share: a denied path, a lost directory, wrongly recorded sizes. */
+/* A few files show the faults that they all share: a denied path, a lost directory, wrongly
+ * recorded sizes. */
 static enum lm_code sample_files(const struct lm_tree *tree, struct lm_error *err)
 {
     size_t count = MIN(tree->file_count, SAMPLED_FILES);

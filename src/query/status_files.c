@@ -88,7 +88,9 @@ static const struct {
     const char *name;
     const char *help;
 } dataset_gauges[GAUGE_COUNT] = {
-    [GAUGE_BROKEN] = {"lakemount_dataset_broken", "1 if the dataset or its current version could not be read at the last attempt."},
+    [GAUGE_BROKEN] =
+        {"lakemount_dataset_broken",
+         "1 if the dataset or its current version could not be read at the last attempt."},
     [GAUGE_STALE] = {"lakemount_dataset_stale", "1 if it is older than its contract's freshness."},
     [GAUGE_COMMITTED] = {"lakemount_dataset_commit_time_seconds",
                          "When its current snapshot was committed."},

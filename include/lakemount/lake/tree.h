@@ -32,8 +32,8 @@ struct lm_tree {
 
     GPtrArray *owners;
     GStringChunk *names;
-    uint64_t *deletes; /* per file, or NULL: see lm_tree_deletes */
-    int64_t *sizes;    /* per file, or NULL: see lm_tree_size */
+    uint64_t *deletes;     /* per file, or NULL: see lm_tree_deletes */
+    int64_t *sizes;        /* per file, or NULL: see lm_tree_size */
     GPtrArray *duplicates; /* data files whose object an earlier file names too; NULL if none */
     uint64_t table_identity;
     bool raw_deletes;

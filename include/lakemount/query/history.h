@@ -8,13 +8,15 @@ struct lm_history;
 /* Borrows table. */
 struct lm_history *lm_history_new(const struct lm_table *table);
 void lm_history_free(struct lm_history *history);
+/* For a caller who has seen deletes in the current snapshot, which its summary may not count. */
+void lm_history_note_deletes(struct lm_history *history);
 
 /* A new JSON object; ids are strings, and what was not recorded is null. */
 cJSON *lm_history_describe(const struct lm_history *history, const struct lm_snapshot *snapshot);
 /* Appends the notes that "log" and "status" share: what a plain reader would miss, and a time in
- * the future. has_deletes is for a caller who has seen deletes that the summary may not show. */
+ * the future. */
 void lm_history_add_warnings(const struct lm_history *history, const struct lm_snapshot *snapshot,
-                             bool has_deletes, cJSON *notes);
+                             cJSON *notes);
 /* lm_history_describe for one snapshot alone. */
 cJSON *lm_snapshot_describe(const struct lm_table *table, const struct lm_snapshot *snapshot);
 /* The table's snapshots, oldest first, in an array that borrows them. */

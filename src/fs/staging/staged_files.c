@@ -13,8 +13,8 @@ struct staged_handle {
     struct lm_staged *node;   /* held, once a file is tied */
     struct lm_stage *writing; /* a reference, if this handle holds off a publish */
     bool began_empty;
-    bool truncated; /* by its open */
-    bool mappable;  /* for writing */
+    bool truncated;     /* by its open */
+    bool mappable;      /* for writing */
     DIR *stream;        /* a directory's; it owns fd */
     GPtrArray *entries; /* of dirent, as of the last read from the start */
 };
@@ -76,8 +76,8 @@ void lm_staged_note_link(struct lm_staged *node)
     node->fresh = false;
 }
 
-/* The kernel caches a staged file twice: as ours, and as the state directory's. Dropping our copy at
- * the last close lets the next file reuse the memory. The drop waits for any page that is being
+/* The kernel caches a staged file twice: as ours, and as the state directory's. Dropping our copy
+ * at the last close lets the next file reuse the memory. The drop waits for any page that is being
  * read or written, so nobody may have the file open or be able to open it. */
 static void untie_file(struct lm_fs *fs, struct lm_staged *node)
 {
@@ -210,8 +210,7 @@ int lm_staged_open_directory(struct lm_staged *node, const char *path, struct lm
         .sync = file_sync,
         .release = directory_release,
     };
-    int fd =
-        openat(lm_stage_fd(node->stage), path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(lm_stage_fd(node->stage), path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream) {
         lm_close_variable(&fd);

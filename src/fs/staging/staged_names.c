@@ -39,7 +39,8 @@ static int child_at_path(struct lm_fs *fs, struct lm_staged *parent, const char 
     struct stat status;
     if (fstatat(lm_stage_fd(parent->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return errno;
-    *child = (struct lm_child){&lm_staged_child(fs, parent, name, status.st_ino)->node, name_seconds};
+    *child =
+        (struct lm_child){&lm_staged_child(fs, parent, name, status.st_ino)->node, name_seconds};
     return 0;
 }
 

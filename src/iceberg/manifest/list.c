@@ -91,6 +91,15 @@ int64_t lm_manifest_file_live(const struct lm_manifest_file *file)
                : lm_add_clamped(file->added_files, file->existing_files);
 }
 
+bool lm_manifest_list_has_deletes(const struct lm_manifest_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->files[i].holds_deletes && lm_manifest_file_live(&list->files[i]) != 0)
+            return true;
+    }
+    return false;
+}
+
 struct lm_manifest_list *lm_manifest_list_inline(const struct lm_snapshot *snapshot)
 {
     static const struct lm_avro_value unrecorded[COLUMN_COUNT];
@@ -129,7 +138,6 @@ static enum lm_code read_rows(struct lm_manifest_list *list, struct lm_avro_read
         return lm_fail(err, LM_CORRUPT, "it is past the limit of %d manifests",
                        LM_LIST_MAX_MANIFESTS);
     list->files = g_new(struct lm_manifest_file, count);
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t path_bytes = 0; list->count < count;) {
         struct lm_avro_value values[COLUMN_COUNT];
         LM_TRY(lm_avro_next(reader, values, err));
@@ -139,9 +147,6 @@ static enum lm_code read_rows(struct lm_manifest_list *list, struct lm_avro_read
             return lm_fail(err, LM_CORRUPT, "its paths are past the limit of %d MiB",
                            LM_MANIFEST_MAX_MEMORY >> 20);
         add_row(list, g_strndup((const char *)values[PATH].bytes, values[PATH].length), values);
-        const struct lm_manifest_file *file = &list->files[list->count - 1];
-        if (lm_manifest_file_live(file) != 0 && !g_hash_table_add(seen, file->path))
-            return lm_fail(err, LM_CORRUPT, "it names the manifest %s twice", file->path);
     }
     return LM_OK;
 }

@@ -11,7 +11,8 @@ enum {
     WIDEST_FETCH = 32,
     BYTES_IN_FLIGHT = 32 << 20,
     MOST_DECODERS = 4,
-    MAX_SNAPSHOT_FILES = 50000000
+    MAX_SNAPSHOT_FILES = 50000000,
+    MAX_REPEATED_FILES = 1000000
 };
 
 LM_COUNTER(decoded_manifests, "lakemount_manifests_decoded_total", "Manifests fetched and decoded.")
@@ -242,10 +243,20 @@ enum lm_code lm_load_snapshot(const struct lm_loader *loader, const struct lm_ta
 
     g_autoptr(GPtrArray) loaded = NULL;
     LM_TRY(lm_load_manifests(loader, table, list->files, list->count, &loaded, err));
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t repeated = 0;
     for (guint i = 0; i < loaded->len; i++) {
-        if (((const struct lm_manifest *)loaded->pdata[i])->encrypted)
+        const struct lm_manifest *manifest = loaded->pdata[i];
+        if (manifest->encrypted)
             return refuse_encrypted(snapshot, err);
+        repeated += g_hash_table_add(seen, list->files[i].path) ? 0 : manifest->count;
     }
+    /* Engines read a repeated manifest again. The limit keeps a small list from filling memory. */
+    if (repeated > MAX_REPEATED_FILES)
+        return lm_fail(err, LM_CORRUPT,
+                       "snapshot %" PRId64
+                       " repeats manifests, past the limit of %d repeated files",
+                       snapshot->id, MAX_REPEATED_FILES);
     *manifests = g_steal_pointer(&loaded);
     return LM_OK;
 }

@@ -87,7 +87,9 @@ def test_notes_follow_what_the_live_files_may_hold(lake, mount):
         change(table)
     m = mount(lake)
     cli = Commands(m)
-    for number, (row, (_, note)) in enumerate(zip(tsv(cli("status", m).stdout), HISTORIES, strict=True)):
+    for number, (row, (_, note)) in enumerate(
+        zip(tsv(cli("status", m).stdout), HISTORIES, strict=True)
+    ):
         expected = [f"schema: {note} (see rows/)"] if note else []
         assert cli.json("log", m / f"db.t{number}")["snapshots"][0]["notes"] == expected
         assert (row["state"], row["note"]) == ("ok", "".join(expected))

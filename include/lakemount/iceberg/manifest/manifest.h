@@ -85,5 +85,6 @@ struct lm_manifest_list {
 
 /* Its added and existing files; -1 if the list does not say. */
 int64_t lm_manifest_file_live(const struct lm_manifest_file *file);
+bool lm_manifest_list_has_deletes(const struct lm_manifest_list *list);
 char *lm_entry_path(const struct lm_entry *entry);           /* as recorded; g_free it */
 const char *lm_file_format_name(enum lm_file_format format); /* "parquet" */
