@@ -22,14 +22,14 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 
 PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd snappy expat inih \
-	libxxhash libmurmurhash sqlite3 libpq liblz4 libbrotlidec
+	libxxhash libmurmurhash sqlite3 libpq liblz4 libbrotlidec liblzma
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wwrite-strings -Wvla -Wundef -Wpointer-arith $(if $(filter true,$(CI)),-Werror)
 LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
 LM_CPPFLAGS = -Iinclude -iquote src -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
 	-DLM_VERSION='"$(VERSION)"' $(LIBRARY_FLAGS)
 LM_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZER)
-LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lcsv -lroaring -lstdc++ -lm
+LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lbz2 -lcsv -lroaring -lstdc++ -lm
 LINK = $(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
 
 # $(call below,FOLDERS,PATTERN)

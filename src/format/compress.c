@@ -1,19 +1,24 @@
 #include "lakemount/format/compress.h"
 
 #include <brotli/decode.h>
+#include <bzlib.h>
 #include <libdeflate.h>
 #include <lz4.h>
+#include <lzma.h>
 #include <snappy-c.h>
 #include <string.h>
 #include <zstd.h>
 #include <zstd_errors.h>
+
+#include "format/lzo.h"
 
 enum {
     FIRST_CAPACITY = 80 << 10, /* holds a usual Avro block */
     DEFLATE_LEVEL = 6,
     DEFLATE_MAX_LEVEL = 9,
     ZSTD_MAX_LEVEL = 19, /* those above it take hundreds of MiB */
-    LZ4_MAX_RATIO = 255
+    LZ4_MAX_RATIO = 255,
+    XZ_MAX_MEMORY = 80 << 20 /* what its highest level needs */
 };
 
 struct lm_decompressor {
@@ -168,6 +173,37 @@ static enum outcome try_brotli(struct lm_bytes in, char *into, size_t room, size
     return result == BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT ? NEEDS_ROOM : DAMAGED;
 }
 
+static enum outcome try_lzo(struct lm_bytes in, char *into, size_t room, size_t *length)
+{
+    enum lm_lzo_outcome outcome = lm_lzo_decompress(in, into, room, length);
+    if (outcome == LM_LZO_DONE)
+        return DONE;
+    return outcome == LM_LZO_NEEDS_ROOM ? NEEDS_ROOM : DAMAGED;
+}
+
+static enum outcome try_bzip2(struct lm_bytes in, char *into, size_t room, size_t *length)
+{
+    unsigned made = (unsigned)MIN(room, UINT_MAX);
+    int result = BZ2_bzBuffToBuffDecompress(into, &made, (char *)in.data,
+                                            (unsigned)MIN(in.length, UINT_MAX), 0, 0);
+    *length = made;
+    if (result == BZ_OK)
+        return DONE;
+    return result == BZ_OUTBUFF_FULL ? NEEDS_ROOM : DAMAGED;
+}
+
+static enum outcome try_xz(struct lm_bytes in, char *into, size_t room, size_t *length)
+{
+    uint64_t memory = XZ_MAX_MEMORY;
+    size_t used = 0;
+    *length = 0;
+    lzma_ret result = lzma_stream_buffer_decode(&memory, LZMA_CONCATENATED, NULL, in.data, &used,
+                                                in.length, (uint8_t *)into, length, room);
+    if (result == LZMA_OK)
+        return DONE;
+    return result == LZMA_BUF_ERROR ? NEEDS_ROOM : DAMAGED;
+}
+
 static enum outcome try_codec(struct lm_decompressor *self, enum lm_codec codec, struct lm_bytes in,
                               char *into, size_t room, size_t *length)
 {
@@ -181,6 +217,12 @@ static enum outcome try_codec(struct lm_decompressor *self, enum lm_codec codec,
         return try_lz4(in, into, room, length);
     if (codec == LM_CODEC_BROTLI)
         return try_brotli(in, into, room, length);
+    if (codec == LM_CODEC_LZO)
+        return try_lzo(in, into, room, length);
+    if (codec == LM_CODEC_BZIP2)
+        return try_bzip2(in, into, room, length);
+    if (codec == LM_CODEC_XZ)
+        return try_xz(in, into, room, length);
     if (!self->deflate)
         self->deflate = allocated(libdeflate_alloc_decompressor());
     return codec == LM_CODEC_GZIP ? try_gzip(self, in, into, room, length)

@@ -16,6 +16,9 @@ enum lm_codec {
     LM_CODEC_LZ4,        /* one raw block */
     LM_CODEC_LZ4_HADOOP, /* blocks that follow their lengths; else one raw block */
     LM_CODEC_BROTLI,
+    LM_CODEC_LZO, /* raw LZO1X */
+    LM_CODEC_BZIP2,
+    LM_CODEC_XZ,
 };
 
 /* Keeps its tables and its buffer between calls; for one thread. */

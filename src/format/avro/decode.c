@@ -4,7 +4,7 @@
 
 static const struct lm_avro_type null_type = {.kind = LM_AVRO_NULL};
 
-static void fail(struct lm_avro_cursor *cursor, const char *fault)
+void lm_avro_fail(struct lm_avro_cursor *cursor, const char *fault)
 {
     if (!cursor->fault)
         cursor->fault = fault;
@@ -28,7 +28,7 @@ static inline int64_t read_long(struct lm_avro_cursor *cursor)
             return (int64_t)(zigzag >> 1) ^ -(int64_t)(zigzag & 1);
         }
     }
-    fail(cursor, at == cursor->end ? "the data ends early" : "a number is too long");
+    lm_avro_fail(cursor, at == cursor->end ? "the data ends early" : "a number is too long");
     return 0;
 }
 
@@ -41,7 +41,7 @@ int64_t lm_avro_read_long(struct lm_avro_cursor *cursor)
 static inline size_t advance(struct lm_avro_cursor *cursor, uint64_t length)
 {
     if (length > remaining(cursor)) {
-        fail(cursor, "a length runs past the end of the data");
+        lm_avro_fail(cursor, "a length runs past the end of the data");
         return 0;
     }
     cursor->at += length;
@@ -54,26 +54,32 @@ const uint8_t *lm_avro_read_bytes(struct lm_avro_cursor *cursor, size_t *length)
     return cursor->at - *length;
 }
 
-static inline const struct lm_avro_type *read_branch(struct lm_avro_cursor *cursor,
-                                                     const struct lm_avro_type *type)
+const uint8_t *lm_avro_read_fixed(struct lm_avro_cursor *cursor, uint64_t length)
+{
+    const uint8_t *start = cursor->at;
+    advance(cursor, length);
+    return cursor->fault ? NULL : start;
+}
+
+const struct lm_avro_type *lm_avro_read_branch(struct lm_avro_cursor *cursor,
+                                               const struct lm_avro_type *type)
 {
     uint64_t index = (uint64_t)read_long(cursor);
     if (index < type->count && !cursor->fault)
         return type->fields[index].type;
-    fail(cursor, "a union has no such branch");
+    lm_avro_fail(cursor, "a union has no such branch");
     return &null_type;
 }
 
-/* The number of items in an array's next block. Each is taken to need a byte, so that items of no
- * width can't make work out of nothing. */
-static int64_t read_item_count(struct lm_avro_cursor *cursor)
+/* Each item is taken to need a byte, so that items of no width can't make work out of nothing. */
+int64_t lm_avro_read_item_count(struct lm_avro_cursor *cursor)
 {
     int64_t count = read_long(cursor);
     uint64_t magnitude = count < 0 ? -(uint64_t)count : (uint64_t)count;
     if (count < 0)
         read_long(cursor);
     if (magnitude > remaining(cursor))
-        fail(cursor, "an array declares more items than the data can hold");
+        lm_avro_fail(cursor, "an array declares more items than the data can hold");
     return cursor->fault ? 0 : (int64_t)magnitude;
 }
 
@@ -123,7 +129,7 @@ static int64_t skip_short_pairs(struct lm_avro_cursor *cursor, const struct lm_a
 
 static void skip_array(struct lm_avro_cursor *cursor, const struct lm_avro_type *item)
 {
-    for (int64_t count; (count = read_item_count(cursor)) > 0;) {
+    for (int64_t count; (count = lm_avro_read_item_count(cursor)) > 0;) {
         count = skip_short_pairs(cursor, item, count);
         for (; count > 0 && item->part_count > 0 && !cursor->fault; count--)
             skip(cursor, item);
@@ -134,7 +140,7 @@ static void skip_compound(struct lm_avro_cursor *cursor, const struct lm_avro_ty
 {
     switch (part->kind) {
     case LM_AVRO_UNION:
-        skip(cursor, read_branch(cursor, part));
+        skip(cursor, lm_avro_read_branch(cursor, part));
         break;
     case LM_AVRO_ARRAY:
         skip_array(cursor, part->fields[0].type);
@@ -153,7 +159,12 @@ static void skip_compound(struct lm_avro_cursor *cursor, const struct lm_avro_ty
     }
 }
 
-static double real_of(const uint8_t *bytes, size_t length)
+void lm_avro_skip(struct lm_avro_cursor *cursor, const struct lm_avro_type *type)
+{
+    skip(cursor, type);
+}
+
+static inline double real_of(const uint8_t *bytes, size_t length)
 {
     uint64_t bits = 0;
     memcpy(&bits, bytes, length);
@@ -169,11 +180,19 @@ static double real_of(const uint8_t *bytes, size_t length)
     return length == sizeof(float) ? narrow.real : wide.real;
 }
 
+double lm_avro_read_real(struct lm_avro_cursor *cursor, enum lm_avro_kind kind)
+{
+    const uint8_t *start = cursor->at;
+    if (kind == LM_AVRO_FLOAT)
+        return advance(cursor, sizeof(float)) ? real_of(start, sizeof(float)) : 0;
+    return advance(cursor, sizeof(double)) ? real_of(start, sizeof(double)) : 0;
+}
+
 void lm_avro_read(struct lm_avro_cursor *cursor, const struct lm_avro_type *type,
                   struct lm_avro_value *value)
 {
     if (type->kind == LM_AVRO_UNION)
-        type = read_branch(cursor, type);
+        type = lm_avro_read_branch(cursor, type);
     *value = (struct lm_avro_value){.kind = type->kind, .type = type};
     if (lm_avro_is_integer(value)) {
         value->integer = read_long(cursor);
@@ -228,7 +247,7 @@ bool lm_avro_members_next(struct lm_avro_members *members, struct lm_avro_value 
 {
     bool is_array = members->type->kind == LM_AVRO_ARRAY;
     if (is_array && members->left == 0)
-        members->left = read_item_count(&members->cursor);
+        members->left = lm_avro_read_item_count(&members->cursor);
     if (members->left == 0)
         return false;
     members->field =
@@ -344,7 +363,7 @@ void lm_avro_plan_read(const struct lm_avro_plan *plan, struct lm_avro_cursor *c
         } else if (step->action == READ) {
             lm_avro_read(cursor, step->type, &values[step->operand]);
         } else if (step->type->kind == LM_AVRO_UNION) {
-            const struct lm_avro_type *branch = read_branch(cursor, step->type);
+            const struct lm_avro_type *branch = lm_avro_read_branch(cursor, step->type);
             if (branch != lm_avro_unwrap(step->type)) {
                 skip(cursor, branch);
                 i += step->operand;

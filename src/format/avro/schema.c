@@ -24,10 +24,13 @@ static void free_type(void *object)
     g_free(type);
 }
 
-static struct lm_avro_type *new_type(struct parser *parser, enum lm_avro_kind kind, size_t count)
+static struct lm_avro_type *new_type(struct parser *parser, const cJSON *json,
+                                     enum lm_avro_kind kind, size_t count)
 {
     struct lm_avro_type *type = g_new0(struct lm_avro_type, 1);
     type->kind = kind;
+    type->json = json;
+    type->logical = lm_json_string(json, "logicalType");
     type->count = count;
     type->fields = g_new0(struct lm_avro_field, count);
     g_ptr_array_add(parser->schema->types, type);
@@ -109,11 +112,11 @@ static char *declare(struct parser *parser, const cJSON *json, struct scope scop
     return inner;
 }
 
-static int field_id(const cJSON *json)
+int lm_avro_id(const cJSON *json, const char *key)
 {
-    const char *text = lm_json_string(json, "field-id");
+    const char *text = lm_json_string(json, key);
     int64_t id = text && g_ascii_isdigit(*text) ? g_ascii_strtoll(text, NULL, 10)
-                                                : lm_json_int(json, "field-id", LM_AVRO_NO_ID);
+                                                : lm_json_int(json, key, LM_AVRO_NO_ID);
     return id >= 0 && id <= INT32_MAX ? (int)id : LM_AVRO_NO_ID;
 }
 
@@ -124,13 +127,14 @@ static enum lm_code parse_record(struct parser *parser, const cJSON *json, struc
     if (!cJSON_IsArray(fields))
         return lm_fail(parser->err, LM_CORRUPT, "a record has no fields");
     struct lm_avro_type *type =
-        new_type(parser, LM_AVRO_RECORD, (size_t)cJSON_GetArraySize(fields));
+        new_type(parser, json, LM_AVRO_RECORD, (size_t)cJSON_GetArraySize(fields));
     g_autofree char *space = declare(parser, json, scope, type);
     scope.space = space;
     struct lm_avro_field *field = type->fields;
     size_t weight = 0;
     for (const cJSON *item = fields->child; item; item = item->next, field++) {
-        *field = (struct lm_avro_field){lm_json_string(item, "name"), field_id(item), NULL, item};
+        *field = (struct lm_avro_field){lm_json_string(item, "name"), lm_avro_id(item, "field-id"),
+                                        NULL, item};
         if (!field->name)
             return lm_fail(parser->err, LM_CORRUPT, "a field has no name");
         LM_TRY(parse_member(parser, lm_json_get(item, "type"), scope, field, &weight));
@@ -141,7 +145,8 @@ static enum lm_code parse_record(struct parser *parser, const cJSON *json, struc
 static enum lm_code parse_union(struct parser *parser, const cJSON *json, struct scope scope,
                                 const struct lm_avro_type **parsed)
 {
-    struct lm_avro_type *type = new_type(parser, LM_AVRO_UNION, (size_t)cJSON_GetArraySize(json));
+    struct lm_avro_type *type =
+        new_type(parser, NULL, LM_AVRO_UNION, (size_t)cJSON_GetArraySize(json));
     if (type->count == 0)
         return lm_fail(parser->err, LM_CORRUPT, "a union is empty");
     struct lm_avro_field *branch = type->fields;
@@ -157,7 +162,7 @@ static enum lm_code parse_union(struct parser *parser, const cJSON *json, struct
 static enum lm_code parse_array(struct parser *parser, const cJSON *json, struct scope scope,
                                 const struct lm_avro_type **parsed)
 {
-    struct lm_avro_type *type = new_type(parser, LM_AVRO_ARRAY, 1);
+    struct lm_avro_type *type = new_type(parser, json, LM_AVRO_ARRAY, 1);
     LM_TRY(parse_type(parser, lm_json_get(json, "items"), scope, &type->fields[0].type));
     return finish(parser, type, parsed);
 }
@@ -165,12 +170,12 @@ static enum lm_code parse_array(struct parser *parser, const cJSON *json, struct
 static enum lm_code parse_map(struct parser *parser, const cJSON *json, struct scope scope,
                               const struct lm_avro_type **parsed)
 {
-    struct lm_avro_type *pair = new_type(parser, LM_AVRO_RECORD, 2);
+    struct lm_avro_type *pair = new_type(parser, NULL, LM_AVRO_RECORD, 2);
     pair->fields[0] = (struct lm_avro_field){.name = "key", .id = LM_AVRO_NO_ID};
     pair->fields[1] = (struct lm_avro_field){.name = "value", .id = LM_AVRO_NO_ID};
-    LM_TRY(finish(parser, new_type(parser, LM_AVRO_STRING, 0), &pair->fields[0].type));
+    LM_TRY(finish(parser, new_type(parser, NULL, LM_AVRO_STRING, 0), &pair->fields[0].type));
     LM_TRY(parse_type(parser, lm_json_get(json, "values"), scope, &pair->fields[1].type));
-    struct lm_avro_type *type = new_type(parser, LM_AVRO_ARRAY, 1);
+    struct lm_avro_type *type = new_type(parser, json, LM_AVRO_ARRAY, 1);
     LM_TRY(finish(parser, pair, &type->fields[0].type));
     return finish(parser, type, parsed);
 }
@@ -178,13 +183,12 @@ static enum lm_code parse_map(struct parser *parser, const cJSON *json, struct s
 static enum lm_code parse_named_leaf(struct parser *parser, const cJSON *json, struct scope scope,
                                      enum lm_avro_kind kind, const struct lm_avro_type **parsed)
 {
-    struct lm_avro_type *type = new_type(parser, kind, 0);
+    struct lm_avro_type *type = new_type(parser, json, kind, 0);
     int64_t size = kind == LM_AVRO_FIXED ? lm_json_int(json, "size", -1) : 0;
     if (size < 0 || size > UINT16_MAX)
         return lm_fail(parser->err, LM_CORRUPT, "a fixed type has no size within the limit of %d",
                        UINT16_MAX);
     type->size = (size_t)size;
-    type->logical = lm_json_string(json, "logicalType");
     g_free(declare(parser, json, scope, type));
     return finish(parser, type, parsed);
 }
@@ -197,8 +201,7 @@ static enum lm_code parse_name(struct parser *parser, const cJSON *json, const c
     for (size_t kind = 0; kind < G_N_ELEMENTS(primitives); kind++) {
         if (strcmp(name, primitives[kind]) != 0)
             continue;
-        struct lm_avro_type *type = new_type(parser, (enum lm_avro_kind)kind, 0);
-        type->logical = lm_json_string(json, "logicalType");
+        struct lm_avro_type *type = new_type(parser, json, (enum lm_avro_kind)kind, 0);
         return finish(parser, type, parsed);
     }
     g_autofree char *full = full_name(scope.space, name);

@@ -22,6 +22,14 @@ struct lm_avro_value {
 
 int64_t lm_avro_read_long(struct lm_avro_cursor *cursor);
 const uint8_t *lm_avro_read_bytes(struct lm_avro_cursor *cursor, size_t *length);
+const uint8_t *lm_avro_read_fixed(struct lm_avro_cursor *cursor, uint64_t length); /* or NULL */
+double lm_avro_read_real(struct lm_avro_cursor *cursor, enum lm_avro_kind kind);
+const struct lm_avro_type *lm_avro_read_branch(struct lm_avro_cursor *cursor,
+                                               const struct lm_avro_type *type);
+/* The number of items in an array's next block; 0 at its end. */
+int64_t lm_avro_read_item_count(struct lm_avro_cursor *cursor);
+void lm_avro_skip(struct lm_avro_cursor *cursor, const struct lm_avro_type *type);
+void lm_avro_fail(struct lm_avro_cursor *cursor, const char *fault);
 void lm_avro_read(struct lm_avro_cursor *cursor, const struct lm_avro_type *type,
                   struct lm_avro_value *value);
 

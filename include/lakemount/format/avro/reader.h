@@ -14,7 +14,6 @@
 
 enum {
     LM_AVRO_MAX_RECORDS = 4000000,
-    LM_AVRO_MAX_BLOCK = 128 << 20,
     /* All blocks together may expand to this, plus LM_AVRO_MAX_RATIO times the file's size. */
     LM_AVRO_FREE_EXPANSION = 192 << 20,
     LM_AVRO_MAX_RATIO = 100,

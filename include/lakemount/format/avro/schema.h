@@ -36,6 +36,7 @@ struct lm_avro_field {
 struct lm_avro_type {
     enum lm_avro_kind kind;
     size_t size;                  /* of a fixed */
+    const cJSON *json;            /* its declaration; NULL for a union, or for a bare name */
     const char *logical;          /* may be NULL */
     struct lm_avro_field *fields; /* a record's fields, a union's branches, an array's item */
     size_t count;
@@ -57,6 +58,8 @@ enum lm_code lm_avro_schema_parse(const char *text, size_t length, struct lm_avr
                                   struct lm_error *err);
 void lm_avro_schema_free(struct lm_avro_schema *schema);
 
+/* The id that a declaration has under key, or LM_AVRO_NO_ID. */
+int lm_avro_id(const cJSON *json, const char *key);
 /* A union's first branch that is not null; any other type is given back. */
 const struct lm_avro_type *lm_avro_unwrap(const struct lm_avro_type *type);
 /* The field of a record (perhaps an optional one) with that id, else the one with that name unless
