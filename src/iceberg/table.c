@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "lakemount/base/location.h"
 
@@ -160,4 +161,10 @@ char *lm_table_metadata_directory(const struct lm_table *table)
 {
     static const char *const keys[] = {"write.metadata.path", NULL};
     return directory_for(table, keys, "metadata");
+}
+
+uint64_t lm_table_identity(const struct lm_table *table)
+{
+    const char *uuid = table->metadata->uuid ? table->metadata->uuid : "";
+    return XXH3_64bits_withSeed(table->root, strlen(table->root), XXH3_64bits(uuid, strlen(uuid)));
 }

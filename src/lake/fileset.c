@@ -131,7 +131,7 @@ static bool is_valid(enum column column, const struct lm_avro_value *value)
 static enum lm_code add_row(struct lm_fileset_list *list, const struct lm_avro_value *values,
                             struct lm_error *err)
 {
-    static const struct lm_partition unpartitioned = {"", ""};
+    static const struct lm_partition unpartitioned = {.path = "", .key = ""};
     for (int i = 0; i < COLUMN_COUNT; i++) {
         if (!is_valid(i, &values[i]))
             return lm_fail(err, LM_CORRUPT, "row %zu has no valid %s", list->count + 1,

@@ -79,16 +79,9 @@ static uint64_t hash_text(const char *text, uint64_t seed)
     return XXH3_64bits_withSeed(text, strlen(text), seed);
 }
 
-uint64_t lm_table_identity(const struct lm_table *table)
-{
-    return hash_text(table->root, hash_text(table->metadata->uuid ? table->metadata->uuid : "", 0));
-}
-
-/* Other writers can remove a file, overwrite it and add it again; we never reuse a key. */
 static uint64_t object_identity(const struct lm_tree *tree, const struct lm_entry *entry)
 {
-    bool ours = lm_published_key_parse(entry->directory, NULL, NULL);
-    return tree->table_identity ^ (ours ? 0 : (uint64_t)entry->snapshot_id);
+    return lm_entry_identity(tree->table_identity, entry);
 }
 
 void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,

@@ -24,6 +24,9 @@ struct lm_table {
 struct lm_table *lm_table_new(struct lm_metadata *metadata, struct lm_store *store,
                               const char *metadata_location, const char *found_at);
 
+/* Tells a table from another, and from one recreated in its place. */
+uint64_t lm_table_identity(const struct lm_table *table);
+
 /* These return strings to g_free. */
 
 /* The normalized location that a path recorded in metadata or a manifest means today. */

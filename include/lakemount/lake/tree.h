@@ -76,7 +76,5 @@ void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
 bool lm_tree_same_file(const struct lm_tree *tree, const struct lm_file *file,
                        const struct lm_tree *other_tree, const struct lm_file *other);
 uint64_t lm_tree_file_hash(const struct lm_tree *tree, const struct lm_file *file);
-/* Tells a table from another, and from one recreated in its place. */
-uint64_t lm_table_identity(const struct lm_table *table);
 /* When the entry's object was added, in milliseconds. */
 int64_t lm_entry_mtime_ms(const struct lm_table *table, const struct lm_entry *entry);

@@ -5,26 +5,27 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* A ladder is an array of these. A delete applies to data whose sequence number is within reach. */
-struct rung {
-    int64_t reach;
-    uint64_t hash; /* once sealed, of this rung and all that reach further */
+/* Arrays of these are sorted by max_sequence, so the deletes that apply to a file are a suffix. */
+struct delete_ref {
+    const struct lm_entry *entry;
+    int64_t max_sequence; /* of the data that it applies to */
+    uint64_t hash;        /* once sorted, of this delete and all after it */
 };
 
 /* Where a position delete's range of paths opens, or closes with its hash negated. */
 struct edge {
     const char *path;
     bool closes;
-    struct rung rung;
+    struct delete_ref ref;
 };
 
 /* The deletes of one partition, or of one data file. */
 struct group {
     GArray *positions;
-    GArray *equalities; /* of a partition */
-    GArray *edges;      /* of a partition, by path */
-    GArray **spans;     /* a Fenwick tree over edges: each node is a ladder */
-    struct rung vector; /* of a file; its hash is 0 if there is none */
+    GArray *equalities;       /* of a partition */
+    GArray *edges;            /* of a partition, by path */
+    GArray **spans;           /* a Fenwick tree over edges: each node is an array of refs */
+    struct delete_ref vector; /* of a file; its hash is 0 if there is none */
 };
 
 struct lm_delete_index {
@@ -33,11 +34,11 @@ struct lm_delete_index {
     GHashTable *files;
 };
 
-static void add_rung(GArray **ladder, struct rung rung)
+static void add_ref(GArray **refs, struct delete_ref ref)
 {
-    if (!*ladder)
-        *ladder = g_array_new(FALSE, FALSE, sizeof rung);
-    g_array_append_val(*ladder, rung);
+    if (!*refs)
+        *refs = g_array_new(FALSE, FALSE, sizeof ref);
+    g_array_append_val(*refs, ref);
 }
 
 static void free_array(GArray *array)
@@ -46,36 +47,40 @@ static void free_array(GArray *array)
         g_array_free(array, TRUE);
 }
 
-static int compare_rungs(const void *left, const void *right)
+static int compare_refs(const void *left, const void *right)
 {
-    const struct rung *a = left;
-    const struct rung *b = right;
-    return (a->reach > b->reach) - (a->reach < b->reach);
+    const struct delete_ref *a = left;
+    const struct delete_ref *b = right;
+    return (a->max_sequence > b->max_sequence) - (a->max_sequence < b->max_sequence);
 }
 
-static void seal(GArray *ladder)
+static void sort_by_sequence(GArray *refs)
 {
-    if (!ladder)
+    if (!refs)
         return;
-    g_array_sort(ladder, compare_rungs);
-    for (guint i = ladder->len - 1; i > 0; i--)
-        g_array_index(ladder, struct rung, i - 1).hash +=
-            g_array_index(ladder, struct rung, i).hash;
+    g_array_sort(refs, compare_refs);
+    for (guint i = refs->len - 1; i > 0; i--)
+        g_array_index(refs, struct delete_ref, i - 1).hash +=
+            g_array_index(refs, struct delete_ref, i).hash;
 }
 
-static uint64_t reaching(const GArray *ladder, int64_t sequence_number)
+static guint first_applying(const GArray *refs, int64_t sequence_number)
 {
-    if (!ladder)
-        return 0;
     guint low = 0;
-    for (guint high = ladder->len; low < high;) {
+    for (guint high = refs->len; low < high;) {
         guint middle = low + (high - low) / 2;
-        if (g_array_index(ladder, struct rung, middle).reach < sequence_number)
+        if (g_array_index(refs, struct delete_ref, middle).max_sequence < sequence_number)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < ladder->len ? g_array_index(ladder, struct rung, low).hash : 0;
+    return low;
+}
+
+static uint64_t hash_applying(const GArray *refs, int64_t sequence_number)
+{
+    guint first = refs ? first_applying(refs, sequence_number) : 0;
+    return refs && first < refs->len ? g_array_index(refs, struct delete_ref, first).hash : 0;
 }
 
 static int compare_edges(const void *left, const void *right)
@@ -86,25 +91,25 @@ static int compare_edges(const void *left, const void *right)
     return order ? order : a->closes - b->closes;
 }
 
-static void seal_group(void *key, void *value, void *unused)
+static void sort_group(void *key, void *value, void *unused)
 {
     (void)key;
     (void)unused;
     struct group *group = value;
-    seal(group->positions);
-    seal(group->equalities);
+    sort_by_sequence(group->positions);
+    sort_by_sequence(group->equalities);
     if (!group->edges)
         return;
     g_array_sort(group->edges, compare_edges);
     group->spans = g_new0(GArray *, group->edges->len);
     for (guint end = 1; end <= group->edges->len; end++) {
         for (guint i = end & (end - 1); i < end; i++)
-            add_rung(&group->spans[end - 1], g_array_index(group->edges, struct edge, i).rung);
-        seal(group->spans[end - 1]);
+            add_ref(&group->spans[end - 1], g_array_index(group->edges, struct edge, i).ref);
+        sort_by_sequence(group->spans[end - 1]);
     }
 }
 
-static uint64_t ranges_holding(const struct group *group, const char *path, int64_t sequence_number)
+static uint64_t hash_of_ranges(const struct group *group, const char *path, int64_t sequence_number)
 {
     struct edge point = {.path = path};
     guint passed = 0;
@@ -117,7 +122,7 @@ static uint64_t ranges_holding(const struct group *group, const char *path, int6
     }
     uint64_t sum = 0;
     for (; passed > 0; passed &= passed - 1)
-        sum += reaching(group->spans[passed - 1], sequence_number);
+        sum += hash_applying(group->spans[passed - 1], sequence_number);
     return sum;
 }
 
@@ -143,16 +148,17 @@ static struct group *group_for(GHashTable *groups, const char *key)
     return group;
 }
 
-static void add_range(struct group *group, const struct lm_delete_scope *scope, struct rung rung)
+static void add_range(struct group *group, const struct lm_delete_scope *scope,
+                      struct delete_ref ref)
 {
     /* Bounds that are missing or make no sense narrow nothing. */
     if (!scope->lowest_path || !scope->highest_path ||
         strcmp(scope->lowest_path, scope->highest_path) > 0) {
-        add_rung(&group->positions, rung);
+        add_ref(&group->positions, ref);
         return;
     }
-    struct edge edges[] = {{scope->lowest_path, false, rung},
-                           {scope->highest_path, true, {rung.reach, -rung.hash}}};
+    struct edge edges[] = {{scope->lowest_path, false, ref},
+                           {scope->highest_path, true, {ref.entry, ref.max_sequence, -ref.hash}}};
     if (!group->edges)
         group->edges = g_array_new(FALSE, FALSE, sizeof(struct edge));
     g_array_append_vals(group->edges, edges, G_N_ELEMENTS(edges));
@@ -176,25 +182,25 @@ static enum lm_code add_delete(struct lm_delete_index *index, const struct lm_ma
     g_autofree char *path = lm_entry_path(entry);
     uint64_t hash =
         XXH3_64bits_withSeed(path, strlen(path), (uint64_t)entry->scope->content_offset);
-    struct rung rung = {entry->sequence_number, hash | 1};
+    struct delete_ref ref = {entry, entry->sequence_number, hash | 1};
     const char *target = lm_delete_target(entry);
     if (entry->content == LM_EQUALITY_DELETES) {
-        rung.reach--;
-        add_rung(manifest->unpartitioned
-                     ? &index->global
-                     : &group_for(index->partitions, entry->partition->key)->equalities,
-                 rung);
+        ref.max_sequence--;
+        add_ref(manifest->unpartitioned
+                    ? &index->global
+                    : &group_for(index->partitions, entry->partition->key)->equalities,
+                ref);
     } else if (!target) {
-        add_range(group_for(index->partitions, entry->partition->key), entry->scope, rung);
+        add_range(group_for(index->partitions, entry->partition->key), entry->scope, ref);
     } else if (entry->format != LM_FORMAT_PUFFIN) {
-        add_rung(&group_for(index->files, target)->positions, rung);
+        add_ref(&group_for(index->files, target)->positions, ref);
     } else {
         struct group *file = group_for(index->files, target);
         if (file->vector.hash)
             return lm_fail(
                 err, LM_CORRUPT,
                 "%s has two deletion vectors, which Iceberg forbids; use another snapshot", target);
-        file->vector = rung;
+        file->vector = ref;
     }
     return LM_OK;
 }
@@ -215,9 +221,9 @@ enum lm_code lm_delete_index_new(GPtrArray *manifests, struct lm_delete_index **
             }
         }
     }
-    seal(made->global);
-    g_hash_table_foreach(made->partitions, seal_group, NULL);
-    g_hash_table_foreach(made->files, seal_group, NULL);
+    sort_by_sequence(made->global);
+    g_hash_table_foreach(made->partitions, sort_group, NULL);
+    g_hash_table_foreach(made->files, sort_group, NULL);
     *index = made;
     return LM_OK;
 }
@@ -232,26 +238,87 @@ void lm_delete_index_free(struct lm_delete_index *index)
     g_free(index);
 }
 
+static const struct group *partition_of(const struct lm_delete_index *index,
+                                        const struct lm_entry *entry)
+{
+    return g_hash_table_size(index->partitions) > 0
+               ? g_hash_table_lookup(index->partitions, entry->partition->key)
+               : NULL;
+}
+
+/* A vector holds every earlier position delete of its file. */
+static bool has_vector(const struct group *file, int64_t sequence_number)
+{
+    return file && file->vector.hash && file->vector.max_sequence >= sequence_number;
+}
+
 uint64_t lm_delete_index_match(const struct lm_delete_index *index, const struct lm_entry *entry)
 {
     int64_t number = entry->sequence_number;
-    const struct group *partition =
-        g_hash_table_size(index->partitions) > 0
-            ? g_hash_table_lookup(index->partitions, entry->partition->key)
-            : NULL;
+    const struct group *partition = partition_of(index, entry);
     bool has_ranges = partition && partition->edges;
     g_autofree char *path =
         has_ranges || g_hash_table_size(index->files) > 0 ? lm_entry_path(entry) : NULL;
     const struct group *file = path ? g_hash_table_lookup(index->files, path) : NULL;
 
-    uint64_t sum =
-        reaching(index->global, number) + (partition ? reaching(partition->equalities, number) : 0);
-    /* A vector holds every earlier position delete of its file. */
-    if (file && file->vector.hash && file->vector.reach >= number)
+    uint64_t sum = hash_applying(index->global, number) +
+                   (partition ? hash_applying(partition->equalities, number) : 0);
+    if (has_vector(file, number))
         return sum + file->vector.hash;
     if (file)
-        sum += reaching(file->positions, number);
+        sum += hash_applying(file->positions, number);
     if (partition)
-        sum += reaching(partition->positions, number);
-    return has_ranges ? sum + ranges_holding(partition, path, number) : sum;
+        sum += hash_applying(partition->positions, number);
+    return has_ranges ? sum + hash_of_ranges(partition, path, number) : sum;
+}
+
+static void list_applying(const GArray *refs, int64_t sequence_number, GPtrArray *entries)
+{
+    for (guint i = refs ? first_applying(refs, sequence_number) : 0; refs && i < refs->len; i++)
+        g_ptr_array_add(entries, (void *)g_array_index(refs, struct delete_ref, i).entry);
+}
+
+static void list_ranges(const GArray *edges, const char *path, int64_t sequence_number,
+                        GPtrArray *entries)
+{
+    for (guint i = 0; edges && i < edges->len; i++) {
+        const struct edge *edge = &g_array_index(edges, struct edge, i);
+        if (edge->closes || edge->ref.max_sequence < sequence_number)
+            continue;
+        if (strcmp(edge->path, path) > 0)
+            return;
+        if (strcmp(path, edge->ref.entry->scope->highest_path) <= 0)
+            g_ptr_array_add(entries, (void *)edge->ref.entry);
+    }
+}
+
+GPtrArray *lm_delete_index_positions(const struct lm_delete_index *index,
+                                     const struct lm_entry *entry)
+{
+    GPtrArray *entries = g_ptr_array_new();
+    g_autofree char *path = lm_entry_path(entry);
+    const struct group *file = g_hash_table_lookup(index->files, path);
+    const struct group *partition = partition_of(index, entry);
+    if (has_vector(file, entry->sequence_number)) {
+        g_ptr_array_add(entries, (void *)file->vector.entry);
+        return entries;
+    }
+    if (file)
+        list_applying(file->positions, entry->sequence_number, entries);
+    if (partition) {
+        list_applying(partition->positions, entry->sequence_number, entries);
+        list_ranges(partition->edges, path, entry->sequence_number, entries);
+    }
+    return entries;
+}
+
+GPtrArray *lm_delete_index_equalities(const struct lm_delete_index *index,
+                                      const struct lm_entry *entry, bool global)
+{
+    const struct group *partition = partition_of(index, entry);
+    const GArray *refs = global ? index->global : partition ? partition->equalities : NULL;
+    GPtrArray *entries = g_ptr_array_new();
+    if (refs && first_applying(refs, entry->sequence_number) < refs->len)
+        list_applying(refs, INT64_MIN, entries);
+    return entries;
 }

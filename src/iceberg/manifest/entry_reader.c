@@ -24,6 +24,7 @@ static const struct lm_avro_wanted wanted[LM_COLUMN_COUNT] = {
     [LM_COLUMN_LOWER_BOUNDS] = {125, "lower_bounds", NULL, IN_FILE},
     [LM_COLUMN_UPPER_BOUNDS] = {128, "upper_bounds", NULL, IN_FILE},
     [LM_COLUMN_KEY_METADATA] = {131, "key_metadata", NULL, IN_FILE},
+    [LM_COLUMN_EQUALITY_IDS] = {135, "equality_ids", NULL, IN_FILE},
     [LM_COLUMN_FIRST_ROW_ID] = {142, "first_row_id", NULL, IN_FILE},
     [LM_COLUMN_REFERENCED_FILE] = {143, "referenced_data_file", NULL, IN_FILE},
     [LM_COLUMN_CONTENT_OFFSET] = {144, "content_offset", NULL, IN_FILE},

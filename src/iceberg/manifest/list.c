@@ -20,6 +20,7 @@ enum column {
     EXISTING_ROWS,
     DELETED_ROWS,
     KEY_METADATA,
+    FIRST_ROW_ID,
     COLUMN_COUNT
 };
 
@@ -38,6 +39,7 @@ static const struct lm_avro_wanted wanted[COLUMN_COUNT] = {
     [EXISTING_ROWS] = {513, "existing_rows_count", NULL, 0},
     [DELETED_ROWS] = {514, "deleted_rows_count", NULL, 0},
     [KEY_METADATA] = {519, "key_metadata", NULL, 0},
+    [FIRST_ROW_ID] = {520, "first_row_id", NULL, 0},
 };
 
 static void destroy(void *object)
@@ -80,7 +82,8 @@ static void add_row(struct lm_manifest_list *list, char *path, const struct lm_a
         .deleted_files = count_of(&values[DELETED_FILES]),
         .added_rows = count_of(&values[ADDED_ROWS]),
         .existing_rows = count_of(&values[EXISTING_ROWS]),
-        .deleted_rows = count_of(&values[DELETED_ROWS])};
+        .deleted_rows = count_of(&values[DELETED_ROWS]),
+        .first_row_id = count_of(&values[FIRST_ROW_ID])};
     list->shared.bytes += sizeof *list->files + strlen(path) + 2 * sizeof(void *);
 }
 

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "iceberg/manifest/read.h"
+#include "lakemount/iceberg/published_key.h"
 
 enum {
     FIRST_CHUNK = 256,
@@ -28,11 +29,19 @@ struct builder {
     GHashTable *directories; /* span -> text */
     GHashTable *partitions;  /* span of the encoded tuple -> lm_partition */
     size_t set_bytes;
+    int64_t next_row_id; /* or -1 */
 };
 
 char *lm_entry_path(const struct lm_entry *entry)
 {
     return g_strconcat(entry->directory, entry->name, NULL);
+}
+
+/* Other writers can remove a file, overwrite it and add it again; we never reuse a key. */
+uint64_t lm_entry_identity(uint64_t table_identity, const struct lm_entry *entry)
+{
+    bool ours = lm_published_key_parse(entry->directory, NULL, NULL);
+    return table_identity ^ (ours ? 0 : (uint64_t)entry->snapshot_id);
 }
 
 const char *lm_file_format_name(enum lm_file_format format)
@@ -127,6 +136,28 @@ static void set_path(struct builder *builder, const struct lm_avro_value *path,
         keep_text(builder, path->bytes + directory.length, path->length - directory.length);
 }
 
+static void keep_identities(struct builder *builder, const struct lm_entry_reader *reader,
+                            struct lm_partition *partition)
+{
+    const struct lm_spec *spec = reader->spec;
+    size_t count = 0;
+    for (size_t i = 0; i < spec->count; i++)
+        count += spec->fields[i].transform == LM_IDENTITY;
+    struct lm_identity_value *kept =
+        allocate(builder, count * sizeof *kept, alignof(struct lm_identity_value));
+    partition->identities = kept;
+    partition->identity_count = count;
+    for (size_t i = 0; i < spec->count; i++) {
+        if (spec->fields[i].transform != LM_IDENTITY)
+            continue;
+        struct lm_value value = reader->partition[i];
+        if (value.bytes)
+            value.bytes = (uint8_t *)keep_text(builder, value.bytes, value.length);
+        *kept++ = (struct lm_identity_value){spec->fields[i].source_id, spec->fields[i].result_type,
+                                             value};
+    }
+}
+
 static enum lm_code set_partition(struct builder *builder, struct lm_entry_reader *reader,
                                   struct lm_entry *entry, struct lm_error *err)
 {
@@ -142,6 +173,7 @@ static enum lm_code set_partition(struct builder *builder, struct lm_entry_reade
         allocate(builder, sizeof *partition, alignof(struct lm_partition));
     partition->path = keep_text(builder, path, strlen(path));
     partition->key = keep_text(builder, key, strlen(key));
+    keep_identities(builder, reader, partition);
     remember(builder, builder->partitions, encoded, partition);
     entry->partition = partition;
     return LM_OK;
@@ -169,6 +201,24 @@ static const char *keep_path_bound(struct builder *builder, const struct lm_avro
     return NULL;
 }
 
+/* Ids that make no sense leave the list empty, which a reader of rows refuses. */
+static void keep_equality_ids(struct builder *builder, const struct lm_avro_value *list,
+                              struct lm_delete_scope *scope)
+{
+    g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int));
+    struct lm_avro_members members = lm_avro_members(list);
+    for (struct lm_avro_value member; lm_avro_members_next(&members, &member);) {
+        int64_t id = lm_avro_integer(&member, -1);
+        if (id < 0 || id > INT32_MAX || ids->len == LM_SCHEMA_MAX_FIELDS)
+            return;
+        g_array_append_vals(ids, &(int){(int)id}, 1);
+    }
+    size_t size = ids->len * sizeof(int);
+    if (size > 0)
+        scope->equality_ids = memcpy(allocate(builder, size, alignof(int)), ids->data, size);
+    scope->equality_id_count = ids->len;
+}
+
 static const struct lm_delete_scope *keep_scope(struct builder *builder,
                                                 const struct lm_entry_reader *reader)
 {
@@ -182,8 +232,21 @@ static const struct lm_delete_scope *keep_scope(struct builder *builder,
         scope->highest_path = keep_path_bound(builder, &columns[LM_COLUMN_UPPER_BOUNDS]);
         scope->content_offset = lm_avro_integer(&columns[LM_COLUMN_CONTENT_OFFSET], -1);
         scope->content_size = lm_avro_integer(&columns[LM_COLUMN_CONTENT_SIZE], -1);
+    } else {
+        keep_equality_ids(builder, &columns[LM_COLUMN_EQUALITY_IDS], scope);
     }
     return scope;
+}
+
+/* Live data files that record no first row id take theirs from the manifest's, in order. */
+static int64_t take_row_ids(struct builder *builder, const struct lm_entry_reader *reader)
+{
+    int64_t first = lm_avro_integer(&reader->columns[LM_COLUMN_FIRST_ROW_ID], -1);
+    if (first >= 0 || builder->next_row_id < 0)
+        return MAX(first, -1);
+    first = builder->next_row_id;
+    builder->next_row_id = lm_add_clamped(first, MAX(reader->records, 0));
+    return first;
 }
 
 static enum lm_file_format format_of(const struct lm_avro_value *name)
@@ -210,15 +273,17 @@ static enum lm_code add_entry(struct builder *builder, struct lm_entry_reader *r
         manifest->entries = g_renew(struct lm_entry, manifest->entries, builder->capacity);
     }
     struct lm_entry *entry = &manifest->entries[manifest->count++];
-    *entry =
-        (struct lm_entry){.scope = reader->content == LM_DATA ? NULL : keep_scope(builder, reader),
-                          .size = reader->size,
-                          .records = reader->records,
-                          .snapshot_id = reader->snapshot_id,
-                          .sequence_number = reader->sequence_number,
-                          .content = (uint8_t)reader->content,
-                          .format = (uint8_t)format_of(&reader->columns[LM_COLUMN_FORMAT]),
-                          .encrypted = reader->columns[LM_COLUMN_KEY_METADATA].length > 0};
+    *entry = (struct lm_entry){.size = reader->size,
+                               .records = reader->records,
+                               .snapshot_id = reader->snapshot_id,
+                               .sequence_number = reader->sequence_number,
+                               .content = (uint8_t)reader->content,
+                               .format = (uint8_t)format_of(&reader->columns[LM_COLUMN_FORMAT]),
+                               .encrypted = reader->columns[LM_COLUMN_KEY_METADATA].length > 0};
+    if (entry->content == LM_DATA)
+        entry->first_row_id = take_row_ids(builder, reader);
+    else
+        entry->scope = keep_scope(builder, reader);
     manifest->encrypted |= entry->encrypted;
     manifest->tally.holds_deletes |= entry->content != LM_DATA;
     set_path(builder, &reader->columns[LM_COLUMN_PATH], entry);
@@ -253,7 +318,8 @@ static enum lm_code read_entries(struct lm_manifest *manifest, struct lm_entry_r
     struct builder builder = {.manifest = manifest,
                               .chunk_size = FIRST_CHUNK,
                               .directories = directories,
-                              .partitions = partitions};
+                              .partitions = partitions,
+                              .next_row_id = reader->file->first_row_id};
     for (size_t left = lm_avro_count(reader->avro); left > 0; left--) {
         LM_TRY(lm_entry_reader_next(reader, err));
         lm_manifest_file_count(&manifest->tally, reader->status, reader->records,
@@ -284,7 +350,8 @@ enum lm_code lm_manifest_parse(const GString *stored, const struct lm_metadata *
                                             .holds_deletes = file->holds_deletes,
                                             .sequence_number = file->sequence_number,
                                             .min_sequence_number = file->sequence_number,
-                                            .added_snapshot_id = file->added_snapshot_id};
+                                            .added_snapshot_id = file->added_snapshot_id,
+                                            .first_row_id = file->first_row_id};
     LM_TRY(read_entries(made, &reader, err));
     LM_TRY(check_counts(made, file, lm_avro_count(reader.avro), err));
     if (lm_manifest_file_live(file) < 0 && made->tally.length < file->length)

@@ -165,6 +165,7 @@ static enum lm_code make_manifest(void *context, void **value, struct lm_error *
 static char *manifest_key(const struct lm_table *table, const struct lm_manifest_file *file)
 {
     GString *key = start_key("manifest", table, file->path);
+    g_string_append_printf(key, " %" PRId64, file->first_row_id);
     g_string_append_printf(key, " %d %d %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64,
                            file->spec_id, file->holds_deletes, file->length,
                            file->added_snapshot_id, file->sequence_number,

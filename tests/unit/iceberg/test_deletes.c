@@ -14,7 +14,7 @@ enum {
 };
 
 static const char *const paths[] = {"d/a", "d/b", "d/bb", "d/c", "d/d", "d/e"};
-static const struct lm_partition partitions[] = {{"", "0"}, {"p=1", "1/1"}, {"p=2", "1/2"}};
+static const struct lm_partition partitions[] = {{.key = "0"}, {.key = "1/1"}, {.key = "1/2"}};
 
 struct deletes {
     struct lm_entry entries[MOST_DELETES];
@@ -105,6 +105,29 @@ static uint64_t expected_match(struct deletes *set, const struct lm_entry *data,
     return sum;
 }
 
+static void check_lists(const struct lm_delete_index *index, const struct deletes *set,
+                        const struct lm_entry *data, const char *path)
+{
+    g_autoptr(GPtrArray) positions = lm_delete_index_positions(index, data);
+    g_autoptr(GPtrArray) local = lm_delete_index_equalities(index, data, false);
+    g_autoptr(GPtrArray) global = lm_delete_index_equalities(index, data, true);
+    bool has_vector = false;
+    for (size_t i = 0; i < set->count; i++)
+        has_vector |=
+            set->entries[i].format == LM_FORMAT_PUFFIN && applies(&set->entries[i], data, path);
+    for (size_t i = 0; i < set->count; i++) {
+        const struct lm_entry *delete = &set->entries[i];
+        bool listed = g_ptr_array_find(positions, delete, NULL);
+        if (delete->content == LM_EQUALITY_DELETES)
+            listed =
+                delete->sequence_number > data->sequence_number &&
+                (g_ptr_array_find(local, delete, NULL) || g_ptr_array_find(global, delete, NULL));
+        bool replaced = has_vector && delete->content == LM_POSITION_DELETES &&
+                        delete->format != LM_FORMAT_PUFFIN;
+        assert_int_equal(listed, applies(delete, data, path) && !replaced);
+    }
+}
+
 static void a_match_is_exactly_the_deletes_that_apply(void **state)
 {
     (void)state;
@@ -123,6 +146,7 @@ static void a_match_is_exactly_the_deletes_that_apply(void **state)
                                         g_rand_int_range(random, 0, SEQUENCE_NUMBERS)};
             assert_int_equal(lm_delete_index_match(index, &data),
                              expected_match(&set, &data, path));
+            check_lists(index, &set, &data, path);
         }
         lm_delete_index_free(index);
     }

@@ -9,14 +9,25 @@ enum lm_content {
     LM_EQUALITY_DELETES
 };
 
+/* The value that an identity partition field gives its column. */
+struct lm_identity_value {
+    int source_id;
+    struct lm_type type;
+    struct lm_value value; /* borrows from the manifest */
+};
+
 /* One per distinct tuple in a manifest. */
 struct lm_partition {
     const char *path; /* lm_partition_path; empty when unpartitioned */
     const char *key;  /* lm_partition_key */
+    const struct lm_identity_value *identities;
+    size_t identity_count;
 };
 
-/* What narrows a position delete; each may be NULL. */
+/* What a delete file applies to. Each pointer may be NULL. */
 struct lm_delete_scope {
+    const int *equality_ids;
+    size_t equality_id_count;
     const char *referenced_file;
     const char *lowest_path;
     const char *highest_path;
@@ -29,7 +40,10 @@ struct lm_entry {
     const char *directory; /* with its final slash; one pointer per distinct text in a manifest */
     const char *name;
     const struct lm_partition *partition;
-    const struct lm_delete_scope *scope; /* NULL for data */
+    union {
+        const struct lm_delete_scope *scope; /* of deletes */
+        int64_t first_row_id;                /* of data, inherited if need be; or -1 */
+    };
     int64_t size;
     int64_t records;
     int64_t snapshot_id;     /* that added it, inherited if need be; or LM_NO_SNAPSHOT */
@@ -62,6 +76,7 @@ struct lm_manifest_file {
     int64_t added_rows;
     int64_t existing_rows;
     int64_t deleted_rows;
+    int64_t first_row_id;
 };
 
 struct lm_manifest {
@@ -88,3 +103,5 @@ int64_t lm_manifest_file_live(const struct lm_manifest_file *file);
 bool lm_manifest_list_has_deletes(const struct lm_manifest_list *list);
 char *lm_entry_path(const struct lm_entry *entry);           /* as recorded; g_free it */
 const char *lm_file_format_name(enum lm_file_format format); /* "parquet" */
+/* Tells apart objects that reuse the entry's location. table_identity is lm_table_identity's. */
+uint64_t lm_entry_identity(uint64_t table_identity, const struct lm_entry *entry);

@@ -1,7 +1,7 @@
+#include "lakemount/iceberg/published_key.h"
+
 #include <inttypes.h>
 #include <string.h>
-
-#include "lakemount/lake/names.h"
 
 /* "1" is the version of this layout. */
 static const char marker[] = "lm1-";
