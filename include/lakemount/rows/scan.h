@@ -8,6 +8,12 @@
 struct lm_scan;      /* an lm_shared; safe on any thread */
 struct lm_scan_file; /* the same */
 
+/* Row lineage of format v3: a scan's columns may include these two, as optional longs. */
+enum {
+    LM_ROW_ID_FIELD_ID = 2147483540,
+    LM_LAST_UPDATED_FIELD_ID = 2147483539
+};
+
 struct lm_scan_options {
     struct lm_loader loader;
     struct lm_budget *budget;

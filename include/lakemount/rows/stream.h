@@ -21,7 +21,8 @@ void lm_row_piece_clear(struct lm_row_piece *piece);
 
 /* Work to do on each batch, on the stream's threads and in no set order. */
 struct lm_batch_mapper {
-    /* Sets the piece's bytes or length. state is this thread's own, and starts as NULL. */
+    /* Sets the piece's bytes or length. state starts as NULL, is used by one call at a time, and
+     * lasts for one row group. */
     enum lm_code (*map)(void *context, void **state, const struct lm_vector *batch,
                         struct lm_row_piece *piece, struct lm_error *err);
     void (*free_state)(void *state); /* may be NULL */

@@ -67,25 +67,61 @@ static enum lm_code extend(struct extension *extension, cJSON *entries,
     return LM_OK;
 }
 
+static enum lm_code parse_mapping(const struct lm_metadata *metadata, cJSON **mapping,
+                                  struct lm_error *err)
+{
+    const char *text = metadata ? lm_properties_get(metadata->properties, MAPPING_PROPERTY) : NULL;
+    if (!text)
+        *mapping = cJSON_CreateArray();
+    else if (lm_json_parse(text, strlen(text), mapping, err) != LM_OK || !cJSON_IsArray(*mapping))
+        return lm_fail(err, LM_CORRUPT,
+                       "the table's property " MAPPING_PROPERTY
+                       " is not a JSON array; repair it with an engine");
+    return LM_OK;
+}
+
 enum lm_code lm_name_mapping_extend(const struct lm_table *table, const struct lm_schema *schema,
                                     GHashTable *needed_ids, GHashTable *properties,
                                     struct lm_error *err)
 {
     /* A catalog may have renumbered a draft's columns, and no file depends on its mapping yet. */
-    const char *kept = table && !table->draft
-                           ? lm_properties_get(table->metadata->properties, MAPPING_PROPERTY)
-                           : NULL;
-    g_autoptr(cJSON) mapping = kept ? NULL : cJSON_CreateArray();
-    if (kept &&
-        (lm_json_parse(kept, strlen(kept), &mapping, err) != LM_OK || !cJSON_IsArray(mapping)))
-        return lm_fail(err, LM_CORRUPT,
-                       "the table's property " MAPPING_PROPERTY
-                       " is not a JSON array; repair it with an engine");
+    g_autoptr(cJSON) mapping = NULL;
+    LM_TRY(parse_mapping(table && !table->draft ? table->metadata : NULL, &mapping, err));
     struct extension extension = {.needed_ids = needed_ids};
     LM_TRY(extend(&extension, mapping, schema->root, err));
     if (extension.changed) {
         g_autofree char *text = lm_json_print(mapping, false);
         lm_properties_set(properties, MAPPING_PROPERTY, text);
     }
+    return LM_OK;
+}
+
+static void collect_names(const cJSON *entries, GHashTable *names)
+{
+    const cJSON *entry;
+    cJSON_ArrayForEach(entry, entries)
+    {
+        int64_t id = lm_json_int(entry, "field-id", -1);
+        collect_names(lm_json_get(entry, "fields"), names);
+        if (id < 0 || id > INT32_MAX)
+            continue;
+        GPtrArray *own = g_ptr_array_new_with_free_func(g_free);
+        g_hash_table_insert(names, GINT_TO_POINTER(id), own);
+        const cJSON *name;
+        cJSON_ArrayForEach(name, lm_json_get(entry, "names"))
+        {
+            if (cJSON_IsString(name))
+                g_ptr_array_add(own, g_strdup(name->valuestring));
+        }
+    }
+}
+
+enum lm_code lm_name_mapping_names(const struct lm_metadata *metadata, GHashTable **names,
+                                   struct lm_error *err)
+{
+    g_autoptr(cJSON) mapping = NULL;
+    LM_TRY(parse_mapping(metadata, &mapping, err));
+    *names = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    collect_names(mapping, *names);
     return LM_OK;
 }

@@ -1,0 +1,10 @@
+/* The value of a column that a data file lacks. */
+#pragma once
+
+#include "lakemount/iceberg/manifest/manifest.h"
+#include "lakemount/value/vector.h"
+
+/* Appends field's identity partition value, else its initial-default, else null. partition may be
+ * NULL. */
+enum lm_code lm_append_absent_value(struct lm_vector *vector, const struct lm_field *field,
+                                    const struct lm_partition *partition, struct lm_error *err);
