@@ -1,4 +1,5 @@
-/* The requests of .lakemount/query, each a line of JSON. docs/reference/commands.md lists them. */
+/* The requests of .lakemount/query, each a line of JSON. docs/internals/query-file.md lists them.
+ */
 #pragma once
 
 #include "lakemount/query/query.h"
