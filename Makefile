@@ -41,6 +41,7 @@ LIBRARY := $(BUILD)/liblakemount.a
 PROGRAM := $(BUILD)/lakemount
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call below,tests/unit,test_*.c))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 60
@@ -116,7 +117,10 @@ test: tools ## Run the unit tests, then the tests through a real mount
 	@$(MAKE) unit
 	@$(MAKE) e2e
 
-test-programs: $(PROGRAM) $(UNIT_TESTS)
+test-programs: $(PROGRAM) $(UNIT_TESTS) $(TEST_PROGRAMS)
+
+$(TEST_PROGRAMS): %: %.o $(LIBRARY)
+	$(LINK)
 
 $(BUILD)/tests/unit/%.o build/tidy/tests/unit/%.ok: LM_CPPFLAGS += -iquote tests/unit
 $(UNIT_TESTS): %: %.o $(BUILD)/tests/unit/helpers.a $(LIBRARY)
@@ -125,7 +129,7 @@ $(UNIT_TESTS): %: %.o $(BUILD)/tests/unit/helpers.a $(LIBRARY)
 unit: $(UNIT_TESTS) ## Run the unit tests
 	@tests/scripts/run-unit-tests.sh $^
 
-e2e: $(PROGRAM) ## Run the tests through a real mount; TESTS= takes pytest's arguments
+e2e: $(PROGRAM) $(TEST_PROGRAMS) ## Run the tests through a real mount; TESTS= takes pytest's arguments
 	$(RUN_PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS) $(if $(findstring tests/,$(TESTS)),,tests/e2e)
 
 stop-servers: ## Stop the test servers that run in LAKEMOUNT_SERVERS

@@ -105,7 +105,8 @@ static void read_column_metadata(struct lm_thrift *in, struct lm_thrift_field ou
         ENCODINGS = 2,
         CODEC = 4,
         VALUES,
-        SIZE = 7,
+        PLAIN_SIZE,
+        SIZE,
         DATA = 9,
         DICTIONARY = 11,
         STATISTICS
@@ -118,6 +119,8 @@ static void read_column_metadata(struct lm_thrift *in, struct lm_thrift_field ou
             chunk->codec = lm_thrift_int32(in, field);
         else if (field.id == VALUES)
             chunk->values = lm_thrift_int(in, field);
+        else if (field.id == PLAIN_SIZE)
+            chunk->plain_size = lm_thrift_int(in, field);
         else if (field.id == SIZE)
             chunk->size = lm_thrift_int(in, field);
         else if (field.id == DATA)
@@ -291,7 +294,7 @@ static enum lm_code read_footer(struct parser *parser)
 }
 
 /* Afterwards no sum of rows, values or sizes can overflow. */
-static enum lm_code check_totals(const struct lm_parquet_footer *footer, uint64_t data_end,
+static enum lm_code check_totals(struct lm_parquet_footer *footer, uint64_t data_end,
                                  struct lm_error *err)
 {
     int64_t rows = 0;
@@ -311,8 +314,10 @@ static enum lm_code check_totals(const struct lm_parquet_footer *footer, uint64_
                 return lm_parquet_damaged(err, "a column's count of values is impossible");
         }
     }
-    if (rows != footer->rows)
+    footer->rows_unrecorded = rows != footer->rows;
+    if (rows != footer->rows && footer->rows != 0)
         return lm_parquet_damaged(err, "its row groups do not add up to its row count");
+    footer->rows = rows;
     return LM_OK;
 }
 

@@ -34,7 +34,10 @@ static enum lm_code read_footer(int fd, uint64_t size, struct lm_parquet_file *f
     uint64_t offset = size - sizeof tail - length;
     file->footer_bytes = g_malloc(length);
     LM_TRY(read_at(fd, file->footer_bytes, length, offset, err));
-    return lm_parquet_parse(file->footer_bytes, length, offset, &file->footer, err);
+    LM_TRY(lm_parquet_parse(file->footer_bytes, length, offset, &file->footer, err));
+    if (file->footer->rows_unrecorded)
+        return lm_parquet_damaged(err, "its row groups do not add up to its row count");
+    return LM_OK;
 }
 
 enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *staged,

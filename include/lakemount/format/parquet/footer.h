@@ -107,6 +107,7 @@ struct lm_parquet_chunk {
     int64_t nans;  /* -1 if not recorded */
     int64_t offset;
     int64_t size;
+    int64_t plain_size; /* before compression; unchecked */
     int codec;
     uint32_t encodings; /* a bit for each */
     struct lm_thrift_bytes min;
@@ -125,7 +126,8 @@ struct lm_parquet_row_group {
 
 struct lm_parquet_footer {
     int64_t rows;
-    char *created_by;                    /* never NULL */
+    bool rows_unrecorded; /* old writers leave 0, so rows is the sum over the row groups */
+    char *created_by;     /* never NULL */
     struct lm_thrift_bytes arrow_schema; /* in base64; empty if there is none */
     struct lm_parquet_node *nodes;       /* the first is the root */
     size_t node_count;

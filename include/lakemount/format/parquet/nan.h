@@ -4,10 +4,6 @@
 #include "lakemount/format/parquet/footer.h"
 #include "lakemount/format/source.h"
 
-enum {
-    LM_PARQUET_MAX_PAGE = 64 << 20
-};
-
 /* For each float or double chunk outside lists and maps that has no count of NaN, sets nans to 0
  * if it holds none, or has_nan if it does. A chunk whose pages can't be decoded within the limits
  * is left as it was, so only source's own errors are returned. */
