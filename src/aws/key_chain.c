@@ -1,5 +1,5 @@
 /* The order in which the sources of keys are asked. It is the AWS CLI's. */
-#include "lakemount/aws/key_sources.h"
+#include "aws/key_sources.h"
 
 enum {
     MAX_ROLE_CHAIN = 8

@@ -1,7 +1,7 @@
 /* Keys as properties, JSON and catalogs spell them. */
 #include <string.h>
 
-#include "lakemount/aws/key_sources.h"
+#include "aws/key_sources.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/text.h"

@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "lakemount/aws/key_sources.h"
+#include "aws/key_sources.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/http/url.h"

@@ -1,5 +1,5 @@
 /* Roles, assumed through the Security Token Service. */
-#include "lakemount/aws/key_sources.h"
+#include "aws/key_sources.h"
 #include "lakemount/aws/xml.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/http/url.h"

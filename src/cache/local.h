@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "cache/versions.h"
+#include "cache/blocks/versions.h"
 #include "lakemount/cache/cache.h"
 
 struct lm_local {

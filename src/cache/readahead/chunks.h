@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "cache/block.h"
+#include "cache/blocks/block.h"
 
 struct lm_chunk {
     struct lm_span span;

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "cache/readahead/file_access.h"
-#include "cache/readahead/stream.h"
-#include "cache/state.h"
+#include "cache/readahead/runs.h"
+#include "cache/blocks/state.h"
 
 /* Whether a read looks like the search for a Parquet footer. */
 bool lm_columns_is_footer_read(const struct lm_cached_object *entry, struct lm_span read);

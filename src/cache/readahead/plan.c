@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cache/readahead/columns.h"
-#include "cache/readahead/stream.h"
+#include "cache/readahead/runs.h"
 #include "lakemount/base/location.h"
 
 #define MAX_BYTES_AHEAD (64 * LM_MIB)

@@ -1,7 +1,7 @@
 /* What to do about each way in which S3 says no, and what to tell the user. */
 #include <string.h>
 
-#include "lakemount/aws/key_sources.h"
+#include "aws/key_sources.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 #include "store/s3/request.h"

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "cache/block.h"
+#include "cache/blocks/block.h"
 #include "lakemount/cache/cache.h"
 
 #define SIZE (1024 * LM_MIB + 77)

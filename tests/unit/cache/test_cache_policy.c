@@ -6,8 +6,8 @@
 #include <cmocka.h>
 
 #include "cache/readahead/order.h"
-#include "cache/readahead/stream.h"
-#include "cache/versions.h"
+#include "cache/readahead/runs.h"
+#include "cache/blocks/versions.h"
 
 #define READ (128 * LM_KIB)
 #define HUGE (LM_MIB << 20)

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/disk.h"
+#include "cache/blocks/disk.h"
 #include "lakemount/base/file.h"
 
 enum {

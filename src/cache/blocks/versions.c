@@ -1,4 +1,4 @@
-#include "cache/versions.h"
+#include "cache/blocks/versions.h"
 
 #include <string.h>
 #include <xxhash.h>

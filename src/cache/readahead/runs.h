@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "cache/block.h"
+#include "cache/blocks/block.h"
 
 enum {
     LM_MAX_RUNS = 8 /* threads may share a handle */

@@ -1,7 +1,7 @@
 /* Fills runs of blocks: from the disk cache if it has them, else with one ranged request. */
 #include <string.h>
 
-#include "cache/state.h"
+#include "cache/blocks/state.h"
 #include "lakemount/base/metrics.h"
 
 enum {

@@ -3,9 +3,9 @@
  * It is taken before the locks of the workers, the versions and the store. */
 #pragma once
 
-#include "cache/disk.h"
-#include "cache/pool.h"
-#include "cache/versions.h"
+#include "cache/blocks/disk.h"
+#include "cache/blocks/pool.h"
+#include "cache/blocks/versions.h"
 #include "lakemount/base/workers.h"
 #include "lakemount/cache/cache.h"
 

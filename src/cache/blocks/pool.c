@@ -1,9 +1,9 @@
-#include "cache/pool.h"
+#include "cache/blocks/pool.h"
 
 #include <stdbool.h>
 #include <sys/mman.h>
 
-#include "cache/block.h"
+#include "cache/blocks/block.h"
 #include "lakemount/base/metrics.h"
 
 #define SLAB_BYTES (8 * LM_MIB)

@@ -1,5 +1,5 @@
 /* The blocks in memory, and which of them goes when another is needed. */
-#include "cache/state.h"
+#include "cache/blocks/state.h"
 #include "lakemount/base/metrics.h"
 
 enum {

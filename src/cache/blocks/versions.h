@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "cache/block.h"
+#include "cache/blocks/block.h"
 
 struct lm_versions; /* safe on any thread */
 

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
-#include "cache/block.h"
+#include "cache/blocks/block.h"
 #include "lakemount/base/error.h"
 
 struct lm_disk;

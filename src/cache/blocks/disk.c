@@ -1,6 +1,6 @@
 /* Files are written in place and never synced. Each checksum covers the bytes, the object, its
  * version and the block's position, so a torn, stale or misplaced block is only a miss. */
-#include "cache/disk.h"
+#include "cache/blocks/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/space.h"
+#include "cache/blocks/space.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "lakemount/aws/key_sources.h"
+#include "aws/key_sources.h"
 #include "lakemount/base/location.h"
 #include "lakemount/http/call.h"
 #include "store/local/local.h"

@@ -1,4 +1,4 @@
-#include "cache/space.h"
+#include "cache/blocks/space.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cache/readahead/file_scan.h"
-#include "cache/state.h"
+#include "cache/blocks/state.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 

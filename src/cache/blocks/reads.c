@@ -1,5 +1,5 @@
 /* A read waits for memory if it must, pins its blocks, parks until they fill, and is answered. */
-#include "cache/state.h"
+#include "cache/blocks/state.h"
 #include "lakemount/base/metrics.h"
 
 enum {

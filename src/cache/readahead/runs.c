@@ -1,4 +1,4 @@
-#include "cache/readahead/stream.h"
+#include "cache/readahead/runs.h"
 
 #include <glib.h>
 
