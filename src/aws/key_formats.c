@@ -1,4 +1,4 @@
-/* Keys as properties, JSON and catalogs spell them. */
+/* Keys as properties and JSON spell them. */
 #include <string.h>
 
 #include "aws/key_sources.h"
@@ -68,45 +68,4 @@ enum lm_code lm_keys_read_token(const struct lm_key_context *context, const char
         return lm_error_wrap(err, "the token file for AWS credentials");
     *token = g_strstrip(g_strdup(content->str));
     return LM_OK;
-}
-
-struct vending {
-    struct lm_vendor vendor;
-    struct lm_aws_keys *first;
-};
-
-static enum lm_code fetch_vended(void *context, struct lm_aws_keys **keys, struct lm_error *err)
-{
-    struct vending *vending = context;
-    if (!vending->vendor.renew) {
-        *keys = lm_ref(vending->first);
-        return LM_OK;
-    }
-    g_autoptr(GHashTable) given = NULL;
-    if (vending->vendor.renew(vending->vendor.context, &given, err) != LM_OK)
-        return lm_error_wrap(err, "cannot renew the storage keys");
-    g_autoptr(GHashTable) properties = lm_aws_properties_normalize(given);
-    LM_TRY(lm_keys_from_properties(properties, vending->first->origin, keys, err));
-    if (!*keys)
-        return lm_fail(err, LM_DENIED,
-                       "the catalog no longer gives storage keys for this table; check its grants");
-    return LM_OK;
-}
-
-static void release_vending(void *context)
-{
-    struct vending *vending = context;
-    if (vending->vendor.release)
-        vending->vendor.release(vending->vendor.context);
-    lm_unref(vending->first);
-    g_free(vending);
-}
-
-struct lm_credentials *lm_credentials_vended(struct lm_http *http, const struct lm_aws_keys *first,
-                                             struct lm_vendor vendor)
-{
-    struct vending *vending = g_new(struct vending, 1);
-    *vending = (struct vending){vendor, lm_ref(first)};
-    return lm_credentials_from(http, (struct lm_key_source){fetch_vended, vending, release_vending},
-                               first, NULL);
 }

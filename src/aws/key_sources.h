@@ -1,9 +1,8 @@
-/* The places that AWS keys come from. These block. Private to store/. */
+/* The places that AWS keys come from. These block. */
 #pragma once
 
 #include "lakemount/aws/config.h"
 #include "lakemount/aws/credentials.h"
-#include "lakemount/store/store.h"
 
 struct lm_key_context {
     struct lm_http *http;
@@ -24,9 +23,6 @@ static inline int64_t lm_keys_timeout_ms(const struct lm_key_context *context)
     return lm_http_timeout_ms(context->http) * 4 / 5;
 }
 
-/* Leaves keys NULL if properties has none. */
-enum lm_code lm_keys_from_properties(GHashTable *properties, const char *origin,
-                                     struct lm_aws_keys **keys, struct lm_error *err);
 /* The JSON of a credential process, a container or an instance. Errors never quote it. */
 enum lm_code lm_keys_from_json(const GString *text, const char *origin, struct lm_aws_keys **keys,
                                struct lm_error *err);
@@ -47,10 +43,3 @@ enum lm_code lm_keys_from_container(const struct lm_key_context *context, struct
                                     struct lm_error *err);
 enum lm_code lm_keys_from_instance(const struct lm_key_context *context, GHashTable *profile,
                                    struct lm_aws_keys **keys, struct lm_error *err);
-
-/* Keys that a catalog hands out. Takes vendor's context. */
-struct lm_credentials *lm_credentials_vended(struct lm_http *http, const struct lm_aws_keys *first,
-                                             struct lm_vendor vendor);
-
-/* A server's message with each occurrence of secret hidden; frees message. Either may be NULL. */
-char *lm_hide_secret(char *message, const char *secret);

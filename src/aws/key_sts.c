@@ -51,6 +51,7 @@ static enum lm_code ask(const struct lm_key_context *context, const struct assum
         .body = form->str,
         .body_length = form->len,
         .response_limit = MAX_ANSWER_BYTES,
+        .sign = lm_sigv4_sign,
         .signer = assumption->caller ? &signer : NULL,
         .idempotent = true,
         .proxy = lm_properties_get(context->settings, "s3.proxy-uri"),

@@ -116,6 +116,11 @@ int64_t lm_http_timeout_ms(const struct lm_http *http)
     return http->timeout_ms;
 }
 
+int64_t lm_http_clock_ahead_ms(const struct lm_http *http)
+{
+    return http->scheduler.clock_ahead_ms;
+}
+
 void lm_http_stop(struct lm_http *http)
 {
     if (!http)

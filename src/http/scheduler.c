@@ -21,6 +21,8 @@ enum {
     /* AWS tolerates 5 minutes, and S3 15. */
     TOLERATED_SKEW_MS = 4 * 60 * 1000,
     MAX_CLOCK_CORRECTIONS = 2,
+    /* Date has whole seconds, and is as old as the answer took to arrive. */
+    LEAST_REPORTED_SKEW_MS = 60 * 1000,
 };
 
 LM_COUNTER(requests, "lakemount_http_requests_total", "HTTP requests sent, retries included.")
@@ -213,6 +215,14 @@ static void follow_verdict(struct lm_scheduler *scheduler, struct lm_call *call,
     rest(scheduler, call, wait_ms);
 }
 
+static void note_clock(struct lm_scheduler *scheduler, const struct lm_transfer *transfer)
+{
+    if (transfer->request.signer && transfer->server_ms > 0) {
+        int64_t ahead_ms = transfer->server_ms - transfer->answered_ms;
+        scheduler->clock_ahead_ms = llabs(ahead_ms) < LEAST_REPORTED_SKEW_MS ? 0 : ahead_ms;
+    }
+}
+
 /* The Date header tells of a wrong clock, also where the refusal has no body. */
 static bool correct_clock(struct lm_call *call)
 {
@@ -221,9 +231,8 @@ static bool correct_clock(struct lm_call *call)
     if (!transfer->request.signer || (status != 400 && status != 401 && status != 403) ||
         call->clock_corrections == MAX_CLOCK_CORRECTIONS)
         return false;
-    const char *date = lm_http_header(&transfer->response, "date");
-    int64_t server_ms = date ? (int64_t)curl_getdate(date, NULL) * 1000 : -1;
-    if (server_ms < 0 || llabs(server_ms - transfer->signed_at_ms) < TOLERATED_SKEW_MS)
+    int64_t server_ms = transfer->server_ms;
+    if (server_ms <= 0 || llabs(server_ms - transfer->signed_at_ms) < TOLERATED_SKEW_MS)
         return false;
     call->clock_corrections++;
     int64_t ahead_ms = server_ms - lm_time_now_ms();
@@ -242,6 +251,7 @@ static enum lm_verdict judge_answer(struct lm_scheduler *scheduler, struct lm_ca
     call->outcome.error.code = LM_OK;
     if (lm_http_succeeded(&transfer->response))
         scheduler->progress_ms = lm_monotonic_ms();
+    note_clock(scheduler, transfer);
     if (!correct_clock(call))
         return transfer->steps->judge(transfer->context, &transfer->response, &call->outcome.error);
     lm_fail(&call->outcome.error, LM_DENIED,

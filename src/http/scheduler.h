@@ -37,6 +37,7 @@ struct lm_scheduler {
     GQueue resting;
     int64_t sweep_ms;    /* when deadlines and rests are next looked at */
     int64_t progress_ms; /* when any transfer last got somewhere */
+    _Atomic int64_t clock_ahead_ms;
     size_t finished;     /* calls, since the loop last took the count */
 };
 

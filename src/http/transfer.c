@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lakemount/aws/sigv4.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/text.h"
@@ -45,8 +44,12 @@ static size_t on_header(char *line, size_t size, size_t count, void *context)
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &transfer->response.status);
     } else if (colon) {
         char *value = g_strndup(colon + 1, (size_t)(line + length - colon - 1));
-        g_hash_table_insert(transfer->response.headers, g_ascii_strdown(line, colon - line),
-                            g_strstrip(value));
+        char *name = g_ascii_strdown(line, colon - line);
+        if (strcmp(name, "date") == 0) {
+            transfer->server_ms = (int64_t)curl_getdate(value, NULL) * 1000;
+            transfer->answered_ms = lm_time_now_ms();
+        }
+        g_hash_table_insert(transfer->response.headers, name, g_strstrip(value));
     }
     return length;
 }
@@ -141,8 +144,8 @@ static enum lm_code set_headers(struct lm_transfer *transfer, struct lm_error *e
     LM_TRY(add_header(transfer, "Expect:", err));
     for (const char *const *line = request->headers; line && *line; line++)
         LM_TRY(add_header(transfer, *line, err));
-    if (request->signer && request->signer->keys) {
-        g_autoptr(GPtrArray) lines = lm_sigv4_sign(request, transfer->signed_at_ms);
+    if (request->signer) {
+        g_autoptr(GPtrArray) lines = request->sign(request, transfer->signed_at_ms);
         for (guint i = 0; i < lines->len; i++)
             LM_TRY(add_header(transfer, lines->pdata[i], err));
     }
@@ -221,6 +224,7 @@ enum lm_code lm_transfer_configure(struct lm_transfer *transfer,
         return lm_fail(err, LM_INVALID, "a server's address must start with http:// or https://");
     transfer->response = (struct lm_http_response){0, lm_properties_new(), g_string_new(NULL)};
     transfer->header_bytes = transfer->body_sent = 0;
+    transfer->server_ms = 0;
     transfer->stopped = false;
     transfer->refusal.code = LM_OK;
     transfer->detail[0] = '\0';

@@ -28,6 +28,8 @@ struct lm_transfer {
     int64_t active_ms; /* when bytes last moved */
 
     struct lm_http_response response;
+    int64_t server_ms;   /* the answer's Date; not above 0 if it has none */
+    int64_t answered_ms; /* this machine's time when that arrived */
     struct curl_slist *headers;
     size_t header_bytes;
     size_t body_sent;

@@ -1,5 +1,4 @@
-/* Settings as the AWS CLI finds them: properties, then variables, then the profile. Private to
- * store/. */
+/* Settings as the AWS CLI finds them: properties, then variables, then the profile. */
 #pragma once
 
 #include "lakemount/base/properties.h"

@@ -31,3 +31,9 @@ struct lm_key_source {
  * fetch function the credentials are anonymous. */
 struct lm_credentials *lm_credentials_from(struct lm_http *http, struct lm_key_source source,
                                            const struct lm_aws_keys *first, const char *region);
+
+/* Leaves keys NULL if properties has none. */
+enum lm_code lm_keys_from_properties(GHashTable *properties, const char *origin,
+                                     struct lm_aws_keys **keys, struct lm_error *err);
+/* A server's message with each occurrence of secret hidden; frees message. Either may be NULL. */
+char *lm_hide_secret(char *message, const char *secret);

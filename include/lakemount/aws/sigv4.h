@@ -28,6 +28,5 @@ struct lm_aws_keys *lm_aws_keys_new(const char *access_key, const char *secret_k
 
 struct lm_http_request;
 
-/* Gives the "Name: value" lines to add to request, in an array that owns them. Every header of the
- * request is signed. */
+/* The sign function of a request whose signer is an lm_signer. Every header is signed. */
 GPtrArray *lm_sigv4_sign(const struct lm_http_request *request, int64_t time_ms);

@@ -1,4 +1,4 @@
-/* The small XML documents of S3 and STS, as trees. Private to store/. */
+/* The small XML documents of S3 and STS, as trees. */
 #pragma once
 
 #include <glib.h>

@@ -16,8 +16,9 @@ void lm_http_stop(struct lm_http *http);
 void lm_http_free(struct lm_http *http);
 
 int64_t lm_http_timeout_ms(const struct lm_http *http);
-
-struct lm_signer;
+/* How far the clock of the server that last answered a signed request is ahead of this machine's.
+ * 0 if they differ by less than a minute. */
+int64_t lm_http_clock_ahead_ms(const struct lm_http *http);
 
 /* A body that is read from a file as it is sent. SigV4 leaves it unsigned. */
 struct lm_http_file {
@@ -32,10 +33,13 @@ struct lm_http_request {
     const void *body;
     size_t body_length;
     size_t response_limit;
-    const struct lm_signer *signer; /* SigV4, on each attempt; may be NULL */
     bool idempotent;                /* may be sent again after a lost reply or a 5xx */
 
     /* The rest may be left zero. */
+    /* Gives the "Name: value" lines that sign an attempt, in an array that owns them. time_ms is
+     * the server's time. Must not block. */
+    GPtrArray *(*sign)(const struct lm_http_request *request, int64_t time_ms);
+    const void *signer;              /* for sign; NULL leaves the request unsigned */
     const struct lm_http_file *file; /* in place of body */
     const char *proxy;               /* in place of the usual one; "" for none */
     const char *ca_bundle;           /* in place of the usual one */

@@ -120,6 +120,7 @@ static enum lm_code send_once(const struct lm_rest_client *client, const char *u
         .body = body,
         .body_length = body ? strlen(body) : 0,
         .response_limit = LM_METADATA_LIMIT,
+        .sign = lm_sigv4_sign,
         .signer = keys ? &signer : NULL,
         .remedy = "check the catalog's URL, and that it is running",
         .idempotent = !strcmp(request->method, "GET") || !strcmp(request->method, "HEAD")};

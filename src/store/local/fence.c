@@ -54,8 +54,21 @@ static void destroy(void *object)
 
 struct lm_fence *lm_fence_new(struct lm_fence *outer, const char *const *directories)
 {
+    static const struct lm_store_ops ops = {
+        .get = lm_local_get,
+        .stat = lm_local_stat,
+        .list = lm_local_list,
+        .list_all = lm_local_list_all,
+        .put = lm_local_put,
+        .create = lm_local_create,
+        .upload = lm_local_upload,
+        .remove = lm_local_remove,
+        .remove_batch = lm_local_remove_batch,
+        .remove_empty_directories = lm_local_remove_empty_directories,
+    };
     struct lm_fence *fence = g_new(struct lm_fence, 1);
-    lm_shared_init(&fence->shared, destroy);
+    lm_shared_init(&fence->backend.shared, destroy);
+    fence->backend.ops = &ops;
     fence->outer = lm_ref(outer);
     fence->directories = g_ptr_array_new_with_free_func(g_free);
     for (; directories && *directories; directories++) {
@@ -76,7 +89,7 @@ static bool encloses(const struct lm_fence *fence, const char *real)
     for (guint i = 0; i < fence->directories->len; i++) {
         const char *directory = fence->directories->pdata[i];
         if (strcmp(real, directory) == 0 || lm_location_below(real, directory))
-            return !fence->outer || encloses(fence->outer, real);
+            return !fence->outer->outer || encloses(fence->outer, real);
     }
     return false;
 }
@@ -84,8 +97,8 @@ static bool encloses(const struct lm_fence *fence, const char *real)
 static enum lm_code check(const struct lm_fence *fence, int fd, const char *rest,
                           struct lm_error *err)
 {
-    g_autofree char *real = fence ? real_path(fd, rest) : NULL;
-    if (!fence || (real && encloses(fence, real)))
+    g_autofree char *real = fence->outer ? real_path(fd, rest) : NULL;
+    if (!fence->outer || (real && encloses(fence, real)))
         return LM_OK;
     return lm_fail(err, LM_DENIED,
                    "this local file is outside the directories that the table may reach; if you "
@@ -105,7 +118,7 @@ enum lm_code lm_fence_reach(const struct lm_fence *fence, const char *path, int 
     int cause = errno;
     /* Whether a file outside the fence exists is not for the table to learn. */
     const char *rest = "";
-    LM_SCOPED_FD int ancestor = fence ? open_existing_part(path, &rest) : -1;
+    LM_SCOPED_FD int ancestor = fence->outer ? open_existing_part(path, &rest) : -1;
     if (ancestor >= 0)
         LM_TRY(check(fence, ancestor, rest, err));
     return lm_fail_errno(err, cause, "cannot open it");

@@ -1,4 +1,3 @@
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -6,10 +5,9 @@
 
 #include "lakemount/base/file.h"
 #include "lakemount/base/location.h"
-#include "lakemount/base/text.h"
 #include "store/local/local.h"
 
-static void describe(const struct stat *status, struct lm_object_info *info)
+void lm_local_describe(const struct stat *status, struct lm_object_info *info)
 {
     info->size = (uint64_t)status->st_size;
     info->mtime_ms = (int64_t)status->st_mtim.tv_sec * 1000 + status->st_mtim.tv_nsec / 1000000;
@@ -28,11 +26,11 @@ static enum lm_code stat_regular(int fd, struct lm_object_info *info, struct lm_
     if (!S_ISREG(status.st_mode))
         return lm_fail(err, LM_IO, "it is not a regular file");
     if (info)
-        describe(&status, info);
+        lm_local_describe(&status, info);
     return LM_OK;
 }
 
-enum lm_code lm_local_stat(const struct lm_fence *fence, const char *path,
+enum lm_code lm_local_stat(void *fence, const char *path,
                            struct lm_object_info *info, struct lm_error *err)
 {
     LM_SCOPED_FD int handle = -1;
@@ -55,7 +53,7 @@ enum lm_code lm_local_open_file(const struct lm_fence *fence, const char *path, 
     return LM_OK;
 }
 
-enum lm_code lm_local_get(const struct lm_fence *fence, const char *path, size_t limit,
+enum lm_code lm_local_get(void *fence, const char *path, size_t limit,
                           GString **content, struct lm_object_info *info, struct lm_error *err)
 {
     LM_SCOPED_FD int fd = -1;
@@ -93,38 +91,19 @@ static enum lm_code examine(const struct lm_fence *fence, int directory, const c
     return LM_OK;
 }
 
-static enum lm_code read_names(int handle, const char *prefix, GPtrArray *names,
-                               struct lm_error *err)
-{
-    int fd = openat(handle, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
-    if (!stream) {
-        lm_fail_errno(err, errno, "cannot list it");
-        lm_close_variable(&fd);
-        return err->code;
-    }
-    for (const struct dirent *entry; errno = 0, (entry = readdir(stream));) {
-        const char *name = entry->d_name;
-        if (g_str_has_prefix(name, prefix) && !lm_text_equal(name, ".") &&
-            !lm_text_equal(name, ".."))
-            g_ptr_array_add(names, g_strdup(name));
-    }
-    int failure = errno;
-    closedir(stream);
-    g_ptr_array_sort(names, lm_text_compare_indirect);
-    return failure ? lm_fail_errno(err, failure, "cannot list it") : LM_OK;
-}
-
-enum lm_code lm_local_list(const struct lm_fence *fence, const char *directory,
+enum lm_code lm_local_list(void *fence, const char *directory,
                            const char *name_prefix, lm_list_visitor visit, void *context,
                            struct lm_error *err)
 {
     LM_SCOPED_FD int handle = -1;
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    if (lm_fence_reach(fence, directory, &handle, err) != LM_OK ||
-        read_names(handle, name_prefix, names, err) != LM_OK)
+    g_autoptr(GPtrArray) names = NULL;
+    if (lm_fence_reach(fence, directory, &handle, err) != LM_OK)
         return err->code == LM_NOT_FOUND ? LM_OK : err->code;
+    if (lm_directory_list(lm_fd_path(handle).text, &names, err) != LM_OK)
+        return err->code == LM_NOT_FOUND ? LM_OK : lm_fail_errno(err, errno, "cannot list it");
     for (guint i = 0; i < names->len; i++) {
+        if (!g_str_has_prefix(names->pdata[i], name_prefix))
+            continue;
         struct stat status;
         enum lm_code code = examine(fence, handle, names->pdata[i], &status, err);
         if (code == LM_NOT_FOUND)
@@ -132,7 +111,7 @@ enum lm_code lm_local_list(const struct lm_fence *fence, const char *directory,
         LM_TRY(code);
         struct lm_listed listed = {.name = names->pdata[i],
                                    .is_directory = S_ISDIR(status.st_mode)};
-        describe(&status, &listed.info);
+        lm_local_describe(&status, &listed.info);
         if (!visit(context, &listed))
             break;
     }

@@ -15,6 +15,12 @@ enum {
     COPY_BUFFER_BYTES = 256 << 10,
 };
 
+struct content {
+    const void *bytes;
+    size_t length;
+    const struct lm_upload_source *file; /* in place of bytes */
+};
+
 struct draft {
     int directory;
     int fd;
@@ -55,27 +61,27 @@ static ssize_t copy_some(int from, off_t offset, int to, uint64_t wanted)
     return copied <= 0 || lm_write_all(to, buffer, (size_t)copied) ? copied : -1;
 }
 
-static enum lm_code copy_file(int to, const struct lm_local_content *content, struct lm_error *err)
+static enum lm_code copy_file(int to, const struct lm_upload_source *source, struct lm_error *err)
 {
-    for (uint64_t done = 0; done < content->length;) {
+    for (uint64_t done = 0; done < source->size;) {
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted");
-        ssize_t copied = copy_some(content->fd, (off_t)done, to, content->length - done);
+        ssize_t copied = copy_some(source->fd, (off_t)done, to, source->size - done);
         if (copied < 0)
             return lm_fail_errno(err, errno, "cannot write it");
         if (copied == 0)
             return lm_fail(err, LM_IO, "the file to copy has become shorter");
         done += (uint64_t)copied;
-        if (content->progress)
-            atomic_fetch_add(content->progress, (uint64_t)copied);
+        if (source->progress)
+            atomic_fetch_add(source->progress, (uint64_t)copied);
     }
     return LM_OK;
 }
 
-static enum lm_code fill(int fd, const struct lm_local_content *content, struct lm_error *err)
+static enum lm_code fill(int fd, const struct content *content, struct lm_error *err)
 {
-    if (content->from_file)
-        LM_TRY(copy_file(fd, content, err));
+    if (content->file)
+        LM_TRY(copy_file(fd, content->file, err));
     else if (!lm_write_all(fd, content->bytes, content->length))
         return lm_fail_errno(err, errno, "cannot write it");
     return fsync(fd) == 0 ? LM_OK : lm_fail_errno(err, errno, "cannot write it");
@@ -117,8 +123,8 @@ static int name_replacing(struct draft *draft, const char *name)
     return renameat(draft->directory, draft->name, draft->directory, name) == 0 ? 0 : errno;
 }
 
-enum lm_code lm_local_write(const struct lm_fence *fence, const char *path,
-                            const struct lm_local_content *content, bool only_if_absent,
+static enum lm_code write_file(const struct lm_fence *fence, const char *path,
+                            const struct content *content, bool only_if_absent,
                             struct lm_error *err)
 {
     __attribute__((cleanup(discard))) struct draft draft = {.directory = -1, .fd = -1};
@@ -136,12 +142,17 @@ enum lm_code lm_local_write(const struct lm_fence *fence, const char *path,
     return LM_OK;
 }
 
-enum lm_code lm_local_delete(const struct lm_fence *fence, const char *path, struct lm_error *err)
+enum lm_code lm_local_put(void *fence, const char *path, const void *bytes, size_t length, struct lm_error *err)
 {
-    g_autofree char *parent = lm_location_parent(path);
-    LM_SCOPED_FD int directory = -1;
-    enum lm_code code = lm_fence_reach(fence, *parent ? parent : "/", &directory, err);
-    if (code == LM_OK && unlinkat(directory, lm_location_base(path), 0) != 0)
-        code = lm_fail_errno(err, errno, "cannot remove it");
-    return code == LM_NOT_FOUND ? LM_OK : code;
+    return write_file(fence, path, &(struct content){bytes, length, NULL}, false, err);
+}
+
+enum lm_code lm_local_create(void *fence, const char *path, const void *bytes, size_t length, struct lm_error *err)
+{
+    return write_file(fence, path, &(struct content){bytes, length, NULL}, true, err);
+}
+
+enum lm_code lm_local_upload(void *fence, const char *path, const struct lm_upload_source *source, struct lm_error *err)
+{
+    return write_file(fence, path, &(struct content){.file = source}, false, err);
 }

@@ -1,9 +1,10 @@
 /* Views, and the choice of a backend for each location. */
-#include "lakemount/store/store.h"
+#include "store/router/router.h"
 
 #include <string.h>
 
-#include "aws/key_sources.h"
+#include "lakemount/aws/config.h"
+#include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 #include "lakemount/http/call.h"
 #include "store/local/local.h"
@@ -55,6 +56,7 @@ enum lm_code lm_store_new(struct lm_http *http, GHashTable *properties, struct l
     __attribute__((cleanup(lm_aws_config_clear))) struct lm_aws_config config;
     lm_aws_config_init(&config, properties);
     LM_SCOPED struct lm_store *made = new_store(http, NULL);
+    made->fence = lm_fence_new(NULL, NULL);
     made->prefix = g_strdup("");
     if (connect_root(made, &config, err) != LM_OK) {
         if (lm_properties_get(config.properties, "s3.endpoint") ||
@@ -96,44 +98,31 @@ static enum lm_code find_s3(const struct lm_store *store, const char *location, 
 enum lm_code lm_store_vend(struct lm_store *store, const char *prefix, GHashTable *properties,
                            struct lm_vendor vendor, struct lm_store **view, struct lm_error *err)
 {
-    g_autoptr(GHashTable) given = lm_aws_properties_normalize(properties);
     LM_SCOPED struct lm_store *made = new_store(store->http, store);
     made->fence = lm_ref(store->fence);
     made->prefix = lm_location_normalize(prefix ?: "");
-    LM_SCOPED struct lm_aws_keys *keys = NULL;
-    enum lm_code code = lm_keys_from_properties(given, "the catalog", &keys, err);
-    LM_SCOPED struct lm_credentials *vended =
-        keys ? lm_credentials_vended(store->http, keys, vendor) : NULL;
-    if (!keys && vendor.release)
-        vendor.release(vendor.context);
-    LM_TRY(code);
-
     struct lm_s3 *base = NULL;
-    LM_TRY(find_s3(store, made->prefix, &base, err));
-    g_autoptr(GHashTable) settings = lm_properties_new();
-    lm_properties_merge(settings, base->settings);
-    /* Whom to trust is the user's choice, not the catalog's. */
-    g_hash_table_remove(given, LM_AWS_CA_BUNDLE);
-    lm_properties_merge(settings, given);
-    LM_TRY(lm_s3_new(store->http, settings, vended ?: base->credentials, base, &made->s3, err));
+    if (find_s3(store, made->prefix, &base, err) != LM_OK) {
+        if (vendor.release)
+            vendor.release(vendor.context);
+        return err->code;
+    }
+    LM_TRY(lm_s3_vend(base, properties, vendor, &made->s3, err));
     *view = g_steal_pointer(&made);
     return LM_OK;
 }
 
-/* Leaves s3 NULL for a local file. */
-static enum lm_code route(const struct lm_store *store, const char *location, struct lm_s3 **s3,
-                          struct lm_error *err)
+int64_t lm_store_clock_ahead_ms(const struct lm_store *store)
 {
-    *s3 = NULL;
-    if (lm_location_is_local(location))
-        return LM_OK;
-    if (lm_location_is_s3(location))
-        return find_s3(store, location, s3, err);
-    return lm_fail(err, LM_UNSUPPORTED,
-                   "only s3:// locations and absolute local paths are supported");
+    return store->http ? lm_http_clock_ahead_ms(store->http) : 0;
 }
 
-static enum lm_code naming(enum lm_code code, const char *location, struct lm_error *err)
+int64_t lm_store_now_ms(const struct lm_store *store)
+{
+    return lm_time_now_ms() + lm_store_clock_ahead_ms(store);
+}
+
+enum lm_code lm_name_location(enum lm_code code, const char *location, struct lm_error *err)
 {
     if (code == LM_OK)
         return LM_OK;
@@ -144,100 +133,128 @@ static enum lm_code naming(enum lm_code code, const char *location, struct lm_er
     return lm_error_wrap(err, "%s", shown);
 }
 
-enum lm_code lm_store_get(struct lm_store *store, const char *location, size_t limit,
-                          GString **content, struct lm_object_info *info, struct lm_error *err)
+struct lm_backend *lm_route(const struct lm_store *store, const char *location, struct lm_error *err)
 {
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, location, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_get(s3, location, limit, content, info, err)
-                  : lm_local_get(store->fence, location, limit, content, info, err);
-    return naming(code, location, err);
+    struct lm_s3 *s3 = NULL;
+    if (lm_location_is_local(location))
+        return &store->fence->backend;
+    if (!lm_location_is_s3(location))
+        lm_fail(err, LM_UNSUPPORTED, "only s3:// locations and absolute local paths are supported");
+    else if (find_s3(store, location, &s3, err) == LM_OK)
+        return &s3->backend;
+    lm_name_location(err->code, location, err);
+    return NULL;
 }
 
-enum lm_code lm_store_stat(struct lm_store *store, const char *location,
-                           struct lm_object_info *info, struct lm_error *err)
+/* The slash lets a view that is vended for "directory/" match. */
+static struct lm_backend *route_directory(const struct lm_store *store, const char *directory, struct lm_error *err)
 {
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, location, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_stat(s3, location, info, err)
-                  : lm_local_stat(store->fence, location, info, err);
-    return naming(code, location, err);
+    g_autofree char *inside = lm_location_is_s3(directory) ? g_strconcat(directory, "/", NULL) : NULL;
+    return lm_route(store, inside ?: directory, err);
 }
 
-enum lm_code lm_store_list(struct lm_store *store, const char *directory, const char *name_prefix,
-                           lm_list_visitor visit, void *context, struct lm_error *err)
+enum lm_code lm_store_get(struct lm_store *store, const char *location, size_t limit, GString **content, struct lm_object_info *info, struct lm_error *err)
 {
-    name_prefix = name_prefix ?: "";
-    /* The slash lets a view that is vended for "directory/" match. */
-    g_autofree char *inside =
-        lm_location_is_s3(directory) ? g_strconcat(directory, "/", NULL) : NULL;
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, inside ?: directory, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_list(s3, directory, name_prefix, visit, context, err)
-                  : lm_local_list(store->fence, directory, name_prefix, visit, context, err);
-    return naming(code, directory, err);
+    struct lm_backend *backend = lm_route(store, location, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->get(backend, location, limit, content, info, err), location, err);
 }
 
-enum lm_code lm_store_put(struct lm_store *store, const char *location, const void *bytes,
-                          size_t length, struct lm_error *err)
+enum lm_code lm_store_stat(struct lm_store *store, const char *location, struct lm_object_info *info, struct lm_error *err)
 {
-    struct lm_local_content content = {.bytes = bytes, .length = length};
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, location, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_put(s3, location, bytes, length, err)
-                  : lm_local_write(store->fence, location, &content, false, err);
-    return naming(code, location, err);
+    struct lm_backend *backend = lm_route(store, location, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->stat(backend, location, info, err), location, err);
 }
 
-enum lm_code lm_store_create(struct lm_store *store, const char *location, const void *bytes,
-                             size_t length, struct lm_error *err)
+enum lm_code lm_store_list(struct lm_store *store, const char *directory, const char *name_prefix, lm_list_visitor visit, void *context, struct lm_error *err)
 {
-    struct lm_local_content content = {.bytes = bytes, .length = length};
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, location, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_create(s3, location, bytes, length, err)
-                  : lm_local_write(store->fence, location, &content, true, err);
-    return naming(code, location, err);
+    struct lm_backend *backend = route_directory(store, directory, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->list(backend, directory, name_prefix ?: "", visit, context, err), directory, err);
 }
 
-enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory,
-                                   struct lm_error *err)
+enum lm_code lm_store_list_all(struct lm_store *store, const char *directory, lm_list_visitor visit, void *context, struct lm_error *err)
 {
-    g_autofree char *inside = g_strconcat(directory, "/", NULL);
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, inside, &s3, err);
-    if (code == LM_OK && s3)
-        code = lm_s3_prove_create(s3, directory, err);
-    return naming(code, directory, err);
+    struct lm_backend *backend = route_directory(store, directory, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->list_all(backend, directory, visit, context, err), directory, err);
 }
 
-enum lm_code lm_store_upload(struct lm_store *store, const char *location,
-                             const struct lm_upload_source *source, struct lm_error *err)
+enum lm_code lm_store_put(struct lm_store *store, const char *location, const void *bytes, size_t length, struct lm_error *err)
 {
-    struct lm_local_content content = {
-        .from_file = true, .fd = source->fd, .length = source->size, .progress = source->progress};
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, location, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_upload(s3, location, source, err)
-                  : lm_local_write(store->fence, location, &content, false, err);
-    return naming(code, location, err);
+    struct lm_backend *backend = lm_route(store, location, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->put(backend, location, bytes, length, err), location, err);
+}
+
+enum lm_code lm_store_create(struct lm_store *store, const char *location, const void *bytes, size_t length, struct lm_error *err)
+{
+    struct lm_backend *backend = lm_route(store, location, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->create(backend, location, bytes, length, err), location, err);
+}
+
+enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory, struct lm_error *err)
+{
+    struct lm_backend *backend = route_directory(store, directory, err);
+    if (!backend)
+        return err->code;
+    if (!backend->ops->prove_create)
+        return LM_OK;
+    return lm_name_location(backend->ops->prove_create(backend, directory, err), directory, err);
+}
+
+enum lm_code lm_store_upload(struct lm_store *store, const char *location, const struct lm_upload_source *source, struct lm_error *err)
+{
+    struct lm_backend *backend = lm_route(store, location, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->upload(backend, location, source, err), location, err);
 }
 
 enum lm_code lm_store_delete(struct lm_store *store, const char *location, struct lm_error *err)
 {
-    struct lm_s3 *s3;
-    enum lm_code code = route(store, location, &s3, err);
-    if (code == LM_OK)
-        code = s3 ? lm_s3_delete(s3, location, err) : lm_local_delete(store->fence, location, err);
-    if (code == LM_OK && s3)
-        code = lm_s3_abort_uploads(s3, location, err);
-    return naming(code, location, err);
+    struct lm_backend *backend = lm_route(store, location, err);
+    if (!backend)
+        return err->code;
+    return lm_name_location(backend->ops->remove(backend, location, err), location, err);
+}
+
+enum lm_code lm_store_remove_empty_directories(struct lm_store *store, const char *directory, int64_t before_ms, struct lm_error *err)
+{
+    struct lm_backend *backend = route_directory(store, directory, err);
+    if (!backend)
+        return err->code;
+    if (!backend->ops->remove_empty_directories)
+        return LM_OK;
+    return lm_name_location(backend->ops->remove_empty_directories(backend, directory, before_ms, err), directory, err);
+}
+
+enum lm_code lm_store_list_uploads(struct lm_store *store, const char *directory, lm_upload_visitor visit, void *context, struct lm_error *err)
+{
+    struct lm_backend *backend = route_directory(store, directory, err);
+    if (!backend)
+        return err->code;
+    if (!backend->ops->list_uploads)
+        return LM_OK;
+    return lm_name_location(backend->ops->list_uploads(backend, directory, visit, context, err), directory, err);
+}
+
+enum lm_code lm_store_abort_upload(struct lm_store *store, const struct lm_unfinished_upload *upload, struct lm_error *err)
+{
+    struct lm_backend *backend = lm_route(store, upload->location, err);
+    if (!backend)
+        return err->code;
+    if (!backend->ops->abort_upload)
+        return LM_OK;
+    return lm_name_location(backend->ops->abort_upload(backend, upload, err), upload->location, err);
 }
 
 enum lm_code lm_store_open_local(struct lm_store *store, const char *location, int *fd,
@@ -246,15 +263,17 @@ enum lm_code lm_store_open_local(struct lm_store *store, const char *location, i
     enum lm_code code = lm_location_is_local(location)
                             ? lm_local_open_file(store->fence, location, fd, NULL, err)
                             : lm_fail(err, LM_UNSUPPORTED, "it is not a local file");
-    return naming(code, location, err);
+    return lm_name_location(code, location, err);
 }
 
 void lm_store_read_start(struct lm_store *store, struct lm_range_read *read)
 {
-    struct lm_s3 *s3;
+    struct lm_s3 *s3 = NULL;
     struct lm_error refusal;
-    if (route(store, read->location, &s3, &refusal) == LM_OK && !s3)
-        lm_fail(&refusal, LM_UNSUPPORTED, "it is not an S3 object");
+    if (lm_location_is_s3(read->location))
+        find_s3(store, read->location, &s3, &refusal);
+    else
+        lm_fail(&refusal, LM_UNSUPPORTED, "only s3:// locations and absolute local paths are supported");
     lm_s3_read_start(store->http, s3, &refusal, read);
 }
 

@@ -60,6 +60,7 @@ void lm_s3_bucket_learn(const struct lm_s3 *s3, const char *bucket, const struct
         g_strlcpy(known->region, news->region, sizeof known->region);
     known->exists |= news->exists;
     known->honours_conditions |= news->honours_conditions;
+    known->lacks_batch_delete |= news->lacks_batch_delete;
 }
 
 static enum lm_code parse_endpoint(struct lm_s3 *s3, const char *endpoint, struct lm_error *err)
@@ -116,6 +117,7 @@ static void destroy(void *object)
 {
     struct lm_s3 *s3 = object;
     lm_unref(s3->credentials);
+    lm_unref(s3->grant);
     lm_unref(s3->buckets);
     g_hash_table_unref(s3->settings);
     g_ptr_array_unref(s3->write_headers);
@@ -124,12 +126,28 @@ static void destroy(void *object)
     g_free(s3);
 }
 
+static const struct lm_store_ops ops = {
+    .get = lm_s3_get,
+    .stat = lm_s3_stat,
+    .list = lm_s3_list,
+    .list_all = lm_s3_list_all,
+    .put = lm_s3_put,
+    .create = lm_s3_create,
+    .upload = lm_s3_upload,
+    .remove = lm_s3_remove,
+    .remove_batch = lm_s3_remove_batch,
+    .prove_create = lm_s3_prove_create,
+    .list_uploads = lm_s3_list_uploads,
+    .abort_upload = lm_s3_abort_upload,
+};
+
 enum lm_code lm_s3_new(struct lm_http *http, GHashTable *settings,
                        struct lm_credentials *credentials, const struct lm_s3 *relative,
                        struct lm_s3 **s3, struct lm_error *err)
 {
     LM_SCOPED struct lm_s3 *made = g_new0(struct lm_s3, 1);
-    lm_shared_init(&made->shared, destroy);
+    lm_shared_init(&made->backend.shared, destroy);
+    made->backend.ops = &ops;
     made->http = http;
     made->credentials = lm_ref(credentials);
     made->buckets = relative ? lm_ref(relative->buckets) : new_buckets();

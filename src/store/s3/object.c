@@ -11,7 +11,7 @@ enum {
     SMALLEST_LIMIT = 64 << 10
 };
 
-enum lm_code lm_s3_get(struct lm_s3 *s3, const char *location, size_t limit, GString **content,
+enum lm_code lm_s3_get(void *s3, const char *location, size_t limit, GString **content,
                        struct lm_object_info *info, struct lm_error *err)
 {
     LM_SCOPED_S3_REQUEST struct lm_s3_request request = {
@@ -62,7 +62,7 @@ enum lm_code lm_s3_head(struct lm_s3 *s3, const char *location, struct lm_http_r
     return exists ? try_head(s3, location, response, err) : code;
 }
 
-enum lm_code lm_s3_stat(struct lm_s3 *s3, const char *location, struct lm_object_info *info,
+enum lm_code lm_s3_stat(void *s3, const char *location, struct lm_object_info *info,
                         struct lm_error *err)
 {
     LM_SCOPED_RESPONSE struct lm_http_response response = {0};
@@ -91,14 +91,14 @@ static enum lm_code put(struct lm_s3 *s3, const char *location, const void *byte
     return code;
 }
 
-enum lm_code lm_s3_put(struct lm_s3 *s3, const char *location, const void *bytes, size_t length,
+enum lm_code lm_s3_put(void *s3, const char *location, const void *bytes, size_t length,
                        struct lm_error *err)
 {
     bool in_doubt;
     return put(s3, location, bytes, length, false, &in_doubt, err);
 }
 
-enum lm_code lm_s3_create(struct lm_s3 *s3, const char *location, const void *bytes, size_t length,
+enum lm_code lm_s3_create(void *s3, const char *location, const void *bytes, size_t length,
                           struct lm_error *err)
 {
     bool in_doubt = false;
@@ -118,14 +118,6 @@ enum lm_code lm_s3_create(struct lm_s3 *s3, const char *location, const void *by
                    err->code == LM_EXISTS ? reading.text : err->text);
 }
 
-enum lm_code lm_s3_delete(struct lm_s3 *s3, const char *location, struct lm_error *err)
-{
-    LM_SCOPED_S3_REQUEST struct lm_s3_request request = {
-        .s3 = s3, .location = location, .http.method = "DELETE"};
-    enum lm_code code = lm_s3_request_run(&request, err);
-    return code == LM_NOT_FOUND ? LM_OK : code;
-}
-
 static enum lm_code create_twice(struct lm_s3 *s3, const char *scratch, struct lm_error *err)
 {
     bool in_doubt;
@@ -142,7 +134,7 @@ static enum lm_code create_twice(struct lm_s3 *s3, const char *scratch, struct l
                    "other's commits; publish through a SQL or REST catalog, or upgrade the store");
 }
 
-enum lm_code lm_s3_prove_create(struct lm_s3 *s3, const char *directory, struct lm_error *err)
+enum lm_code lm_s3_prove_create(void *s3, const char *directory, struct lm_error *err)
 {
     g_autofree char *name = g_strconcat(".lakemount-probe-", lm_uuid_random().text, NULL);
     g_autofree char *scratch = lm_location_join(directory, name);

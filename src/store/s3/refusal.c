@@ -1,7 +1,7 @@
 /* What to do about each way in which S3 says no, and what to tell the user. */
 #include <string.h>
 
-#include "aws/key_sources.h"
+#include "lakemount/aws/config.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 #include "store/s3/request.h"
@@ -59,7 +59,7 @@ static struct refusal classify(const struct lm_s3_request *request, long status)
     struct refusal refusal = {.code = LM_IO};
     if (status == 401 || status == 403) {
         refusal.code = LM_DENIED;
-        refusal.remedy = request->keys
+        refusal.remedy = request->keys || request->granted
                              ? "check the keys, and their permissions on the bucket"
                              : "the bucket needs keys for this, so mount without 'anonymous'";
     } else if (status == 412) {
@@ -97,6 +97,8 @@ static void explain(const struct lm_s3_request *request, long status, const stru
         g_string_append_printf(text, " (%.*s)", (int)lm_utf8_prefix(message, 300), message);
     if (refusal->code == LM_DENIED && request->keys && request->keys->origin)
         g_string_append_printf(text, " to the keys from %s", request->keys->origin);
+    if (refusal->code == LM_DENIED && request->s3->grant && !request->granted)
+        g_string_append_printf(text, ", used because the catalog grants access only below %s", request->s3->grant->scope);
     if (refusal->remedy)
         g_string_append_printf(text, "; %s", refusal->remedy);
     lm_fail(err, refusal->code, "%s", text->str);
@@ -142,10 +144,11 @@ enum lm_verdict lm_s3_judge_refusal(struct lm_s3_request *request,
     request->in_doubt |= status >= 500 && status != 501;
     if (request->corrections++ >= MAX_CORRECTIONS)
         return LM_VERDICT_FINISH;
-    if (follow_region(request, response, error) || refusal.reaction == RESEND)
+    if (follow_region(request, response, error) || refusal.reaction == RESEND ||
+        (status == 403 && !refusal.name && lm_s3_request_leave_grant(request)))
         return LM_VERDICT_RETRY_NOW;
     if (refusal.reaction != RENEW_KEYS || !request->keys)
         return LM_VERDICT_FINISH;
-    lm_credentials_expire(request->s3->credentials, request->keys);
+    lm_credentials_expire(request->credentials, request->keys);
     return request->corrections == 1 ? LM_VERDICT_RETRY_NOW : LM_VERDICT_RETRY;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lakemount/aws/config.h"
+#include "lakemount/base/location.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/text.h"
 
@@ -17,7 +18,7 @@ LM_COUNTER(list_requests, "lakemount_s3_list_requests_total", "Requests for page
 LM_COUNTER(put_requests, "lakemount_s3_put_requests_total", "PUT requests of S3 objects and parts.")
 LM_COUNTER(post_requests, "lakemount_s3_post_requests_total",
            "Requests to start or complete a multipart upload.")
-LM_COUNTER(delete_requests, "lakemount_s3_delete_requests_total", "DELETE requests to S3.")
+LM_COUNTER(delete_requests, "lakemount_s3_delete_requests_total", "Requests to delete S3 objects, singly or in batches.")
 
 static struct lm_metric *counter_of(const struct lm_s3_request *request)
 {
@@ -28,15 +29,22 @@ static struct lm_metric *counter_of(const struct lm_s3_request *request)
         return &head_requests;
     if (strcmp(method, "PUT") == 0)
         return &put_requests;
-    return strcmp(method, "POST") == 0 ? &post_requests : &delete_requests;
+    return strcmp(method, "POST") == 0 && !request->to_bucket ? &post_requests : &delete_requests;
 }
 
 void lm_s3_request_clear(struct lm_s3_request *request)
 {
     lm_http_response_clear(&request->response);
     lm_unref(request->keys);
+    lm_unref(request->signature);
     g_free(request->bucket);
     g_free(request->url);
+}
+
+const char *lm_s3_key_of(const char *location)
+{
+    const char *end = strchrnul(location + strlen("s3://"), '/');
+    return *end ? end + 1 : end;
 }
 
 enum lm_code lm_s3_request_locate(struct lm_s3_request *request, struct lm_error *err)
@@ -50,7 +58,7 @@ enum lm_code lm_s3_request_locate(struct lm_s3_request *request, struct lm_error
         return lm_fail(err, LM_INVALID,
                        "the bucket's name is not valid; write s3://BUCKET/PREFIX, and give the "
                        "server as endpoint=");
-    request->key = name + length + (name[length] == '/');
+    request->key = lm_s3_key_of(request->location);
     if (!request->to_bucket && !*request->key)
         return lm_fail(err, LM_NOT_FOUND, "it names a bucket, not an object");
     request->bucket = g_strndup(name, length);
@@ -70,16 +78,59 @@ void lm_s3_request_add_write_headers(struct lm_s3_request *request)
         lm_s3_request_add_header(request, request->s3->write_headers->pdata[i]);
 }
 
+static bool is_outside_scope(const struct lm_s3_request *request)
+{
+    const struct lm_s3_grant *grant = request->s3->grant;
+    return grant && grant->scope && !lm_location_below(request->location, grant->scope);
+}
+
+bool lm_s3_request_leave_grant(struct lm_s3_request *request)
+{
+    if (!request->granted || !is_outside_scope(request))
+        return false;
+    request->s3->grant->scope_enforced = true;
+    return true;
+}
+
+static enum lm_code sign_remotely(struct lm_s3_request *request, struct lm_http_request *http, struct lm_error *err)
+{
+    if (request->signature_used)
+        g_clear_pointer(&request->signature, lm_unref);
+    struct lm_unsigned_request plain = {http->method, http->url, request->known.region, http->headers, request->to_bucket ? http->body : NULL};
+    enum lm_code code = lm_s3_sign_remotely(request->s3, &plain, &request->signature, &http->headers, err);
+    request->signature_used = code != LM_BUSY;
+    return code;
+}
+
+static enum lm_code authorize(struct lm_s3_request *request, struct lm_http_request *http, struct lm_error *err)
+{
+    const struct lm_s3_grant *grant = request->s3->grant;
+    g_clear_pointer(&request->keys, lm_unref);
+    request->granted = grant && !(grant->scope_enforced && is_outside_scope(request));
+    if (request->granted && !grant->credentials) {
+        enum lm_code code = sign_remotely(request, http, err);
+        if (code != LM_DENIED || !lm_s3_request_leave_grant(request))
+            return code;
+        request->granted = false;
+        http->headers = request->headers;
+    }
+    request->credentials = request->granted ? grant->credentials : request->s3->credentials;
+    enum lm_code code = lm_credentials_poll(request->credentials, &request->keys, err);
+    if (code == LM_DENIED && grant && !request->granted)
+        return lm_error_wrap(err, "the catalog grants access only below %s, and this is outside it; give the mount S3 keys of its own that reach it", grant->scope);
+    request->signer = (struct lm_signer){request->keys, request->known.region, "s3"};
+    http->sign = lm_sigv4_sign;
+    http->signer = request->keys ? &request->signer : NULL;
+    return code;
+}
+
 enum lm_code lm_s3_request_prepare(void *context, struct lm_http_request *http,
                                    struct lm_error *err)
 {
     struct lm_s3_request *request = context;
     const struct lm_s3 *s3 = request->s3;
     LM_TRY(lm_s3_request_locate(request, err));
-    g_clear_pointer(&request->keys, lm_unref);
-    LM_TRY(lm_credentials_poll(s3->credentials, &request->keys, err));
     request->known = lm_s3_bucket_recall(s3, request->bucket);
-    request->signer = (struct lm_signer){request->keys, request->known.region, "s3"};
     request->error_code[0] = '\0';
     g_free(request->url);
     request->url = lm_s3_url(s3, request->known.region, request->bucket,
@@ -88,13 +139,13 @@ enum lm_code lm_s3_request_prepare(void *context, struct lm_http_request *http,
     http->url = request->url;
     http->headers = request->headers;
     http->response_limit = http->response_limit ?: LM_S3_MAX_XML_BYTES;
-    http->signer = request->keys ? &request->signer : NULL;
     http->idempotent = true;
     http->proxy = lm_properties_get(s3->settings, "s3.proxy-uri");
     http->ca_bundle = lm_properties_get(s3->settings, LM_AWS_CA_BUNDLE);
     http->remedy = s3->authority ? "check endpoint= or AWS_ENDPOINT_URL, and that the store is up"
                                  : "check region= and the network, or give endpoint= if the "
                                    "store is not AWS";
+    LM_TRY(authorize(request, http, err));
     lm_metric_add(counter_of(request), 1);
     return LM_OK;
 }

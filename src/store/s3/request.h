@@ -1,10 +1,11 @@
-/* One S3 request over all its attempts: addressing, signing, and what each refusal means. Private
- * to store/. */
+/* One S3 request over all its attempts: addressing, signing, and what each refusal means. */
 #pragma once
 
 #include "lakemount/aws/xml.h"
 #include "lakemount/http/call.h"
-#include "store/s3/s3.h"
+#include "store/s3/grant.h"
+
+#define LM_S3_XML_NAMESPACE "http://s3.amazonaws.com/doc/2006-03-01/"
 
 enum {
     LM_S3_MAX_HEADERS = 12,
@@ -32,14 +33,24 @@ struct lm_s3_request {
     const char *key;
     char *url;
     struct lm_s3_bucket known;
+    /* How the latest attempt was signed. */
+    bool granted;                       /* by the catalog's grant, not the mount's own keys */
+    struct lm_credentials *credentials; /* borrowed */
     struct lm_aws_keys *keys;
     struct lm_signer signer;
+    struct lm_remote_signature *signature;
+    bool signature_used;
     unsigned corrections; /* retries with another region, other keys or the same upload */
 };
 
 void lm_s3_request_clear(struct lm_s3_request *request);
 #define LM_SCOPED_S3_REQUEST __attribute__((cleanup(lm_s3_request_clear)))
 
+/* What follows the bucket's name and its slash. Borrowed. */
+const char *lm_s3_key_of(const char *location);
+/* After a denial: if the catalog's grant does not reach the location, has the mount's own keys used
+ * there from now on, and returns true. */
+bool lm_s3_request_leave_grant(struct lm_s3_request *request);
 /* Sets bucket and key. Running the request does so too. */
 enum lm_code lm_s3_request_locate(struct lm_s3_request *request, struct lm_error *err);
 /* line is borrowed. */

@@ -28,7 +28,7 @@ struct upload {
     char **etags;
 };
 
-static bool has_decayed(const struct lm_upload_source *source, size_t index)
+static bool has_changed(const struct lm_upload_source *source, size_t index)
 {
     struct lm_checksum now;
     struct lm_error ignored;
@@ -58,7 +58,7 @@ static enum lm_code send_span(const struct upload *upload, const char *query, si
     if (!query)
         lm_s3_request_add_write_headers(&request);
     enum lm_code code = lm_s3_request_run(&request, err);
-    if (code != LM_OK && request.response.status == 400 && has_decayed(source, index))
+    if (code != LM_OK && request.response.status == 400 && has_changed(source, index))
         return lm_fail(err, LM_CORRUPT,
                        "the file has changed on the local disk since it was written; check the "
                        "disk, and write the file again");
@@ -116,7 +116,7 @@ static bool is_complete(const struct upload *upload)
 static enum lm_code complete(const struct upload *upload, struct lm_error *err)
 {
     g_autoptr(GString) body =
-        g_string_new("<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
+        g_string_new("<CompleteMultipartUpload xmlns=\"" LM_S3_XML_NAMESPACE "\">");
     for (size_t i = 0; i < upload->parts; i++) {
         g_autofree char *etag = g_markup_escape_text(upload->etags[i], -1);
         g_string_append_printf(body, "<Part><PartNumber>%zu</PartNumber><ETag>%s</ETag></Part>",
@@ -174,7 +174,7 @@ static enum lm_code upload_in_parts(struct upload *upload, struct lm_error *err)
     if (code != LM_OK)
         abandon(upload);
     else if (left_others)
-        lm_s3_abort_uploads(upload->s3, upload->location, &ignored);
+        lm_s3_abort_uploads_to(upload->s3, upload->location, &ignored);
     for (size_t i = 0; i < upload->parts; i++)
         g_free(upload->etags[i]);
     g_free(upload->etags);
@@ -182,7 +182,7 @@ static enum lm_code upload_in_parts(struct upload *upload, struct lm_error *err)
     return code;
 }
 
-enum lm_code lm_s3_upload(struct lm_s3 *s3, const char *location,
+enum lm_code lm_s3_upload(void *s3, const char *location,
                           const struct lm_upload_source *source, struct lm_error *err)
 {
     struct upload upload = {
@@ -197,25 +197,8 @@ enum lm_code lm_s3_upload(struct lm_s3 *s3, const char *location,
     return upload_in_parts(&upload, err);
 }
 
-enum lm_code lm_s3_abort_uploads(struct lm_s3 *s3, const char *location, struct lm_error *err)
+enum lm_code lm_s3_abort_upload(void *s3, const struct lm_unfinished_upload *upload, struct lm_error *err)
 {
-    LM_SCOPED_S3_REQUEST struct lm_s3_request request = {
-        .s3 = s3, .location = location, .http.method = "GET", .to_bucket = true};
-    LM_TRY(lm_s3_request_locate(&request, err));
-    g_autoptr(GString) query = g_string_new("uploads=");
-    lm_url_append_parameter(query, "prefix", request.key);
-    request.query = query->str;
-    enum lm_code code = lm_s3_request_run(&request, err);
-    /* Listing uploads takes a permission of its own, and some stores can't do it. */
-    if (code != LM_OK)
-        return code == LM_UNSUPPORTED || request.response.status / 100 == 4 ? LM_OK : code;
-    LM_SCOPED_XML struct lm_xml *root = lm_xml_parse(request.response.body);
-    for (const struct lm_xml *entry = root ? root->child : NULL; entry; entry = entry->next) {
-        const char *id = lm_xml_text(entry, "UploadId");
-        if (!id || !lm_text_equal(lm_xml_text(entry, "Key"), request.key))
-            continue;
-        g_autofree char *one = upload_query(id);
-        LM_TRY(abort_upload(s3, location, one, err));
-    }
-    return LM_OK;
+    g_autofree char *query = upload_query(upload->id);
+    return abort_upload(s3, upload->location, query, err);
 }
