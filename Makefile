@@ -129,6 +129,7 @@ $(UNIT_TESTS): %: %.o $(BUILD)/tests/unit/helpers.a $(LIBRARY)
 unit: $(UNIT_TESTS) ## Run the unit tests
 	@tests/scripts/run-unit-tests.sh $^
 
+e2e: $(BUILD)/tests/unit/store/test_store_ops
 e2e: $(PROGRAM) $(TEST_PROGRAMS) ## Run the tests through a real mount; TESTS= takes pytest's arguments
 	$(RUN_PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS) $(if $(findstring tests/,$(TESTS)),,tests/e2e)
 

@@ -7,6 +7,12 @@
 
 #include "lakemount/base/file.h"
 
+struct lm_local {
+    struct lm_object object;
+    int fd;
+    struct timespec modified;
+};
+
 static enum lm_code fail_changed(const struct lm_object *object, struct lm_error *err)
 {
     return lm_fail(err, LM_CORRUPT,
@@ -16,7 +22,7 @@ static enum lm_code fail_changed(const struct lm_object *object, struct lm_error
 }
 
 enum lm_code lm_local_open(struct lm_versions *versions, struct lm_store *store,
-                           const struct lm_object *object, struct lm_local *local,
+                           const struct lm_object *object, struct lm_local **local,
                            struct lm_error *err)
 {
     LM_SCOPED_FD int fd = -1;
@@ -40,13 +46,23 @@ enum lm_code lm_local_open(struct lm_versions *versions, struct lm_store *store,
     if (!lm_versions_agree(
             versions, lm_cache_key("", object->location, object->size, object->identity), version))
         return fail_changed(object, err);
-    *local = (struct lm_local){.fd = g_steal_fd(&fd), .modified = status.st_mtim};
+    *local = g_new(struct lm_local, 1);
+    **local = (struct lm_local){*object, g_steal_fd(&fd), status.st_mtim};
+    (*local)->object.location = g_strdup(object->location);
     return LM_OK;
 }
 
-static enum lm_code read_unchanged(const struct lm_local *local, const struct lm_object *object,
-                                   uint64_t offset, struct iovec into, struct lm_error *err)
+void lm_local_close(struct lm_local *local)
 {
+    close(local->fd);
+    g_free(local->object.location);
+    g_free(local);
+}
+
+enum lm_code lm_local_read(const struct lm_local *local, uint64_t offset, struct iovec into,
+                           struct lm_error *err)
+{
+    const struct lm_object *object = &local->object;
     for (size_t held = 0; held < into.iov_len;) {
         ssize_t got = pread(local->fd, (char *)into.iov_base + held, into.iov_len - held,
                             (off_t)(offset + held));
@@ -65,16 +81,4 @@ static enum lm_code read_unchanged(const struct lm_local *local, const struct lm
         status.st_mtim.tv_nsec != local->modified.tv_nsec)
         return fail_changed(object, err);
     return LM_OK;
-}
-
-void lm_local_read(const struct lm_local *local, const struct lm_object *object,
-                   struct lm_span span, lm_read_reply reply, void *context)
-{
-    g_autofree char *bytes = g_malloc(span.end - span.start);
-    struct iovec part = {bytes, span.end - span.start};
-    struct lm_error err;
-    if (read_unchanged(local, object, span.start, part, &err) == LM_OK)
-        reply(context, &part, 1, NULL);
-    else
-        reply(context, NULL, 0, &err);
 }

@@ -38,7 +38,7 @@ struct lm_scheduler {
     int64_t sweep_ms;    /* when deadlines and rests are next looked at */
     int64_t progress_ms; /* when any transfer last got somewhere */
     _Atomic int64_t clock_ahead_ms;
-    size_t finished;     /* calls, since the loop last took the count */
+    size_t finished; /* calls, since the loop last took the count */
 };
 
 /* lm_scheduler_close is due even after a failure. */

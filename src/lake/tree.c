@@ -90,6 +90,9 @@ void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
     *object = (struct lm_object){.location = lm_tree_location(tree, file),
                                  .size = (uint64_t)lm_tree_size(tree, file),
                                  .identity = object_identity(tree, file->entry)};
+    /* A file set records no format for its files. */
+    object->is_parquet = tree->is_fileset ? g_str_has_suffix(object->location, ".parquet")
+                                          : file->entry->format == LM_FORMAT_PARQUET;
 }
 
 bool lm_tree_same_file(const struct lm_tree *tree, const struct lm_file *file,

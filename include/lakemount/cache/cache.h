@@ -1,24 +1,11 @@
 /* Reads of immutable objects: blocks in memory and on disk, and read-ahead, under one budget. */
 #pragma once
 
-#include <sys/uio.h>
-
-#include "lakemount/base/budget.h"
 #include "lakemount/base/thread.h"
-#include "lakemount/store/store.h"
+#include "lakemount/cache/readahead/sequence.h"
 
 struct lm_cache;
 struct lm_reader;
-
-enum {
-    LM_READ_LIMIT = 4 << 20 /* the most that one lm_reader_read may ask for */
-};
-
-struct lm_cache_options {
-    struct lm_budget *budget;
-    const char *disk_directory; /* exists and is private; NULL for no disk cache */
-    uint64_t disk_limit;
-};
 
 enum lm_code lm_cache_new(const struct lm_cache_options *options, struct lm_cache **cache,
                           struct lm_error *err);
@@ -34,22 +21,10 @@ enum lm_code lm_cache_get(struct lm_cache *cache, struct lm_store *store, const 
 /* Drops what lm_cache_get gave, if it proved damaged, so that the store is asked again. */
 void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *location);
 
-struct lm_object {
-    char *location; /* normalized */
-    uint64_t size;
-    uint64_t identity; /* with location and size, tells apart objects that reuse a location */
-};
-
-/* The files of one snapshot: directory by directory in readdir order, which is bytewise. */
-struct lm_sequence {
-    struct lm_shared shared;
-    struct lm_store *store;
-    size_t count;
-    /* Neither blocks. object_at is false for a file that can't be read; else the caller g_frees
-     * object->location. path_at gives the path within the snapshot, to g_free. */
-    bool (*object_at)(const struct lm_sequence *sequence, size_t index, struct lm_object *object);
-    char *(*path_at)(const struct lm_sequence *sequence, size_t index);
-};
+/* Drops all that memory and disk hold of objects that have been deleted, and fails the later reads
+ * of handles that have them open. Reads the whole disk cache's directory, so give many at once. The
+ * pages that the kernel keeps are the caller's to invalidate. */
+void lm_cache_erase(struct lm_cache *cache, const char *const *locations, size_t count);
 
 /* Makes no request: fetching starts with the first read. object is sequence's file at index, if
  * sequence is not NULL; the reader takes its own references. process is the opener's id, or 0. */
@@ -59,11 +34,6 @@ enum lm_code lm_reader_open(struct lm_cache *cache, struct lm_store *store,
                             struct lm_error *err);
 /* No read of it is unanswered. */
 void lm_reader_close(struct lm_reader *reader);
-
-/* err is NULL on success; parts then holds all the bytes asked for, short only at the object's
- * end, and is valid during the call. */
-typedef void (*lm_read_reply)(void *context, const struct iovec *parts, int count,
-                              const struct lm_error *err);
 
 /* Never waits for the network. reply is called exactly once, on this or another thread. Until
  * then abandoned, if not NULL, is polled with context, and true ends the read with LM_CANCELLED. */

@@ -33,7 +33,7 @@ struct lm_http_request {
     const void *body;
     size_t body_length;
     size_t response_limit;
-    bool idempotent;                /* may be sent again after a lost reply or a 5xx */
+    bool idempotent; /* may be sent again after a lost reply or a 5xx */
 
     /* The rest may be left zero. */
     /* Gives the "Name: value" lines that sign an attempt, in an array that owns them. time_ms is

@@ -7,7 +7,7 @@
 #define LM_MIB (1024 * LM_KIB)
 
 #define LM_BLOCK_SIZE (64 * LM_KIB)
-/* A segment is one file of the disk cache. No request crosses from one to the next. */
+/* A segment is one file of the disk cache. */
 #define LM_SEGMENT_BLOCKS UINT64_C(128)
 #define LM_SEGMENT_SIZE (LM_SEGMENT_BLOCKS * LM_BLOCK_SIZE)
 

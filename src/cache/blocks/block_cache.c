@@ -1,10 +1,9 @@
-/* The cache's life, and the keeper: a thread that ends interrupted reads and gives memory back. */
+/* Starting and stopping, and the reclaimer: a thread that ends interrupted reads and frees memory.
+ */
 #include <string.h>
 
-#include "cache/readahead/file_scan.h"
 #include "cache/blocks/state.h"
 #include "lakemount/base/clock.h"
-#include "lakemount/base/location.h"
 
 enum {
     REPLIERS = 2,
@@ -17,16 +16,16 @@ enum {
 
 #define NEVER INT64_MAX
 
-void lm_cache_remind(struct lm_cache *cache, int64_t delay_ms)
+void lm_reclaimer_wake(struct lm_block_cache *cache, int64_t delay_ms)
 {
     cache->last_use_ms = lm_monotonic_ms();
-    if (cache->last_use_ms + delay_ms < cache->keeper_due_ms) {
-        cache->keeper_due_ms = cache->last_use_ms + delay_ms;
+    if (cache->last_use_ms + delay_ms < cache->reclaimer_due_ms) {
+        cache->reclaimer_due_ms = cache->last_use_ms + delay_ms;
         pthread_cond_broadcast(&cache->changed);
     }
 }
 
-static bool shrink_once(struct lm_cache *cache)
+static bool shrink_once(struct lm_block_cache *cache)
 {
     LM_LOCKED(&cache->lock);
     bool idle = lm_monotonic_ms() - cache->last_use_ms > IDLE_RELEASE_MS;
@@ -36,26 +35,27 @@ static bool shrink_once(struct lm_cache *cache)
 }
 
 /* Sleeps until the next round is due, and does the part of it that needs the lock. */
-static bool start_round(struct lm_cache *cache, bool walking)
+static bool start_round(struct lm_block_cache *cache)
 {
     LM_LOCKED(&cache->lock);
     if (cache->parked.length > 0 || cache->starved.length > 0)
-        cache->keeper_due_ms = lm_monotonic_ms() + LM_CANCEL_POLL_MS;
-    else if (cache->pool.resident > 0 || walking)
-        cache->keeper_due_ms = lm_monotonic_ms() + SHRINK_POLL_MS;
+        cache->reclaimer_due_ms = lm_monotonic_ms() + LM_CANCEL_POLL_MS;
+    else if (cache->pool.resident > 0)
+        cache->reclaimer_due_ms = lm_monotonic_ms() + SHRINK_POLL_MS;
     else
-        cache->keeper_due_ms = NEVER;
-    for (int64_t wait; !cache->stopping && (wait = cache->keeper_due_ms - lm_monotonic_ms()) > 0;)
+        cache->reclaimer_due_ms = NEVER;
+    for (int64_t wait;
+         !cache->stopping && (wait = cache->reclaimer_due_ms - lm_monotonic_ms()) > 0;)
         lm_cond_wait_ms(&cache->changed, &cache->lock, MIN(wait, 3600 * 1000));
     lm_reads_drop_abandoned(cache);
     lm_reads_admit_starved(cache);
     return !cache->stopping;
 }
 
-static void *keep(void *argument)
+static void *reclaim(void *argument)
 {
-    struct lm_cache *cache = argument;
-    while (start_round(cache, lm_walks_expire(cache->walks)))
+    struct lm_block_cache *cache = argument;
+    while (start_round(cache))
         while (shrink_once(cache))
             continue;
     return NULL;
@@ -72,7 +72,7 @@ static void trim_disk(void *job)
     lm_disk_trim(trim->disk);
 }
 
-static enum lm_code start_disk(struct lm_cache *cache, const struct lm_cache_options *options,
+static enum lm_code start_disk(struct lm_block_cache *cache, const struct lm_cache_options *options,
                                struct lm_error *err)
 {
     LM_TRY(lm_disk_open(options->disk_directory, options->disk_limit, &cache->disk, err));
@@ -84,7 +84,7 @@ static enum lm_code start_disk(struct lm_cache *cache, const struct lm_cache_opt
     return LM_OK;
 }
 
-static enum lm_code start(struct lm_cache *cache, const struct lm_cache_options *options,
+static enum lm_code start(struct lm_block_cache *cache, const struct lm_cache_options *options,
                           struct lm_error *err)
 {
     cache->versions =
@@ -92,9 +92,8 @@ static enum lm_code start(struct lm_cache *cache, const struct lm_cache_options 
     if (options->disk_directory)
         LM_TRY(start_disk(cache, options, err));
     LM_TRY(lm_workers_new("lm-reply", REPLIERS, &cache->repliers, err));
-    LM_TRY(lm_walks_new(cache, &cache->walks, err));
-    LM_TRY(lm_thread_start(&cache->keeper, "lm-cache", keep, cache, err));
-    cache->keeper_started = true;
+    LM_TRY(lm_thread_start(&cache->reclaimer, "lm-cache", reclaim, cache, err));
+    cache->reclaimer_started = true;
     return LM_OK;
 }
 
@@ -108,24 +107,25 @@ static gboolean keys_equal(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct lm_cache_key)) == 0;
 }
 
-enum lm_code lm_cache_new(const struct lm_cache_options *options, struct lm_cache **cache,
-                          struct lm_error *err)
+enum lm_code lm_block_cache_new(const struct lm_cache_options *options,
+                                struct lm_block_cache **cache, struct lm_error *err)
 {
-    struct lm_cache *made = g_new0(struct lm_cache, 1);
+    struct lm_block_cache *made = g_new0(struct lm_block_cache, 1);
     made->budget = options->budget;
     made->entries = g_hash_table_new(hash_key, keys_equal);
     lm_pool_init(&made->pool);
+    pthread_mutex_init(&made->disk_lock, NULL);
     pthread_mutex_init(&made->lock, NULL);
     lm_cond_init(&made->changed);
     if (start(made, options, err) != LM_OK) {
-        lm_cache_free(made);
+        lm_block_cache_free(made);
         return err->code;
     }
     *cache = made;
     return LM_OK;
 }
 
-static void wait_for_fetches(struct lm_cache *cache)
+static void wait_for_fetches(struct lm_block_cache *cache)
 {
     LM_LOCKED(&cache->lock);
     cache->stopping = true;
@@ -134,14 +134,13 @@ static void wait_for_fetches(struct lm_cache *cache)
         lm_cond_wait_ms(&cache->changed, &cache->lock, LM_CANCEL_POLL_MS);
 }
 
-void lm_cache_free(struct lm_cache *cache)
+void lm_block_cache_free(struct lm_block_cache *cache)
 {
     if (!cache)
         return;
     wait_for_fetches(cache);
-    if (cache->keeper_started)
-        pthread_join(cache->keeper, NULL);
-    lm_walks_free(cache->walks);
+    if (cache->reclaimer_started)
+        pthread_join(cache->reclaimer, NULL);
     lm_workers_free(cache->repliers);
     lm_workers_free(cache->disk_readers);
     lm_workers_free(cache->disk_writer);
@@ -153,25 +152,43 @@ void lm_cache_free(struct lm_cache *cache)
     g_hash_table_destroy(cache->entries);
     pthread_cond_destroy(&cache->changed);
     pthread_mutex_destroy(&cache->lock);
+    pthread_mutex_destroy(&cache->disk_lock);
     g_free(cache);
 }
 
-enum lm_code lm_cache_get(struct lm_cache *cache, struct lm_store *store, const char *scope,
-                          const char *location, size_t limit, GString **content,
-                          struct lm_error *err)
+struct lm_disk *lm_block_cache_disk(const struct lm_block_cache *cache)
 {
-    if (!cache->disk || lm_location_is_local(location))
-        return lm_store_get(store, location, limit, content, NULL, err);
-    struct lm_cache_key key = lm_cache_key(scope, location, 0, 0);
-    if ((*content = lm_disk_get(cache->disk, key, limit)))
-        return LM_OK;
-    LM_TRY(lm_store_get(store, location, limit, content, NULL, err));
-    lm_disk_put(cache->disk, key, *content);
-    return LM_OK;
+    return cache->disk;
 }
 
-void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *location)
+struct lm_versions *lm_block_cache_versions(const struct lm_block_cache *cache)
 {
-    if (cache->disk)
-        lm_disk_remove(cache->disk, lm_cache_key(scope, location, 0, 0));
+    return cache->versions;
+}
+
+static void erase_from_memory(struct lm_block_cache *cache, GHashTable *locations)
+{
+    LM_LOCKED(&cache->lock);
+    g_autoptr(GList) entries = g_hash_table_get_values(cache->entries);
+    for (GList *link = entries; link; link = link->next) {
+        struct lm_cached_object *entry = link->data;
+        if (g_hash_table_contains(locations, entry->location))
+            lm_cached_object_erase(entry);
+    }
+    while (cache->pool.reusable->len > 0)
+        lm_pool_release_one(&cache->pool);
+}
+
+void lm_block_cache_erase(struct lm_block_cache *cache, const char *const *locations, size_t count)
+{
+    g_autoptr(GHashTable) set = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < count; i++)
+        g_hash_table_add(set, (void *)locations[i]);
+    erase_from_memory(cache, set);
+    if (!cache->disk || count == 0)
+        return;
+    LM_LOCKED(&cache->disk_lock);
+    lm_disk_erase(cache->disk, locations, count);
+    /* A reader may meanwhile have loaded blocks from the disk. */
+    erase_from_memory(cache, set);
 }

@@ -3,11 +3,8 @@
 #include "lakemount/base/metrics.h"
 
 enum {
-    /* The kernel repeats a failed read-ahead as a plain read, which must not wait all over again.
-     */
-    FAILURE_MEMORY_US = 2 * 1000 * 1000,
     /* Blocks that the kernel has are kept only for readers that bypass its cache. */
-    SPENT_BLOCKS_KEPT = 128,
+    SERVED_BLOCKS_KEPT = 128,
     /* What the rest of the process takes: code and stacks, and each transfer's buffers. */
     PROGRAM_BYTES = 16 << 20,
     CONNECTION_BYTES = 192 << 10,
@@ -18,44 +15,7 @@ enum {
 LM_COUNTER(unused_bytes, "lakemount_cache_unused_bytes_total",
            "Bytes fetched ahead and dropped unread.")
 
-struct lm_cached_object *lm_cached_object_get(struct lm_cache *cache, struct lm_cache_key key,
-                                              const struct lm_object *object)
-{
-    struct lm_cached_object *entry = g_hash_table_lookup(cache->entries, &key);
-    if (!entry) {
-        entry = g_new(struct lm_cached_object, 1);
-        *entry = (struct lm_cached_object){
-            .cache = cache,
-            .key = key,
-            .location = g_strdup(object->location),
-            .size = object->size,
-            .blocks = g_hash_table_new(g_int64_hash, g_int64_equal),
-        };
-        g_hash_table_insert(cache->entries, &entry->key, entry);
-    }
-    entry->references++;
-    return entry;
-}
-
-void lm_cached_object_release(struct lm_cached_object *entry)
-{
-    if (--entry->references > 0)
-        return;
-    g_hash_table_remove(entry->cache->entries, &entry->key);
-    g_hash_table_destroy(entry->blocks);
-    g_free(entry->location);
-    g_free(entry->failure);
-    g_free(entry->chunks);
-    g_free(entry);
-}
-
-bool lm_cached_object_is_failing(const struct lm_cached_object *entry, int64_t since_us)
-{
-    return entry->failure && entry->failed_us >= since_us &&
-           g_get_monotonic_time() - entry->failed_us < FAILURE_MEMORY_US;
-}
-
-size_t lm_blocks_capacity(const struct lm_cache *cache)
+size_t lm_blocks_capacity(const struct lm_block_cache *cache)
 {
     int64_t limit = cache->budget->limit;
     int64_t connections = MIN(cache->most_fetches, MAX_CONNECTIONS);
@@ -83,8 +43,8 @@ static uint16_t sixteenths(uint64_t first, uint64_t end)
 static GQueue *queue_of(const struct lm_block *block)
 {
     uint16_t all = sixteenths(0, (lm_block_bytes(block).iov_len + SIXTEENTH - 1) / SIXTEENTH);
-    struct lm_cache *cache = block->entry->cache;
-    return block->served == all ? &cache->spent : &cache->waiting;
+    struct lm_block_cache *cache = block->entry->cache;
+    return block->served == all ? &cache->served : &cache->unread;
 }
 
 void lm_block_mark_served(struct lm_block *block, struct lm_span within)
@@ -111,17 +71,17 @@ static bool evict_oldest(GQueue *queue)
     return true;
 }
 
-static bool evict(struct lm_cache *cache)
+static bool evict(struct lm_block_cache *cache)
 {
-    return evict_oldest(&cache->spent) || evict_oldest(&cache->waiting);
+    return evict_oldest(&cache->served) || evict_oldest(&cache->unread);
 }
 
 struct lm_block *lm_block_new(struct lm_cached_object *entry, uint64_t index)
 {
-    struct lm_cache *cache = entry->cache;
+    struct lm_block_cache *cache = entry->cache;
     entry->references++;
-    if (cache->pool.warm->len == 0 && (cache->spent.length > SPENT_BLOCKS_KEPT ||
-                                       cache->pool.resident >= lm_blocks_capacity(cache)))
+    if (cache->pool.reusable->len == 0 && (cache->served.length > SERVED_BLOCKS_KEPT ||
+                                           cache->pool.resident >= lm_blocks_capacity(cache)))
         evict(cache);
 
     struct lm_block *block = g_new(struct lm_block, 1);
@@ -145,7 +105,9 @@ void lm_block_unpin(struct lm_block *block)
     if (--block->pins > 0)
         return;
     block->entry->cache->pinned--;
-    if (block->failed)
+    if (block->entry->erased && !block->failed)
+        g_hash_table_remove(block->entry->blocks, &block->index);
+    if (block->failed || block->entry->erased)
         free_block(block);
     else
         g_queue_push_tail_link(queue_of(block), &block->link);
@@ -165,10 +127,10 @@ void lm_block_settle(struct lm_block *block, const struct lm_error *err)
     }
 }
 
-bool lm_blocks_shrink(struct lm_cache *cache, size_t target)
+bool lm_blocks_shrink(struct lm_block_cache *cache, size_t target)
 {
-    if (cache->pool.resident <= target || (cache->pool.warm->len == 0 && !evict(cache)))
+    if (cache->pool.resident <= target || (cache->pool.reusable->len == 0 && !evict(cache)))
         return false;
-    lm_pool_cool(&cache->pool);
+    lm_pool_release_one(&cache->pool);
     return true;
 }

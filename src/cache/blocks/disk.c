@@ -45,6 +45,7 @@ struct header {
     char magic[sizeof MAGIC];
     char version[LM_VERSION_SIZE];
     uint64_t sums[LM_SEGMENT_BLOCKS]; /* 0 for an absent block; a whole object uses the first */
+    uint64_t location;                /* a hash, for erasing; release 0.1 left it 0 */
 };
 
 enum lm_code lm_disk_open(const char *directory, uint64_t limit, struct lm_disk **disk,
@@ -105,10 +106,15 @@ static bool read_header(int fd, struct header *header)
            header->version[LM_VERSION_SIZE - 1] == '\0';
 }
 
-/* Leaves the file empty but for a header. */
-static bool start_file(int fd, const char *version)
+static uint64_t hash_location(const char *location)
 {
-    struct header header = {0};
+    return XXH3_64bits(location, strlen(location)) | 1;
+}
+
+/* Leaves the file empty but for a header. */
+static bool start_file(int fd, const char *location, const char *version)
+{
+    struct header header = {.location = hash_location(location)};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
     g_strlcpy(header.version, version, sizeof header.version);
     return ftruncate(fd, 0) == 0 && write_at(fd, &header, sizeof header, 0);
@@ -183,7 +189,7 @@ static bool write_run(int fd, const struct lm_disk_run *run)
 {
     struct header header;
     bool reusable = read_header(fd, &header) && strcmp(header.version, run->version) == 0;
-    if (!reusable && !start_file(fd, run->version))
+    if (!reusable && !start_file(fd, run->location, run->version))
         return false;
     uint64_t slot = run->first % LM_SEGMENT_BLOCKS;
     for (size_t i = 0; i < run->count; i++) {
@@ -220,6 +226,24 @@ void lm_disk_forget(struct lm_disk *disk, struct lm_cache_key key, uint64_t size
     }
 }
 
+static bool is_erased(int fd, void *hashes)
+{
+    struct header header;
+    return !read_header(fd, &header) || header.location == 0 ||
+           g_hash_table_contains(hashes, &header.location);
+}
+
+void lm_disk_erase(struct lm_disk *disk, const char *const *locations, size_t count)
+{
+    g_autofree uint64_t *hashes = g_new(uint64_t, count);
+    g_autoptr(GHashTable) set = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_location(locations[i]);
+        g_hash_table_add(set, &hashes[i]);
+    }
+    lm_space_remove_if(&disk->space, is_erased, set);
+}
+
 GString *lm_disk_get(struct lm_disk *disk, struct lm_cache_key key, size_t limit)
 {
     g_autofree char *path = path_of(disk, key, WHOLE_OBJECT);
@@ -239,14 +263,16 @@ GString *lm_disk_get(struct lm_disk *disk, struct lm_cache_key key, size_t limit
     return g_steal_pointer(&content);
 }
 
-void lm_disk_put(struct lm_disk *disk, struct lm_cache_key key, const GString *content)
+void lm_disk_put(struct lm_disk *disk, struct lm_cache_key key, const char *location,
+                 const GString *content)
 {
     if (!claim(disk, content->len))
         return;
     uint64_t sum = checksum(key, "", WHOLE_OBJECT, (struct iovec){content->str, content->len});
     g_autofree char *path = path_of(disk, key, WHOLE_OBJECT);
     LM_SCOPED_FD int fd = open_for_writing(path);
-    if (fd >= 0 && start_file(fd, "") && write_at(fd, content->str, content->len, HEADER_SIZE) &&
+    if (fd >= 0 && start_file(fd, location, "") &&
+        write_at(fd, content->str, content->len, HEADER_SIZE) &&
         write_at(fd, &sum, sizeof sum, offsetof(struct header, sums)))
         lm_metric_add(&written_bytes, (int64_t)content->len);
     else

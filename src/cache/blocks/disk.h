@@ -14,6 +14,7 @@ struct lm_disk;
 /* Consecutive blocks of one segment of an object. */
 struct lm_disk_run {
     struct lm_cache_key key;
+    const char *location;
     char version[LM_VERSION_SIZE];
     uint64_t first;
     size_t count;
@@ -32,8 +33,11 @@ bool lm_disk_load(struct lm_disk *disk, struct lm_disk_run *run, bool *found);
 /* Replaces what the segment holds of another version. */
 void lm_disk_store(struct lm_disk *disk, const struct lm_disk_run *run);
 void lm_disk_forget(struct lm_disk *disk, struct lm_cache_key key, uint64_t size);
+/* Removes every file of these objects, whatever its key, and each that records no location. */
+void lm_disk_erase(struct lm_disk *disk, const char *const *locations, size_t count);
 
 /* Whole objects. NULL is a miss. */
 GString *lm_disk_get(struct lm_disk *disk, struct lm_cache_key key, size_t limit);
 void lm_disk_remove(struct lm_disk *disk, struct lm_cache_key key);
-void lm_disk_put(struct lm_disk *disk, struct lm_cache_key key, const GString *content);
+void lm_disk_put(struct lm_disk *disk, struct lm_cache_key key, const char *location,
+                 const GString *content);

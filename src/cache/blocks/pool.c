@@ -18,16 +18,16 @@ static void unmap_slab(void *slab)
 void lm_pool_init(struct lm_pool *pool)
 {
     *pool = (struct lm_pool){.slabs = g_ptr_array_new_with_free_func(unmap_slab),
-                             .warm = g_ptr_array_new(),
-                             .cold = g_ptr_array_new()};
+                             .reusable = g_ptr_array_new(),
+                             .untouched = g_ptr_array_new()};
 }
 
 void lm_pool_clear(struct lm_pool *pool)
 {
     lm_metric_add(&resident_bytes, -(int64_t)(pool->resident * LM_BLOCK_SIZE));
     g_ptr_array_free(pool->slabs, true);
-    g_ptr_array_free(pool->warm, true);
-    g_ptr_array_free(pool->cold, true);
+    g_ptr_array_free(pool->reusable, true);
+    g_ptr_array_free(pool->untouched, true);
 }
 
 static char *pop(GPtrArray *stack)
@@ -45,33 +45,33 @@ static void add_slab(struct lm_pool *pool)
         madvise(slab, SLAB_BYTES, MADV_HUGEPAGE);
     g_ptr_array_add(pool->slabs, slab);
     for (size_t end = SLAB_BYTES; end > 0; end -= LM_BLOCK_SIZE)
-        g_ptr_array_add(pool->cold, slab + end - LM_BLOCK_SIZE);
+        g_ptr_array_add(pool->untouched, slab + end - LM_BLOCK_SIZE);
 }
 
 char *lm_pool_take(struct lm_pool *pool)
 {
-    if (pool->warm->len > 0)
-        return pop(pool->warm);
+    if (pool->reusable->len > 0)
+        return pop(pool->reusable);
     pool->resident++;
     lm_metric_add(&resident_bytes, LM_BLOCK_SIZE);
-    if (pool->cold->len == 0)
+    if (pool->untouched->len == 0)
         add_slab(pool);
-    return pop(pool->cold);
+    return pop(pool->untouched);
 }
 
 void lm_pool_give(struct lm_pool *pool, char *buffer)
 {
-    g_ptr_array_add(pool->warm, buffer);
+    g_ptr_array_add(pool->reusable, buffer);
 }
 
-void lm_pool_cool(struct lm_pool *pool)
+void lm_pool_release_one(struct lm_pool *pool)
 {
-    char *buffer = pop(pool->warm);
+    char *buffer = pop(pool->reusable);
     /* Otherwise the kernel would in time make a huge page again round the hole. */
     for (; pool->split_slabs < pool->slabs->len; pool->split_slabs++)
         madvise(pool->slabs->pdata[pool->split_slabs], SLAB_BYTES, MADV_NOHUGEPAGE);
     madvise(buffer, LM_BLOCK_SIZE, MADV_DONTNEED);
-    g_ptr_array_add(pool->cold, buffer);
+    g_ptr_array_add(pool->untouched, buffer);
     pool->resident--;
     lm_metric_add(&resident_bytes, -(int64_t)LM_BLOCK_SIZE);
 }

@@ -20,9 +20,9 @@ struct lm_read {
     struct lm_block *blocks[]; /* pinned; all NULL until the read is admitted */
 };
 
-static struct lm_cache *cache_of(const struct lm_read *read)
+static struct lm_block_cache *cache_of(const struct lm_read *read)
 {
-    return read->request.source.entry->cache;
+    return read->request.ref.cache;
 }
 
 static struct lm_span part_of(const struct lm_read *read, size_t i)
@@ -34,14 +34,14 @@ static struct lm_span part_of(const struct lm_read *read, size_t i)
 
 static void release(struct lm_read *read)
 {
-    struct lm_cache *cache = cache_of(read);
+    struct lm_block_cache *cache = cache_of(read);
     LM_LOCKED(&cache->lock);
     for (size_t i = 0; i < read->count && read->blocks[i]; i++) {
         if (!read->failure && !read->request.speculative)
             lm_block_mark_served(read->blocks[i], part_of(read, i));
         lm_block_unpin(read->blocks[i]);
     }
-    lm_cached_object_release(read->request.source.entry);
+    lm_cached_object_release(read->request.ref.entry);
     lm_reads_admit_starved(cache);
 }
 
@@ -78,8 +78,8 @@ static void end_waiting(struct lm_read *read, GQueue *queue, const struct lm_err
 
 void lm_read_block_settled(struct lm_read *read, const struct lm_error *err)
 {
-    struct lm_cached_object *entry = read->request.source.entry;
-    if (err && !read->request.speculative) {
+    struct lm_cached_object *entry = read->request.ref.entry;
+    if (err && !read->request.speculative && !entry->erased) {
         g_free(entry->failure);
         entry->failure = g_memdup2(err, sizeof *err);
         entry->failed_us = g_get_monotonic_time();
@@ -91,7 +91,7 @@ void lm_read_block_settled(struct lm_read *read, const struct lm_error *err)
 static bool is_in_memory(const struct lm_read *read)
 {
     for (size_t i = 0; i < read->count; i++) {
-        const struct lm_block *block = lm_block_find(read->request.source.entry, read->first + i);
+        const struct lm_block *block = lm_block_find(read->request.ref.entry, read->first + i);
         if (!block || block->fetch)
             return false;
     }
@@ -108,25 +108,26 @@ static bool has_room(const struct lm_read *read)
 static void pin_blocks(struct lm_read *read)
 {
     /* Those present come first, or making room for the others could evict them. */
-    struct lm_source source = read->request.source;
+    struct lm_cache_ref ref = read->request.ref;
     for (size_t i = 0; i < read->count; i++)
-        if ((read->blocks[i] = lm_block_find(source.entry, read->first + i)))
+        if ((read->blocks[i] = lm_block_find(ref.entry, read->first + i)))
             lm_block_pin(read->blocks[i]);
     if (is_in_memory(read))
         return;
     struct lm_span around = read->request.around;
-    lm_fetch_missing(source, around.start / LM_BLOCK_SIZE, lm_blocks_in(around.end),
+    lm_fetch_missing(ref, around.start / LM_BLOCK_SIZE, lm_blocks_in(around.end),
                      !read->request.speculative);
     for (size_t i = 0; i < read->count; i++)
         if (!read->blocks[i])
-            lm_block_pin(read->blocks[i] = lm_block_find(source.entry, read->first + i));
+            lm_block_pin(read->blocks[i] = lm_block_find(ref.entry, read->first + i));
 }
 
 /* Returns whether the read can be answered now; otherwise it is parked. */
 static bool admit(struct lm_read *read)
 {
-    const struct lm_cached_object *entry = read->request.source.entry;
-    if (lm_cached_object_is_failing(entry, read->request.opened_us) && !is_in_memory(read)) {
+    const struct lm_cached_object *entry = read->request.ref.entry;
+    if (lm_cached_object_is_failing(entry, read->request.opened_us) &&
+        (entry->erased || !is_in_memory(read))) {
         read->failure = g_memdup2(entry->failure, sizeof *entry->failure);
         return true;
     }
@@ -154,15 +155,16 @@ struct lm_read *lm_read_start(const struct lm_read_request *request)
     read->request = *request;
     read->first = first;
     read->count = count;
-    request->source.entry->references++;
 
-    struct lm_cache *cache = cache_of(read);
+    struct lm_block_cache *cache = cache_of(read);
+    LM_LOCKED(&cache->lock);
+    request->ref.entry->references++;
     bool ready = false;
     if ((cache->starved.length == 0 && has_room(read)) || is_in_memory(read))
         ready = admit(read);
     else
         g_queue_push_tail_link(&cache->starved, &read->link);
-    lm_cache_remind(cache, LM_CANCEL_POLL_MS);
+    lm_reclaimer_wake(cache, LM_CANCEL_POLL_MS);
 
     if (!request->speculative) {
         lm_metric_add(ready ? &hits : &misses, 1);
@@ -173,7 +175,7 @@ struct lm_read *lm_read_start(const struct lm_read_request *request)
     return NULL;
 }
 
-void lm_reads_admit_starved(struct lm_cache *cache)
+void lm_reads_admit_starved(struct lm_block_cache *cache)
 {
     while (cache->starved.head && has_room(cache->starved.head->data)) {
         struct lm_read *read = g_queue_pop_head_link(&cache->starved)->data;
@@ -195,7 +197,7 @@ static void drop_abandoned(GQueue *queue)
     }
 }
 
-void lm_reads_drop_abandoned(struct lm_cache *cache)
+void lm_reads_drop_abandoned(struct lm_block_cache *cache)
 {
     drop_abandoned(&cache->parked);
     drop_abandoned(&cache->starved);

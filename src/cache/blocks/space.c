@@ -56,6 +56,14 @@ static void list_subdirectory(int root, const char *name, GArray *files)
     closedir(directory);
 }
 
+static GArray *list_files(int root)
+{
+    GArray *files = g_array_new(false, false, sizeof(struct cached_file));
+    for (const char *digit = "0123456789abcdef"; root >= 0 && *digit; digit++)
+        list_subdirectory(root, (char[]){*digit, '\0'}, files);
+    return files;
+}
+
 static int oldest_first(const void *a, const void *b)
 {
     const struct cached_file *left = a, *right = b;
@@ -66,9 +74,7 @@ static int oldest_first(const void *a, const void *b)
 static uint64_t trim(const char *directory, uint64_t target)
 {
     LM_SCOPED_FD int root = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    g_autoptr(GArray) files = g_array_new(false, false, sizeof(struct cached_file));
-    for (const char *digit = "0123456789abcdef"; root >= 0 && *digit; digit++)
-        list_subdirectory(root, (char[]){*digit, '\0'}, files);
+    g_autoptr(GArray) files = list_files(root);
     g_array_sort(files, oldest_first);
 
     uint64_t used = 0;
@@ -107,4 +113,22 @@ bool lm_space_claim(struct lm_space *space, uint64_t bytes)
     }
     lm_metric_add(&disk_bytes, (int64_t)(space->used - before));
     return fits;
+}
+
+void lm_space_remove_if(struct lm_space *space, bool (*condition)(int fd, void *context),
+                        void *context)
+{
+    LM_SCOPED_FD int root = open(space->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    g_autoptr(GArray) files = list_files(root);
+    uint64_t freed = 0;
+    for (guint i = 0; i < files->len; i++) {
+        const struct cached_file *file = &g_array_index(files, struct cached_file, i);
+        LM_SCOPED_FD int fd = openat(root, file->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (condition(fd, context) && unlinkat(root, file->path, 0) == 0)
+            freed += file->bytes;
+    }
+    LM_LOCKED(&space->lock);
+    freed = MIN(freed, space->used);
+    space->used -= freed;
+    lm_metric_add(&disk_bytes, -(int64_t)freed);
 }

@@ -17,3 +17,6 @@ void lm_space_init(struct lm_space *space, const char *directory, uint64_t limit
 void lm_space_clear(struct lm_space *space);
 /* Makes room for bytes by removing the files with the oldest mtimes; false if they can't fit. */
 bool lm_space_claim(struct lm_space *space, uint64_t bytes);
+/* Removes each file for which condition, given it open for reading, is true. */
+void lm_space_remove_if(struct lm_space *space, bool (*condition)(int fd, void *context),
+                        void *context);

@@ -3,16 +3,16 @@
  * It is taken before the locks of the workers, the versions and the store. */
 #pragma once
 
+#include "cache/blocks/block_cache.h"
 #include "cache/blocks/disk.h"
 #include "cache/blocks/pool.h"
 #include "cache/blocks/versions.h"
 #include "lakemount/base/workers.h"
-#include "lakemount/cache/cache.h"
 
 /* The least that blocks get, however much metadata takes. */
 #define LM_CACHE_FLOOR (2 * (LM_READ_LIMIT + LM_BLOCK_SIZE))
 
-struct lm_cache {
+struct lm_block_cache {
     /* These are set once. */
     struct lm_budget *budget;
     struct lm_versions *versions;
@@ -20,20 +20,21 @@ struct lm_cache {
     struct lm_workers *disk_readers;
     struct lm_workers *disk_writer;
     struct lm_workers *repliers;
-    struct lm_walks *walks;
-    pthread_t keeper;
-    bool keeper_started;
+    pthread_t reclaimer;
+    bool reclaimer_started;
+
+    pthread_mutex_t disk_lock; /* keeps erasing and writing apart; taken before lock */
 
     pthread_mutex_t lock;
-    pthread_cond_t changed; /* wakes the keeper, and lm_cache_free */
+    pthread_cond_t changed; /* wakes the reclaimer, and lm_block_cache_free */
     bool stopping;
-    int64_t keeper_due_ms;
+    int64_t reclaimer_due_ms;
     int64_t last_use_ms;
     GHashTable *entries; /* by key */
     struct lm_pool pool;
     size_t pinned;
-    GQueue spent;   /* unpinned blocks served in full, which the kernel now holds; oldest first */
-    GQueue waiting; /* the other unpinned blocks, oldest first */
+    GQueue served;  /* unpinned blocks served in full, which the kernel now holds; oldest first */
+    GQueue unread;  /* the other unpinned blocks, oldest first */
     GQueue parked;  /* reads that wait for bytes */
     GQueue starved; /* reads that wait for memory */
     size_t fetches;
@@ -44,7 +45,7 @@ struct lm_cache {
 
 /* One S3 object. Each reader, read, fetch and block of it holds a reference. */
 struct lm_cached_object {
-    struct lm_cache *cache;
+    struct lm_block_cache *cache;
     struct lm_cache_key key;
     char *location;
     uint64_t size;
@@ -55,15 +56,12 @@ struct lm_cached_object {
     char version[LM_VERSION_SIZE];
     struct lm_error *failure; /* the last that a reader was given */
     int64_t failed_us;
-    /* Hints for read-ahead. */
-    bool read_whole;  /* a walk expects it to be read through */
-    bool footer_read; /* by a column reader, whose next handle finds it in the kernel's cache */
-    struct lm_footer_load *footer_load; /* while the footer is on its way */
-    struct lm_chunks *chunks;           /* once it is parsed */
+    atomic_bool erased; /* and so no longer in entries */
+    void *attachment;   /* an lm_shared, or NULL */
 };
 
 struct lm_block {
-    GList link; /* in spent or waiting, while unpinned */
+    GList link; /* in served or unread, while unpinned */
     struct lm_cached_object *entry;
     uint64_t index;
     char *bytes;
@@ -74,21 +72,14 @@ struct lm_block {
     uint16_t served;        /* a bit for each sixteenth */
 };
 
-/* An entry, and the credentials to read it with. */
-struct lm_source {
-    struct lm_cached_object *entry;
-    struct lm_store *store;
-};
-
 /* Every function below needs the lock. */
 
 /* blocks.c */
-struct lm_cached_object *lm_cached_object_get(struct lm_cache *cache, struct lm_cache_key key,
-                                              const struct lm_object *object);
 void lm_cached_object_release(struct lm_cached_object *entry);
-/* Whether a read failed a moment ago, and later than since_us. */
+void lm_cached_object_erase(struct lm_cached_object *entry);
+/* Whether it is erased, or a read failed a moment ago and later than since_us. */
 bool lm_cached_object_is_failing(const struct lm_cached_object *entry, int64_t since_us);
-size_t lm_blocks_capacity(const struct lm_cache *cache);
+size_t lm_blocks_capacity(const struct lm_block_cache *cache);
 struct lm_block *lm_block_find(const struct lm_cached_object *entry, uint64_t index);
 /* An empty, pinned block. Fewer blocks than the capacity were pinned when the caller last asked. */
 struct lm_block *lm_block_new(struct lm_cached_object *entry, uint64_t index);
@@ -99,39 +90,20 @@ void lm_block_mark_served(struct lm_block *block, struct lm_span within);
 /* Ends a block's fetch, and wakes its reads. err is NULL if it was filled. */
 void lm_block_settle(struct lm_block *block, const struct lm_error *err);
 /* Gives back one block's memory if more than target blocks are resident. */
-bool lm_blocks_shrink(struct lm_cache *cache, size_t target);
+bool lm_blocks_shrink(struct lm_block_cache *cache, size_t target);
 
 /* fetch.c */
 /* Fetches the blocks in [first, end) that are absent. The caller has checked the capacity. */
-void lm_fetch_missing(struct lm_source source, uint64_t first, uint64_t end, bool urgent);
-/* Fetches span, in requests of about request_size, as far as read-ahead may take memory now.
- * Returns the offset that it reached. */
-uint64_t lm_fetch_ahead(struct lm_source source, struct lm_span span, uint64_t request_size);
-/* The bytes that one more reader may hold ahead. */
-uint64_t lm_fetch_allowance(const struct lm_cache *cache);
+void lm_fetch_missing(struct lm_cache_ref ref, uint64_t first, uint64_t end, bool urgent);
 void lm_fetch_hurry(struct lm_fetch *fetch);
 /* Cancels the large fetches of an entry that nobody reads. */
 void lm_fetch_abandon(struct lm_cached_object *entry);
 
 /* reads.c */
-struct lm_read_request {
-    struct lm_source source;
-    struct lm_span span;   /* not empty, and within the object */
-    struct lm_span around; /* span, and what is worth having from the same request */
-    int64_t opened_us;     /* earlier failures are not held against it */
-    bool speculative;      /* no program waits for it, and it never replies on the calling thread */
-    lm_read_reply reply;
-    bool (*abandoned)(void *context);
-    void *context;
-};
-
-/* Returns the read if it can be answered now, for lm_read_finish once the lock is dropped. */
-struct lm_read *lm_read_start(const struct lm_read_request *request);
-void lm_read_finish(void *finished);
 void lm_read_block_settled(struct lm_read *read, const struct lm_error *err);
-void lm_reads_admit_starved(struct lm_cache *cache);
-void lm_reads_drop_abandoned(struct lm_cache *cache);
+void lm_reads_admit_starved(struct lm_block_cache *cache);
+void lm_reads_drop_abandoned(struct lm_block_cache *cache);
 
-/* cache.c */
-/* Has the keeper look round within delay_ms. */
-void lm_cache_remind(struct lm_cache *cache, int64_t delay_ms);
+/* block_cache.c */
+/* Notes that the cache is in use, and wakes the reclaimer thread within delay_ms. */
+void lm_reclaimer_wake(struct lm_block_cache *cache, int64_t delay_ms);

@@ -9,13 +9,13 @@ enum {
     WAYS = 8
 };
 
-struct sighting {
+struct record {
     uint64_t object;
     uint64_t version;
 };
 
 struct set {
-    struct sighting recent_first[WAYS];
+    struct record recent_first[WAYS];
 };
 
 struct lm_versions {
@@ -61,13 +61,13 @@ void lm_versions_free(struct lm_versions *versions)
 
 bool lm_versions_agree(struct lm_versions *versions, struct lm_cache_key key, const char *version)
 {
-    struct sighting now = {key.words[1] | 1, XXH3_64bits(version, strlen(version))};
+    struct record now = {key.words[1] | 1, XXH3_64bits(version, strlen(version))};
     LM_LOCKED(&versions->lock);
-    struct sighting *seen = versions->sets[key.words[0] % versions->count].recent_first;
+    struct record *seen = versions->sets[key.words[0] % versions->count].recent_first;
     size_t way = 0;
     while (way < WAYS - 1 && seen[way].object != now.object)
         way++;
-    struct sighting first = seen[way].object == now.object ? seen[way] : now;
+    struct record first = seen[way].object == now.object ? seen[way] : now;
     memmove(seen + 1, seen, way * sizeof *seen);
     seen[0] = first;
     return first.version == now.version;

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "cache/readahead/chunks.h"
-
 #define PAGE (4 * LM_KIB)
 #define FOOTER_GUESS (32 * LM_KIB)
 #define MAX_CHUNK_AHEAD (16 * LM_MIB)
@@ -18,29 +16,23 @@ enum {
 };
 
 struct lm_footer_load {
-    struct lm_source source;
+    struct lm_cache_ref ref;
     uint64_t length; /* of the tail that was asked for */
     struct lm_columns columns;
     uint64_t limit;
 };
 
-bool lm_columns_is_footer_read(const struct lm_cached_object *entry, struct lm_span read)
-{
-    return read.end + 2 * LM_BLOCK_SIZE > entry->size &&
-           g_str_has_suffix(entry->location, ".parquet");
-}
-
-static void fetch_span(struct lm_source source, struct lm_span span)
+static void fetch_span(struct lm_cache_ref ref, struct lm_span span)
 {
     /* The kernel's read that holds a chunk's last byte runs on past it. */
     span.end = MIN(span.end + LM_KERNEL_READ, span.start + MAX_CHUNK_AHEAD);
-    span.end = MIN(span.end, span.start + lm_fetch_allowance(source.entry->cache));
-    lm_fetch_ahead(source, span, REQUEST_SIZE);
+    span.end = MIN(span.end, span.start + lm_block_cache_allowance(ref.cache));
+    lm_cache_ref_prefetch(ref, span, REQUEST_SIZE);
 }
 
-static void fetch_columns(struct lm_source source, const struct lm_columns *columns, uint64_t limit)
+static void fetch_columns(struct lm_cache_ref ref, const struct lm_columns *columns, uint64_t limit)
 {
-    const struct lm_chunks *chunks = source.entry->chunks;
+    const struct lm_chunks *chunks = lm_hints_of(ref)->chunks;
     size_t requests = 0;
     for (size_t i = 0; i < chunks->count && limit > 0 && requests < MAX_REQUESTS_PER_FILE; i++) {
         if (!lm_columns_has(columns, chunks->items[i].column))
@@ -49,23 +41,22 @@ static void fetch_columns(struct lm_source source, const struct lm_columns *colu
         while (i + 1 < chunks->count && lm_columns_has(columns, chunks->items[i + 1].column))
             span.end = chunks->items[++i].span.end;
         span.end = MIN(span.end, span.start + limit);
-        fetch_span(source, span);
+        fetch_span(ref, span);
         limit -= span.end - span.start;
         requests++;
     }
 }
 
-static void on_tail(void *context, const struct iovec *parts, int count,
-                    const struct lm_error *err);
+static void on_tail(void *load, const struct iovec *parts, int count, const struct lm_error *err);
 
 static bool read_tail(struct lm_footer_load *load, uint64_t length)
 {
-    uint64_t size = load->source.entry->size;
+    uint64_t size = load->ref.size;
     struct lm_span span = {size - MIN(size, length), size};
-    if (lm_fetch_ahead(load->source, span, LM_SEGMENT_SIZE) < span.end)
+    if (lm_cache_ref_prefetch(load->ref, span, LM_SEGMENT_SIZE) < span.end)
         return false;
     load->length = span.end - span.start;
-    lm_read_start(&(struct lm_read_request){.source = load->source,
+    lm_read_start(&(struct lm_read_request){.ref = load->ref,
                                             .span = span,
                                             .around = span,
                                             .speculative = true,
@@ -84,66 +75,70 @@ static uint64_t tail_needed(const GString *tail)
     return (uint64_t)GUINT32_FROM_LE(length) + TRAILER_SIZE;
 }
 
-static void end_load(struct lm_footer_load *load)
+/* Returns whether a longer tail has been asked for. */
+static bool take_tail(struct lm_footer_load *load, const GString *tail)
 {
-    load->source.entry->footer_load = NULL;
-    lm_cached_object_release(load->source.entry);
-    lm_unref(load->source.store);
-    g_free(load);
-}
-
-static void on_tail(void *context, const struct iovec *parts, int count, const struct lm_error *err)
-{
-    struct lm_footer_load *load = context;
-    struct lm_cached_object *entry = load->source.entry;
-    g_autoptr(GString) tail = g_string_new(NULL);
-    for (int i = 0; !err && i < count; i++)
-        g_string_append_len(tail, parts[i].iov_base, (gssize)parts[i].iov_len);
     uint64_t needed = tail_needed(tail);
     struct lm_chunks *chunks = NULL;
     if (needed > 0 && needed <= tail->len)
         chunks =
-            lm_chunks_parse(tail->str + tail->len - needed, needed - TRAILER_SIZE, entry->size);
+            lm_chunks_parse(tail->str + tail->len - needed, needed - TRAILER_SIZE, load->ref.size);
 
-    LM_LOCKED(&entry->cache->lock);
-    if (needed > load->length && needed <= MIN(entry->size, LM_READ_LIMIT) &&
+    struct lm_hints *hints = lm_hints_of(load->ref);
+    LM_LOCKED(&hints->lock);
+    if (needed > load->length && needed <= MIN(load->ref.size, LM_READ_LIMIT) &&
         read_tail(load, needed))
-        return;
-    entry->chunks = chunks;
+        return true;
+    hints->chunks = chunks;
+    hints->footer_load = NULL;
     if (chunks)
-        fetch_columns(load->source, &load->columns, load->limit);
-    end_load(load);
+        fetch_columns(load->ref, &load->columns, load->limit);
+    return false;
 }
 
-bool lm_columns_prepare(struct lm_source source, const struct lm_columns *columns, uint64_t limit)
+static void free_load(struct lm_footer_load *load)
 {
-    struct lm_cached_object *entry = source.entry;
-    if (entry->chunks) {
+    lm_cache_ref_close(load->ref);
+    g_free(load);
+}
+
+static void on_tail(void *load, const struct iovec *parts, int count, const struct lm_error *err)
+{
+    g_autoptr(GString) tail = g_string_new(NULL);
+    for (int i = 0; !err && i < count; i++)
+        g_string_append_len(tail, parts[i].iov_base, (gssize)parts[i].iov_len);
+    if (!take_tail(load, tail))
+        free_load(load);
+}
+
+bool lm_columns_prepare(struct lm_cache_ref ref, const struct lm_columns *columns, uint64_t limit)
+{
+    struct lm_hints *hints = lm_hints_of(ref);
+    if (hints->chunks) {
         if (columns)
-            fetch_columns(source, columns, limit);
+            fetch_columns(ref, columns, limit);
         return true;
     }
-    if (!entry->footer_load) {
-        entry->footer_load = g_new0(struct lm_footer_load, 1);
-        entry->footer_load->source = (struct lm_source){entry, lm_ref(source.store)};
-        entry->references++;
-        if (!read_tail(entry->footer_load, FOOTER_GUESS)) {
-            end_load(entry->footer_load);
+    if (!hints->footer_load) {
+        hints->footer_load = g_new0(struct lm_footer_load, 1);
+        hints->footer_load->ref = lm_cache_ref_copy(ref);
+        if (!read_tail(hints->footer_load, FOOTER_GUESS)) {
+            g_clear_pointer(&hints->footer_load, free_load);
             return false;
         }
     }
     if (columns) {
-        entry->footer_load->columns = *columns;
-        entry->footer_load->limit = limit;
+        hints->footer_load->columns = *columns;
+        hints->footer_load->limit = limit;
     }
     return true;
 }
 
 /* A column that was read in two row groups will probably be read in the next ones. */
-static void fetch_later_groups(struct lm_source source, size_t position)
+static void fetch_later_groups(struct lm_cache_ref ref, size_t position)
 {
-    const struct lm_chunks *chunks = source.entry->chunks;
-    uint64_t bytes = 0, limit = lm_fetch_allowance(source.entry->cache) / 8;
+    const struct lm_chunks *chunks = lm_hints_of(ref)->chunks;
+    uint64_t bytes = 0, limit = lm_block_cache_allowance(ref.cache) / 8;
     size_t groups = 0;
     for (size_t i = position + 1; i < chunks->count && groups < MAX_GROUPS_AHEAD; i++) {
         const struct lm_chunk *chunk = &chunks->items[i];
@@ -152,7 +147,7 @@ static void fetch_later_groups(struct lm_source source, size_t position)
         bytes += chunk->span.end - chunk->span.start;
         if (bytes > limit)
             return;
-        fetch_span(source, chunk->span);
+        fetch_span(ref, chunk->span);
         groups++;
     }
 }
@@ -168,18 +163,18 @@ static size_t chunk_sought(const struct lm_chunks *chunks, const struct lm_seque
     return last;
 }
 
-bool lm_columns_follow(struct lm_source source, const struct lm_sequential_run *run,
+bool lm_columns_follow(struct lm_cache_ref ref, const struct lm_sequential_run *run,
                        struct lm_span read, struct lm_columns *seen)
 {
-    const struct lm_chunks *chunks = source.entry->chunks;
+    const struct lm_chunks *chunks = lm_hints_of(ref)->chunks;
     size_t sought = chunks ? chunk_sought(chunks, run) : 0;
     if (!chunks || sought == chunks->count)
         return false;
     const struct lm_chunk *chunk = &chunks->items[sought];
     if (read.start == run->seen.start) {
-        fetch_span(source, chunk->span);
+        fetch_span(ref, chunk->span);
         if (lm_columns_has(seen, chunk->column))
-            fetch_later_groups(source, sought);
+            fetch_later_groups(ref, sought);
         lm_columns_add(seen, chunk->column);
     }
     /* Neighbouring columns are read as one run. */

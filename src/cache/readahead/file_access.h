@@ -1,7 +1,8 @@
 /* What a handle has read of its file, from which the next files' reads are guessed. */
 #pragma once
 
-#include "lakemount/cache/cache.h"
+#include "lakemount/base/thread.h"
+#include "lakemount/cache/readahead/sequence.h"
 
 enum {
     LM_COLUMN_WORDS = 8,
@@ -23,12 +24,22 @@ static inline void lm_columns_add(struct lm_columns *columns, size_t column)
         columns->words[column / 64] |= UINT64_C(1) << column % 64;
 }
 
-struct lm_visit {
-    struct lm_shared shared;
-    size_t index; /* in its sequence */
-    uint64_t size;
-    /* The cache's lock guards the rest. */
+struct lm_parts_read {
     uint64_t head; /* bytes read in order from the start */
     bool footer;   /* it read a Parquet footer before the data */
     struct lm_columns columns;
 };
+
+struct lm_file_access {
+    struct lm_shared shared;
+    size_t index; /* in its sequence */
+    uint64_t size;
+    pthread_mutex_t lock; /* guards read; no other is taken under it */
+    struct lm_parts_read read;
+};
+
+static inline struct lm_parts_read lm_file_access_parts(struct lm_file_access *access)
+{
+    LM_LOCKED(&access->lock);
+    return access->read;
+}

@@ -8,8 +8,8 @@ struct lm_order {
     size_t count;
     size_t total; /* in the sequence */
     /* Both count from first. */
-    uint16_t by_rank[2 * LM_ORDER_REACH];
-    uint16_t ranks[2 * LM_ORDER_REACH];
+    uint16_t by_rank[2 * LM_ORDER_RADIUS];
+    uint16_t ranks[2 * LM_ORDER_RADIUS];
 };
 
 struct keyed {
@@ -80,8 +80,8 @@ struct lm_order *lm_order_new(const struct lm_sequence *sequence, enum lm_order_
 {
     struct lm_order *order = g_new(struct lm_order, 1);
     order->total = sequence->count;
-    order->count = MIN(order->total, 2 * (size_t)LM_ORDER_REACH);
-    order->first = MIN(centre - MIN(centre, LM_ORDER_REACH), order->total - order->count);
+    order->count = MIN(order->total, 2 * (size_t)LM_ORDER_RADIUS);
+    order->first = MIN(centre - MIN(centre, LM_ORDER_RADIUS), order->total - order->count);
 
     g_autofree struct keyed *files = g_new(struct keyed, order->count);
     bool sorted = kind != LM_ORDER_LISTED;
@@ -104,7 +104,7 @@ void lm_order_free(struct lm_order *order)
 
 bool lm_order_suits(const struct lm_order *order, size_t index)
 {
-    size_t margin = LM_ORDER_REACH / 4;
+    size_t margin = LM_ORDER_RADIUS / 4;
     size_t end = order->first + order->count;
     return (order->first == 0 || index >= order->first + margin) &&
            (end == order->total || index + margin < end);

@@ -1,7 +1,7 @@
 /* The orders in which programs go through files. */
 #pragma once
 
-#include "lakemount/cache/cache.h"
+#include "lakemount/cache/readahead/sequence.h"
 
 enum lm_order_kind {
     LM_ORDER_LISTED,  /* the sequence's own: readdir, directory by directory */
@@ -13,7 +13,7 @@ enum lm_order_kind {
 };
 
 enum {
-    LM_ORDER_REACH = 2048 /* files each side of the centre */
+    LM_ORDER_RADIUS = 2048 /* files each side of the centre */
 };
 
 /* The files near one file of a sequence, in one order. Sorting all of a large snapshot would cost

@@ -23,7 +23,8 @@ static bool continues(const struct lm_sequential_run *run, struct lm_span read)
            read.end + slack >= run->seen.end;
 }
 
-struct lm_sequential_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read)
+struct lm_sequential_run *lm_sequential_runs_observe(struct lm_sequential_runs *stream,
+                                                     struct lm_span read)
 {
     struct lm_sequential_run *found = NULL, *oldest = stream->runs;
     for (struct lm_sequential_run *run = stream->runs; run < stream->runs + LM_MAX_RUNS; run++) {

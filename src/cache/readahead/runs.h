@@ -24,7 +24,7 @@ struct lm_sequential_run {
 };
 
 /* All zeros to start with. */
-struct lm_stream {
+struct lm_sequential_runs {
     struct lm_sequential_run runs[LM_MAX_RUNS];
     uint64_t reads;
 };
@@ -35,8 +35,10 @@ struct lm_ahead {
 };
 
 /* Records a read, and gives the run that it continues or starts. */
-struct lm_sequential_run *lm_stream_observe(struct lm_stream *stream, struct lm_span read);
-/* How far ahead the run has earned. whole_files says that its reader read the last file through. */
+struct lm_sequential_run *lm_sequential_runs_observe(struct lm_sequential_runs *stream,
+                                                     struct lm_span read);
+/* How far to fetch ahead of the run. whole_files says that its reader read the last file through.
+ */
 uint64_t lm_sequential_run_window(const struct lm_sequential_run *run, bool whole_files);
 /* What to fetch so that about window bytes lie ahead of the run, in an object of size bytes. */
 struct lm_ahead lm_sequential_run_ahead(const struct lm_sequential_run *run, uint64_t window,

@@ -34,13 +34,22 @@ enum lm_code lm_local_open_file(const struct lm_fence *fence, const char *path, 
 void lm_local_describe(const struct stat *status, struct lm_object_info *info);
 
 /* The operations of lm_store_ops. */
-enum lm_code lm_local_get(void *fence, const char *path, size_t limit, GString **content, struct lm_object_info *info, struct lm_error *err);
-enum lm_code lm_local_stat(void *fence, const char *path, struct lm_object_info *info, struct lm_error *err);
-enum lm_code lm_local_list(void *fence, const char *directory, const char *name_prefix, lm_list_visitor visit, void *context, struct lm_error *err);
-enum lm_code lm_local_list_all(void *fence, const char *directory, lm_list_visitor visit, void *context, struct lm_error *err);
-enum lm_code lm_local_put(void *fence, const char *path, const void *bytes, size_t length, struct lm_error *err);
-enum lm_code lm_local_create(void *fence, const char *path, const void *bytes, size_t length, struct lm_error *err);
-enum lm_code lm_local_upload(void *fence, const char *path, const struct lm_upload_source *source, struct lm_error *err);
+enum lm_code lm_local_get(void *fence, const char *path, size_t limit, GString **content,
+                          struct lm_object_info *info, struct lm_error *err);
+enum lm_code lm_local_stat(void *fence, const char *path, struct lm_object_info *info,
+                           struct lm_error *err);
+enum lm_code lm_local_list(void *fence, const char *directory, const char *name_prefix,
+                           lm_list_visitor visit, void *context, struct lm_error *err);
+enum lm_code lm_local_list_all(void *fence, const char *directory, lm_list_visitor visit,
+                               void *context, struct lm_error *err);
+enum lm_code lm_local_put(void *fence, const char *path, const void *bytes, size_t length,
+                          struct lm_error *err);
+enum lm_code lm_local_create(void *fence, const char *path, const void *bytes, size_t length,
+                             struct lm_error *err);
+enum lm_code lm_local_upload(void *fence, const char *path, const struct lm_upload_source *source,
+                             struct lm_error *err);
 enum lm_code lm_local_remove(void *fence, const char *path, struct lm_error *err);
-enum lm_code lm_local_remove_batch(void *fence, struct lm_delete_batch *batch, struct lm_error *err);
-enum lm_code lm_local_remove_empty_directories(void *fence, const char *directory, int64_t before_ms, struct lm_error *err);
+enum lm_code lm_local_remove_batch(void *fence, struct lm_delete_batch *batch,
+                                   struct lm_error *err);
+enum lm_code lm_local_remove_empty_directories(void *fence, const char *directory,
+                                               int64_t before_ms, struct lm_error *err);

@@ -30,8 +30,8 @@ static enum lm_code stat_regular(int fd, struct lm_object_info *info, struct lm_
     return LM_OK;
 }
 
-enum lm_code lm_local_stat(void *fence, const char *path,
-                           struct lm_object_info *info, struct lm_error *err)
+enum lm_code lm_local_stat(void *fence, const char *path, struct lm_object_info *info,
+                           struct lm_error *err)
 {
     LM_SCOPED_FD int handle = -1;
     LM_TRY(lm_fence_reach(fence, path, &handle, err));
@@ -53,8 +53,8 @@ enum lm_code lm_local_open_file(const struct lm_fence *fence, const char *path, 
     return LM_OK;
 }
 
-enum lm_code lm_local_get(void *fence, const char *path, size_t limit,
-                          GString **content, struct lm_object_info *info, struct lm_error *err)
+enum lm_code lm_local_get(void *fence, const char *path, size_t limit, GString **content,
+                          struct lm_object_info *info, struct lm_error *err)
 {
     LM_SCOPED_FD int fd = -1;
     struct lm_object_info found;
@@ -91,16 +91,15 @@ static enum lm_code examine(const struct lm_fence *fence, int directory, const c
     return LM_OK;
 }
 
-enum lm_code lm_local_list(void *fence, const char *directory,
-                           const char *name_prefix, lm_list_visitor visit, void *context,
-                           struct lm_error *err)
+enum lm_code lm_local_list(void *fence, const char *directory, const char *name_prefix,
+                           lm_list_visitor visit, void *context, struct lm_error *err)
 {
     LM_SCOPED_FD int handle = -1;
     g_autoptr(GPtrArray) names = NULL;
     if (lm_fence_reach(fence, directory, &handle, err) != LM_OK)
         return err->code == LM_NOT_FOUND ? LM_OK : err->code;
     if (lm_directory_list(lm_fd_path(handle).text, &names, err) != LM_OK)
-        return err->code == LM_NOT_FOUND ? LM_OK : lm_fail_errno(err, errno, "cannot list it");
+        return err->code == LM_NOT_FOUND ? LM_OK : lm_error_wrap(err, "cannot list it");
     for (guint i = 0; i < names->len; i++) {
         if (!g_str_has_prefix(names->pdata[i], name_prefix))
             continue;

@@ -17,7 +17,8 @@ enum lm_code lm_local_remove(void *fence, const char *path, struct lm_error *err
     return code == LM_NOT_FOUND ? LM_OK : code;
 }
 
-/* Opens one directory at a time, so that a symlink is refused even if it has just been put there. */
+/* Opens one directory at a time, so that a symlink is refused even if it has just been put there.
+ */
 static enum lm_code remove_below(int directory, const char *relative, struct lm_error *err)
 {
     g_auto(GStrv) names = g_strsplit(relative, "/", -1);
@@ -31,9 +32,11 @@ static enum lm_code remove_below(int directory, const char *relative, struct lm_
         lm_close_variable(&opened);
         directory = opened = child;
         if (fstat(directory, &status) == 0 && S_ISLNK(status.st_mode))
-            return lm_fail(err, LM_DENIED, "'%s' is a symlink, and nothing is deleted through one", *name);
+            return lm_fail(err, LM_DENIED, "'%s' is a symlink, and nothing is deleted through one",
+                           *name);
     }
-    return unlinkat(directory, *name, 0) == 0 ? LM_OK : lm_fail_errno(err, errno, "cannot remove it");
+    return unlinkat(directory, *name, 0) == 0 ? LM_OK
+                                              : lm_fail_errno(err, errno, "cannot remove it");
 }
 
 enum lm_code lm_local_remove_batch(void *fence, struct lm_delete_batch *batch, struct lm_error *err)
@@ -45,7 +48,8 @@ enum lm_code lm_local_remove_batch(void *fence, struct lm_delete_batch *batch, s
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted");
         const char *relative = lm_location_below(batch->locations[i], batch->root);
-        batch->gone[i] = root < 0 || remove_below(root, relative, err) == LM_OK || err->code == LM_NOT_FOUND;
+        batch->gone[i] =
+            root < 0 || remove_below(root, relative, err) == LM_OK || err->code == LM_NOT_FOUND;
         if (!batch->gone[i])
             batch->refusals[i] = g_memdup2(err, sizeof *err);
     }

@@ -25,9 +25,11 @@ struct tree_walk {
     bool ended;
 };
 
-static enum lm_code walk_directory(struct tree_walk *walk, int parent, const char *name, const char *path, unsigned depth, struct lm_error *err);
+static enum lm_code walk_directory(struct tree_walk *walk, int parent, const char *name,
+                                   const char *path, unsigned depth, struct lm_error *err);
 
-static enum lm_code walk_entry(struct tree_walk *walk, int parent, const char *name, const char *path, unsigned depth, struct lm_error *err)
+static enum lm_code walk_entry(struct tree_walk *walk, int parent, const char *name,
+                               const char *path, unsigned depth, struct lm_error *err)
 {
     struct stat status;
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
@@ -44,10 +46,12 @@ static enum lm_code walk_entry(struct tree_walk *walk, int parent, const char *n
     return LM_OK;
 }
 
-static enum lm_code walk_directory(struct tree_walk *walk, int parent, const char *name, const char *path, unsigned depth, struct lm_error *err)
+static enum lm_code walk_directory(struct tree_walk *walk, int parent, const char *name,
+                                   const char *path, unsigned depth, struct lm_error *err)
 {
     if (depth > MAX_DEPTH)
-        return lm_fail(err, LM_CORRUPT, "its directories nest deeper than the limit of %d", MAX_DEPTH);
+        return lm_fail(err, LM_CORRUPT, "its directories nest deeper than the limit of %d",
+                       MAX_DEPTH);
     LM_SCOPED_FD int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     g_autoptr(DIR) stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream)
@@ -59,13 +63,15 @@ static enum lm_code walk_directory(struct tree_walk *walk, int parent, const cha
         if (lm_text_equal(entry->d_name, ".") || lm_text_equal(entry->d_name, ".."))
             continue;
         g_autofree char *child = lm_location_join(path, entry->d_name);
-        if (walk_entry(walk, directory, entry->d_name, child, depth, err) != LM_OK && err->code != LM_NOT_FOUND)
+        if (walk_entry(walk, directory, entry->d_name, child, depth, err) != LM_OK &&
+            err->code != LM_NOT_FOUND)
             return err->code;
     }
     return errno ? lm_fail_errno(err, errno, "cannot list %s", path) : LM_OK;
 }
 
-static enum lm_code walk_tree(const struct lm_fence *fence, const char *directory, struct tree_walk *walk, struct lm_error *err)
+static enum lm_code walk_tree(const struct lm_fence *fence, const char *directory,
+                              struct tree_walk *walk, struct lm_error *err)
 {
     g_autofree char *with_slash = lm_location_join(directory, "");
     walk->root_length = strlen(with_slash);
@@ -76,13 +82,15 @@ static enum lm_code walk_tree(const struct lm_fence *fence, const char *director
     return code == LM_NOT_FOUND ? LM_OK : code;
 }
 
-enum lm_code lm_local_list_all(void *fence, const char *directory, lm_list_visitor visit, void *context, struct lm_error *err)
+enum lm_code lm_local_list_all(void *fence, const char *directory, lm_list_visitor visit,
+                               void *context, struct lm_error *err)
 {
     struct tree_walk walk = {.visit = visit, .context = context, .remove_before_ms = INT64_MIN};
     return walk_tree(fence, directory, &walk, err);
 }
 
-enum lm_code lm_local_remove_empty_directories(void *fence, const char *directory, int64_t before_ms, struct lm_error *err)
+enum lm_code lm_local_remove_empty_directories(void *fence, const char *directory,
+                                               int64_t before_ms, struct lm_error *err)
 {
     /* Removing what it holds changes its time. */
     struct stat status;

@@ -124,8 +124,8 @@ static int name_replacing(struct draft *draft, const char *name)
 }
 
 static enum lm_code write_file(const struct lm_fence *fence, const char *path,
-                            const struct content *content, bool only_if_absent,
-                            struct lm_error *err)
+                               const struct content *content, bool only_if_absent,
+                               struct lm_error *err)
 {
     __attribute__((cleanup(discard))) struct draft draft = {.directory = -1, .fd = -1};
     g_autofree char *parent = lm_location_parent(path);
@@ -142,17 +142,20 @@ static enum lm_code write_file(const struct lm_fence *fence, const char *path,
     return LM_OK;
 }
 
-enum lm_code lm_local_put(void *fence, const char *path, const void *bytes, size_t length, struct lm_error *err)
+enum lm_code lm_local_put(void *fence, const char *path, const void *bytes, size_t length,
+                          struct lm_error *err)
 {
     return write_file(fence, path, &(struct content){bytes, length, NULL}, false, err);
 }
 
-enum lm_code lm_local_create(void *fence, const char *path, const void *bytes, size_t length, struct lm_error *err)
+enum lm_code lm_local_create(void *fence, const char *path, const void *bytes, size_t length,
+                             struct lm_error *err)
 {
     return write_file(fence, path, &(struct content){bytes, length, NULL}, true, err);
 }
 
-enum lm_code lm_local_upload(void *fence, const char *path, const struct lm_upload_source *source, struct lm_error *err)
+enum lm_code lm_local_upload(void *fence, const char *path, const struct lm_upload_source *source,
+                             struct lm_error *err)
 {
     return write_file(fence, path, &(struct content){.file = source}, false, err);
 }

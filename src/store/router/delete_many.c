@@ -16,7 +16,7 @@ struct deletion {
     size_t count;
     lm_deletion_report report;
     void *context;
-    pthread_mutex_t lock; /* guards report and refusal */
+    pthread_mutex_t lock;    /* guards report and refusal */
     struct lm_error refusal; /* the first */
 };
 
@@ -47,14 +47,17 @@ static struct lm_backend *route_deletion(struct deletion *deletion, size_t index
     if (is_safely_below(location, deletion->root))
         backend = lm_route(deletion->store, location, &err);
     else
-        lm_fail(&err, LM_DENIED, "%s is not below %s, so it is not deleted", location, deletion->root);
+        lm_fail(&err, LM_DENIED, "%s is not below %s, so it is not deleted", location,
+                deletion->root);
     if (!backend)
         report_deletion(deletion, index, &err);
     return backend;
 }
 
-/* Deletes those of count locations from first that backends[0] serves, and clears their backends. */
-static enum lm_code delete_batch(struct deletion *deletion, size_t first, struct lm_backend **backends, size_t count, struct lm_error *err)
+/* Deletes those of count locations from first that backends[0] serves, and clears their backends.
+ */
+static enum lm_code delete_batch(struct deletion *deletion, size_t first,
+                                 struct lm_backend **backends, size_t count, struct lm_error *err)
 {
     struct lm_backend *backend = backends[0];
     g_autofree struct lm_delete_batch *batch = g_new0(struct lm_delete_batch, 1);
@@ -78,7 +81,8 @@ static enum lm_code delete_batch(struct deletion *deletion, size_t first, struct
     return lm_name_location(code, deletion->root, err);
 }
 
-/* A catalog may vend different keys for different directories, so a slice may be several batches. */
+/* A catalog may vend different keys for different directories, so a slice may be several batches.
+ */
 static enum lm_code delete_slice(void *context, size_t slice, struct lm_error *err)
 {
     struct deletion *deletion = context;
@@ -94,9 +98,12 @@ static enum lm_code delete_slice(void *context, size_t slice, struct lm_error *e
     return LM_OK;
 }
 
-enum lm_code lm_store_delete_many(struct lm_store *store, const char *root, const char *const *locations, size_t count, lm_deletion_report report, void *context, struct lm_error *err)
+enum lm_code lm_store_delete_many(struct lm_store *store, const char *root,
+                                  const char *const *locations, size_t count,
+                                  lm_deletion_report report, void *context, struct lm_error *err)
 {
-    struct deletion deletion = {store, root, locations, count, report, context, PTHREAD_MUTEX_INITIALIZER, {0}};
+    struct deletion deletion = {
+        store, root, locations, count, report, context, PTHREAD_MUTEX_INITIALIZER, {0}};
     size_t slices = (count + LM_DELETE_BATCH - 1) / LM_DELETE_BATCH;
     LM_TRY(lm_parallel(slices, PARALLEL_BATCHES, delete_slice, &deletion, err));
     *err = deletion.refusal;

@@ -133,7 +133,8 @@ enum lm_code lm_name_location(enum lm_code code, const char *location, struct lm
     return lm_error_wrap(err, "%s", shown);
 }
 
-struct lm_backend *lm_route(const struct lm_store *store, const char *location, struct lm_error *err)
+struct lm_backend *lm_route(const struct lm_store *store, const char *location,
+                            struct lm_error *err)
 {
     struct lm_s3 *s3 = NULL;
     if (lm_location_is_local(location))
@@ -147,21 +148,26 @@ struct lm_backend *lm_route(const struct lm_store *store, const char *location, 
 }
 
 /* The slash lets a view that is vended for "directory/" match. */
-static struct lm_backend *route_directory(const struct lm_store *store, const char *directory, struct lm_error *err)
+static struct lm_backend *route_directory(const struct lm_store *store, const char *directory,
+                                          struct lm_error *err)
 {
-    g_autofree char *inside = lm_location_is_s3(directory) ? g_strconcat(directory, "/", NULL) : NULL;
+    g_autofree char *inside =
+        lm_location_is_s3(directory) ? g_strconcat(directory, "/", NULL) : NULL;
     return lm_route(store, inside ?: directory, err);
 }
 
-enum lm_code lm_store_get(struct lm_store *store, const char *location, size_t limit, GString **content, struct lm_object_info *info, struct lm_error *err)
+enum lm_code lm_store_get(struct lm_store *store, const char *location, size_t limit,
+                          GString **content, struct lm_object_info *info, struct lm_error *err)
 {
     struct lm_backend *backend = lm_route(store, location, err);
     if (!backend)
         return err->code;
-    return lm_name_location(backend->ops->get(backend, location, limit, content, info, err), location, err);
+    return lm_name_location(backend->ops->get(backend, location, limit, content, info, err),
+                            location, err);
 }
 
-enum lm_code lm_store_stat(struct lm_store *store, const char *location, struct lm_object_info *info, struct lm_error *err)
+enum lm_code lm_store_stat(struct lm_store *store, const char *location,
+                           struct lm_object_info *info, struct lm_error *err)
 {
     struct lm_backend *backend = lm_route(store, location, err);
     if (!backend)
@@ -169,39 +175,49 @@ enum lm_code lm_store_stat(struct lm_store *store, const char *location, struct 
     return lm_name_location(backend->ops->stat(backend, location, info, err), location, err);
 }
 
-enum lm_code lm_store_list(struct lm_store *store, const char *directory, const char *name_prefix, lm_list_visitor visit, void *context, struct lm_error *err)
+enum lm_code lm_store_list(struct lm_store *store, const char *directory, const char *name_prefix,
+                           lm_list_visitor visit, void *context, struct lm_error *err)
 {
     struct lm_backend *backend = route_directory(store, directory, err);
     if (!backend)
         return err->code;
-    return lm_name_location(backend->ops->list(backend, directory, name_prefix ?: "", visit, context, err), directory, err);
+    return lm_name_location(
+        backend->ops->list(backend, directory, name_prefix ?: "", visit, context, err), directory,
+        err);
 }
 
-enum lm_code lm_store_list_all(struct lm_store *store, const char *directory, lm_list_visitor visit, void *context, struct lm_error *err)
+enum lm_code lm_store_list_all(struct lm_store *store, const char *directory, lm_list_visitor visit,
+                               void *context, struct lm_error *err)
 {
     struct lm_backend *backend = route_directory(store, directory, err);
     if (!backend)
         return err->code;
-    return lm_name_location(backend->ops->list_all(backend, directory, visit, context, err), directory, err);
+    return lm_name_location(backend->ops->list_all(backend, directory, visit, context, err),
+                            directory, err);
 }
 
-enum lm_code lm_store_put(struct lm_store *store, const char *location, const void *bytes, size_t length, struct lm_error *err)
+enum lm_code lm_store_put(struct lm_store *store, const char *location, const void *bytes,
+                          size_t length, struct lm_error *err)
 {
     struct lm_backend *backend = lm_route(store, location, err);
     if (!backend)
         return err->code;
-    return lm_name_location(backend->ops->put(backend, location, bytes, length, err), location, err);
+    return lm_name_location(backend->ops->put(backend, location, bytes, length, err), location,
+                            err);
 }
 
-enum lm_code lm_store_create(struct lm_store *store, const char *location, const void *bytes, size_t length, struct lm_error *err)
+enum lm_code lm_store_create(struct lm_store *store, const char *location, const void *bytes,
+                             size_t length, struct lm_error *err)
 {
     struct lm_backend *backend = lm_route(store, location, err);
     if (!backend)
         return err->code;
-    return lm_name_location(backend->ops->create(backend, location, bytes, length, err), location, err);
+    return lm_name_location(backend->ops->create(backend, location, bytes, length, err), location,
+                            err);
 }
 
-enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory, struct lm_error *err)
+enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory,
+                                   struct lm_error *err)
 {
     struct lm_backend *backend = route_directory(store, directory, err);
     if (!backend)
@@ -211,7 +227,8 @@ enum lm_code lm_store_prove_create(struct lm_store *store, const char *directory
     return lm_name_location(backend->ops->prove_create(backend, directory, err), directory, err);
 }
 
-enum lm_code lm_store_upload(struct lm_store *store, const char *location, const struct lm_upload_source *source, struct lm_error *err)
+enum lm_code lm_store_upload(struct lm_store *store, const char *location,
+                             const struct lm_upload_source *source, struct lm_error *err)
 {
     struct lm_backend *backend = lm_route(store, location, err);
     if (!backend)
@@ -227,34 +244,40 @@ enum lm_code lm_store_delete(struct lm_store *store, const char *location, struc
     return lm_name_location(backend->ops->remove(backend, location, err), location, err);
 }
 
-enum lm_code lm_store_remove_empty_directories(struct lm_store *store, const char *directory, int64_t before_ms, struct lm_error *err)
+enum lm_code lm_store_remove_empty_directories(struct lm_store *store, const char *directory,
+                                               int64_t before_ms, struct lm_error *err)
 {
     struct lm_backend *backend = route_directory(store, directory, err);
     if (!backend)
         return err->code;
     if (!backend->ops->remove_empty_directories)
         return LM_OK;
-    return lm_name_location(backend->ops->remove_empty_directories(backend, directory, before_ms, err), directory, err);
+    return lm_name_location(
+        backend->ops->remove_empty_directories(backend, directory, before_ms, err), directory, err);
 }
 
-enum lm_code lm_store_list_uploads(struct lm_store *store, const char *directory, lm_upload_visitor visit, void *context, struct lm_error *err)
+enum lm_code lm_store_list_uploads(struct lm_store *store, const char *directory,
+                                   lm_upload_visitor visit, void *context, struct lm_error *err)
 {
     struct lm_backend *backend = route_directory(store, directory, err);
     if (!backend)
         return err->code;
     if (!backend->ops->list_uploads)
         return LM_OK;
-    return lm_name_location(backend->ops->list_uploads(backend, directory, visit, context, err), directory, err);
+    return lm_name_location(backend->ops->list_uploads(backend, directory, visit, context, err),
+                            directory, err);
 }
 
-enum lm_code lm_store_abort_upload(struct lm_store *store, const struct lm_unfinished_upload *upload, struct lm_error *err)
+enum lm_code lm_store_abort_upload(struct lm_store *store,
+                                   const struct lm_unfinished_upload *upload, struct lm_error *err)
 {
     struct lm_backend *backend = lm_route(store, upload->location, err);
     if (!backend)
         return err->code;
     if (!backend->ops->abort_upload)
         return LM_OK;
-    return lm_name_location(backend->ops->abort_upload(backend, upload, err), upload->location, err);
+    return lm_name_location(backend->ops->abort_upload(backend, upload, err), upload->location,
+                            err);
 }
 
 enum lm_code lm_store_open_local(struct lm_store *store, const char *location, int *fd,
@@ -273,7 +296,8 @@ void lm_store_read_start(struct lm_store *store, struct lm_range_read *read)
     if (lm_location_is_s3(read->location))
         find_s3(store, read->location, &s3, &refusal);
     else
-        lm_fail(&refusal, LM_UNSUPPORTED, "only s3:// locations and absolute local paths are supported");
+        lm_fail(&refusal, LM_UNSUPPORTED,
+                "only s3:// locations and absolute local paths are supported");
     lm_s3_read_start(store->http, s3, &refusal, read);
 }
 

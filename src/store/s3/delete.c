@@ -31,11 +31,13 @@ enum lm_code lm_s3_remove(void *s3, const char *location, struct lm_error *err)
 /* XML has no control characters, and a parser that trims or normalises would name another key. */
 static bool xml_carries(const char *key)
 {
-    if (!g_utf8_validate(key, -1, NULL) || key[0] == ' ' || key[0] == '/' || g_str_has_suffix(key, " "))
+    if (!g_utf8_validate(key, -1, NULL) || key[0] == ' ' || key[0] == '/' ||
+        g_str_has_suffix(key, " "))
         return false;
     for (const char *at = key; *at; at = g_utf8_next_char(at)) {
         gunichar character = g_utf8_get_char(at);
-        if (g_unichar_iscntrl(character) || character == 0x2028 || character == 0xfffe || character == 0xffff)
+        if (g_unichar_iscntrl(character) || character == 0x2028 || character == 0xfffe ||
+            character == 0xffff)
             return false;
     }
     return true;
@@ -55,7 +57,8 @@ static GString *list_keys(struct lm_delete_batch *batch, GHashTable *flags)
     return g_string_append(body, "</Delete>");
 }
 
-static enum lm_code delete_together(struct lm_s3 *s3, struct lm_delete_batch *batch, struct lm_error *err)
+static enum lm_code delete_together(struct lm_s3 *s3, struct lm_delete_batch *batch,
+                                    struct lm_error *err)
 {
     g_autoptr(GHashTable) flags = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GString) body = list_keys(batch, flags);
@@ -74,8 +77,10 @@ static enum lm_code delete_together(struct lm_s3 *s3, struct lm_delete_batch *ba
     lm_s3_request_add_checksum(&request, &checksum);
     enum lm_code code = lm_s3_request_run(&request, err);
     long status = request.response.status;
-    if (code == LM_UNSUPPORTED || status == 400 || status == 404 || status == 405 || status == 501) {
-        lm_log(LM_INFO, "bucket %s: deleting objects one at a time, since %s", request.bucket, err->text);
+    if (code == LM_UNSUPPORTED || status == 400 || status == 404 || status == 405 ||
+        status == 501) {
+        lm_log(LM_INFO, "bucket %s: deleting objects one at a time, since %s", request.bucket,
+               err->text);
         lm_s3_bucket_learn(s3, request.bucket, &(struct lm_s3_bucket){.lacks_batch_delete = true});
         return LM_OK;
     }
@@ -114,5 +119,6 @@ enum lm_code lm_s3_remove_batch(void *s3, struct lm_delete_batch *batch, struct 
     LM_TRY(delete_together(s3, batch, err));
     if (!memchr(batch->gone, false, batch->count))
         return LM_OK;
-    return lm_parallel(batch->count, PARALLEL_DELETES, delete_alone, &(struct deletion){s3, batch}, err);
+    return lm_parallel(batch->count, PARALLEL_DELETES, delete_alone, &(struct deletion){s3, batch},
+                       err);
 }

@@ -18,7 +18,7 @@ struct lm_remote_signature {
     struct lm_s3_vendor *vendor;
     GStringChunk *texts;
     struct lm_unsigned_request request;
-    GPtrArray *given; /* the request's headers */
+    GPtrArray *given;     /* the request's headers */
     atomic_bool answered; /* and then these two are set: */
     GPtrArray *headers;
     struct lm_error failure;
@@ -46,7 +46,8 @@ static enum lm_code renew_keys(void *context, struct lm_aws_keys **keys, struct 
     g_autoptr(GHashTable) properties = lm_aws_properties_normalize(given);
     LM_TRY(lm_keys_from_properties(properties, vendor->first_keys->origin, keys, err));
     if (!*keys)
-        return lm_fail(err, LM_DENIED, "the catalog no longer gives storage keys for this table; check its grants");
+        return lm_fail(err, LM_DENIED,
+                       "the catalog no longer gives storage keys for this table; check its grants");
     return LM_OK;
 }
 
@@ -72,7 +73,8 @@ static struct lm_s3_grant *new_grant(struct lm_http *http, struct lm_s3_vendor *
     return grant;
 }
 
-enum lm_code lm_s3_vend(const struct lm_s3 *base, GHashTable *properties, struct lm_vendor vendor, struct lm_s3 **s3, struct lm_error *err)
+enum lm_code lm_s3_vend(const struct lm_s3 *base, GHashTable *properties, struct lm_vendor vendor,
+                        struct lm_s3 **s3, struct lm_error *err)
 {
     LM_SCOPED struct lm_s3_vendor *held = g_new0(struct lm_s3_vendor, 1);
     lm_shared_init(&held->shared, destroy_vendor);
@@ -85,7 +87,8 @@ enum lm_code lm_s3_vend(const struct lm_s3 *base, GHashTable *properties, struct
     g_hash_table_remove(given, LM_AWS_CA_BUNDLE);
     lm_properties_merge(settings, given);
     LM_TRY(lm_s3_new(base->http, settings, base->credentials, base, s3, err));
-    (*s3)->grant = held->first_keys || vendor.sign ? new_grant(base->http, held) : lm_ref(base->grant);
+    (*s3)->grant =
+        held->first_keys || vendor.sign ? new_grant(base->http, held) : lm_ref(base->grant);
     return LM_OK;
 }
 
@@ -108,7 +111,8 @@ static void ask_vendor(void *context)
 {
     LM_SCOPED struct lm_remote_signature *signature = context;
     const struct lm_vendor *vendor = &signature->vendor->calls;
-    signature->failure.code = vendor->sign(vendor->context, &signature->request, signature->headers, &signature->failure);
+    signature->failure.code =
+        vendor->sign(vendor->context, &signature->request, signature->headers, &signature->failure);
     for (const char *const *line = signature->request.headers; *line; line++) {
         if (!g_ptr_array_find_with_equal_func(signature->headers, *line, same_header, NULL))
             g_ptr_array_add(signature->headers, g_strdup(*line));
@@ -118,7 +122,8 @@ static void ask_vendor(void *context)
 }
 
 /* The request is copied, since it may be cancelled while the catalog is being asked. */
-static struct lm_remote_signature *new_signature(struct lm_s3_vendor *vendor, const struct lm_unsigned_request *request)
+static struct lm_remote_signature *new_signature(struct lm_s3_vendor *vendor,
+                                                 const struct lm_unsigned_request *request)
 {
     struct lm_remote_signature *signature = g_new0(struct lm_remote_signature, 1);
     lm_shared_init(&signature->shared, destroy_signature);
@@ -140,7 +145,9 @@ static struct lm_remote_signature *new_signature(struct lm_s3_vendor *vendor, co
     return signature;
 }
 
-enum lm_code lm_s3_sign_remotely(const struct lm_s3 *s3, const struct lm_unsigned_request *request, struct lm_remote_signature **signature, const char *const **headers, struct lm_error *err)
+enum lm_code lm_s3_sign_remotely(const struct lm_s3 *s3, const struct lm_unsigned_request *request,
+                                 struct lm_remote_signature **signature,
+                                 const char *const **headers, struct lm_error *err)
 {
     if (!*signature) {
         *signature = new_signature(s3->grant->vendor, request);

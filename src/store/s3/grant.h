@@ -16,4 +16,6 @@ struct lm_remote_signature;
 
 /* Asks for a signature if *signature is NULL, and gives LM_BUSY until the catalog has answered.
  * Then headers are the lines to send, which last as long as *signature. Never blocks. */
-enum lm_code lm_s3_sign_remotely(const struct lm_s3 *s3, const struct lm_unsigned_request *request, struct lm_remote_signature **signature, const char *const **headers, struct lm_error *err);
+enum lm_code lm_s3_sign_remotely(const struct lm_s3 *s3, const struct lm_unsigned_request *request,
+                                 struct lm_remote_signature **signature,
+                                 const char *const **headers, struct lm_error *err);

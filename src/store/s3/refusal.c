@@ -98,7 +98,8 @@ static void explain(const struct lm_s3_request *request, long status, const stru
     if (refusal->code == LM_DENIED && request->keys && request->keys->origin)
         g_string_append_printf(text, " to the keys from %s", request->keys->origin);
     if (refusal->code == LM_DENIED && request->s3->grant && !request->granted)
-        g_string_append_printf(text, ", used because the catalog grants access only below %s", request->s3->grant->scope);
+        g_string_append_printf(text, ", used because the catalog grants access only below %s",
+                               request->s3->grant->scope);
     if (refusal->remedy)
         g_string_append_printf(text, "; %s", refusal->remedy);
     lm_fail(err, refusal->code, "%s", text->str);

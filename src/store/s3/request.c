@@ -18,7 +18,8 @@ LM_COUNTER(list_requests, "lakemount_s3_list_requests_total", "Requests for page
 LM_COUNTER(put_requests, "lakemount_s3_put_requests_total", "PUT requests of S3 objects and parts.")
 LM_COUNTER(post_requests, "lakemount_s3_post_requests_total",
            "Requests to start or complete a multipart upload.")
-LM_COUNTER(delete_requests, "lakemount_s3_delete_requests_total", "Requests to delete S3 objects, singly or in batches.")
+LM_COUNTER(delete_requests, "lakemount_s3_delete_requests_total",
+           "Requests to delete S3 objects, singly or in batches.")
 
 static struct lm_metric *counter_of(const struct lm_s3_request *request)
 {
@@ -92,17 +93,21 @@ bool lm_s3_request_leave_grant(struct lm_s3_request *request)
     return true;
 }
 
-static enum lm_code sign_remotely(struct lm_s3_request *request, struct lm_http_request *http, struct lm_error *err)
+static enum lm_code sign_remotely(struct lm_s3_request *request, struct lm_http_request *http,
+                                  struct lm_error *err)
 {
     if (request->signature_used)
         g_clear_pointer(&request->signature, lm_unref);
-    struct lm_unsigned_request plain = {http->method, http->url, request->known.region, http->headers, request->to_bucket ? http->body : NULL};
-    enum lm_code code = lm_s3_sign_remotely(request->s3, &plain, &request->signature, &http->headers, err);
+    struct lm_unsigned_request plain = {http->method, http->url, request->known.region,
+                                        http->headers, request->to_bucket ? http->body : NULL};
+    enum lm_code code =
+        lm_s3_sign_remotely(request->s3, &plain, &request->signature, &http->headers, err);
     request->signature_used = code != LM_BUSY;
     return code;
 }
 
-static enum lm_code authorize(struct lm_s3_request *request, struct lm_http_request *http, struct lm_error *err)
+static enum lm_code authorize(struct lm_s3_request *request, struct lm_http_request *http,
+                              struct lm_error *err)
 {
     const struct lm_s3_grant *grant = request->s3->grant;
     g_clear_pointer(&request->keys, lm_unref);
@@ -117,7 +122,10 @@ static enum lm_code authorize(struct lm_s3_request *request, struct lm_http_requ
     request->credentials = request->granted ? grant->credentials : request->s3->credentials;
     enum lm_code code = lm_credentials_poll(request->credentials, &request->keys, err);
     if (code == LM_DENIED && grant && !request->granted)
-        return lm_error_wrap(err, "the catalog grants access only below %s, and this is outside it; give the mount S3 keys of its own that reach it", grant->scope);
+        return lm_error_wrap(err,
+                             "the catalog grants access only below %s, and this is outside it; "
+                             "give the mount S3 keys of its own that reach it",
+                             grant->scope);
     request->signer = (struct lm_signer){request->keys, request->known.region, "s3"};
     http->sign = lm_sigv4_sign;
     http->signer = request->keys ? &request->signer : NULL;

@@ -182,8 +182,8 @@ static enum lm_code upload_in_parts(struct upload *upload, struct lm_error *err)
     return code;
 }
 
-enum lm_code lm_s3_upload(void *s3, const char *location,
-                          const struct lm_upload_source *source, struct lm_error *err)
+enum lm_code lm_s3_upload(void *s3, const char *location, const struct lm_upload_source *source,
+                          struct lm_error *err)
 {
     struct upload upload = {
         .s3 = s3, .location = location, .source = source, .parts = lm_part_count(source->size)};
@@ -197,7 +197,8 @@ enum lm_code lm_s3_upload(void *s3, const char *location,
     return upload_in_parts(&upload, err);
 }
 
-enum lm_code lm_s3_abort_upload(void *s3, const struct lm_unfinished_upload *upload, struct lm_error *err)
+enum lm_code lm_s3_abort_upload(void *s3, const struct lm_unfinished_upload *upload,
+                                struct lm_error *err)
 {
     g_autofree char *query = upload_query(upload->id);
     return abort_upload(s3, upload->location, query, err);

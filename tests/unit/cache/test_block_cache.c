@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "cache/blocks/block.h"
-#include "lakemount/cache/cache.h"
+#include "lakemount/cache/source.h"
 
 #define SIZE (1024 * LM_MIB + 77)
 
@@ -140,7 +140,7 @@ static struct lm_reader *open_object(uint64_t identity)
     char location[] = "s3://bucket/object";
     struct lm_reader *reader;
     struct lm_error err;
-    struct lm_object object = {location, SIZE, identity};
+    struct lm_object object = {.location = location, .size = SIZE, .identity = identity};
     assert_int_equal(lm_reader_open(cache, NULL, &object, NULL, 0, 0, &reader, &err), LM_OK);
     return reader;
 }
@@ -332,6 +332,108 @@ static void hundreds_of_streams_each_get_read_ahead(G_GNUC_UNUSED void **state)
         lm_reader_close(readers[i]);
 }
 
+static void erased_bytes_are_not_served(void **state)
+{
+    struct answer answer, under_way;
+    ask(*state, 0, 4096, &answer);
+    complete(0, "v1");
+    expect(&answer, LM_OK);
+    ask(*state, 100 * LM_MIB, 4096, &under_way);
+    lm_cache_erase(cache, (const char *[]){"s3://bucket/object"}, 1);
+    complete(1, "v1");
+    expect(&under_way, LM_OK);
+    ask(*state, 0, 4096, &answer);
+    expect(&answer, LM_IO);
+    for (size_t i = 0; i < 2; i++) {
+        struct lm_reader *other = open_object(0);
+        ask(other, i * 100 * LM_MIB, 4096, &answer);
+        assert_int_equal(request_count, 3 + i);
+        end_request(2 + i, LM_NOT_FOUND);
+        expect(&answer, LM_IO);
+        lm_reader_close(other);
+        g_usleep(10);
+    }
+}
+
+static struct lm_byte_source open_source(void)
+{
+    char location[] = "s3://bucket/object";
+    struct lm_object object = {.location = location, .size = SIZE};
+    struct lm_byte_source source;
+    struct lm_error err;
+    assert_int_equal(lm_cache_source_open(cache, NULL, &object, &source, &err), LM_OK);
+    return source;
+}
+
+struct source_read {
+    struct lm_byte_source source;
+    struct lm_span span;
+    atomic_bool ended;
+    bool right;
+};
+
+static void *read_in_pieces(void *context)
+{
+    struct source_read *read = context;
+    struct lm_error err;
+    read->right = true;
+    for (uint64_t at = read->span.start; at < read->span.end; at += LM_BLOCK_SIZE) {
+        char piece[LM_BLOCK_SIZE];
+        read->right &=
+            lm_source_read_exactly(read->source, at, piece, sizeof piece, &err) == LM_OK &&
+            piece[777] == byte_at(at + 777);
+    }
+    read->ended = true;
+    return NULL;
+}
+
+/* Answers each request, with bytes only as far as span needs. Returns the bytes asked for so far.
+ */
+static uint64_t read_source(struct lm_byte_source source, struct lm_span span)
+{
+    struct source_read read = {.source = source, .span = span};
+    pthread_t thread;
+    pthread_create(&thread, NULL, read_in_pieces, &read);
+    for (int waited = 0; !read.ended && waited < PATIENCE_MS; waited++) {
+        for (size_t ticket = 0; ticket < request_count; ticket++) {
+            const struct request *request = &requests[ticket];
+            uint64_t end = MIN(request->read->offset + request->read->length, span.end);
+            if (end > request->read->offset + request->sent)
+                deliver(ticket, "v1", end - request->read->offset - request->sent);
+        }
+        g_usleep(1000);
+    }
+    pthread_join(thread, NULL);
+    assert_true(read.right);
+    return bytes_under_way();
+}
+
+static void a_source_fetches_only_what_is_read_or_expected(G_GNUC_UNUSED void **state)
+{
+    struct lm_byte_source source = open_source();
+    assert_int_equal(read_source(source, (struct lm_span){0, LM_MIB}), LM_MIB);
+    lm_source_expect(source, 8 * LM_MIB, 5 * LM_MIB);
+    assert_int_equal(bytes_under_way(), 6 * LM_MIB);
+    lm_source_expect(source, 16 * LM_MIB, 900 * LM_MIB);
+    uint64_t first_window = bytes_under_way();
+    assert_in_range(first_window, 10 * LM_MIB, 64 * LM_MIB);
+    assert_in_range(read_source(source, (struct lm_span){16 * LM_MIB, 17 * LM_MIB}),
+                    first_window + 1, 64 * LM_MIB);
+    lm_cache_source_close(source);
+    assert_true(requests[request_count - 1].cancelled);
+}
+
+static void a_source_can_fetch_neighbouring_ranges_with_one_request(G_GNUC_UNUSED void **state)
+{
+    struct lm_byte_source source = open_source();
+    lm_cache_source_prefer_few_requests(source);
+    for (uint64_t column = 0; column < 20; column++)
+        lm_source_expect(source, LM_MIB + column * 3 * LM_MIB, 3 * LM_MIB);
+    assert_int_equal(read_source(source, (struct lm_span){LM_MIB, 2 * LM_MIB}), 60 * LM_MIB);
+    assert_int_equal(request_count, 1);
+    lm_cache_source_close(source);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -345,6 +447,9 @@ int main(void)
         TEST(closing_cancels_read_ahead_unless_a_new_reader_wants_it),
         TEST(hundreds_of_streams_each_get_read_ahead),
         TEST(reads_wait_for_memory_that_metadata_has_taken),
+        TEST(erased_bytes_are_not_served),
+        TEST(a_source_fetches_only_what_is_read_or_expected),
+        TEST(a_source_can_fetch_neighbouring_ranges_with_one_request),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

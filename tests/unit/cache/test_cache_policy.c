@@ -5,22 +5,23 @@
 
 #include <cmocka.h>
 
+#include "cache/blocks/versions.h"
 #include "cache/readahead/order.h"
 #include "cache/readahead/runs.h"
-#include "cache/blocks/versions.h"
 
 #define READ (128 * LM_KIB)
 #define HUGE (LM_MIB << 20)
 
-static struct lm_sequential_run *observe(struct lm_stream *stream, uint64_t offset, uint64_t length)
+static struct lm_sequential_run *observe(struct lm_sequential_runs *stream, uint64_t offset,
+                                         uint64_t length)
 {
-    return lm_stream_observe(stream, (struct lm_span){offset, offset + length});
+    return lm_sequential_runs_observe(stream, (struct lm_span){offset, offset + length});
 }
 
 static void random_reads_earn_no_window(void **state)
 {
     (void)state;
-    struct lm_stream stream = {0};
+    struct lm_sequential_runs stream = {0};
     g_autoptr(GRand) chance = g_rand_new_with_seed(1);
     for (int i = 0; i < 10000; i++) {
         uint64_t page = (uint64_t)g_rand_int_range(chance, 0, 1 << 14);
@@ -31,7 +32,7 @@ static void random_reads_earn_no_window(void **state)
 static void rereading_one_place_earns_no_window(void **state)
 {
     (void)state;
-    struct lm_stream stream = {0};
+    struct lm_sequential_runs stream = {0};
     for (int i = 0; i < 100; i++)
         assert_int_equal(lm_sequential_run_window(observe(&stream, 0, READ), false), 0);
 }
@@ -39,7 +40,7 @@ static void rereading_one_place_earns_no_window(void **state)
 static void a_large_first_read_earns_a_window_unless_it_follows_a_footer(void **state)
 {
     (void)state;
-    struct lm_stream plain = {0}, columnar = {0};
+    struct lm_sequential_runs plain = {0}, columnar = {0};
     assert_int_equal(lm_sequential_run_window(observe(&plain, 0, 256 * LM_KIB), false),
                      16 * LM_MIB);
     observe(&columnar, 100 * LM_MIB, 4096);
@@ -49,7 +50,7 @@ static void a_large_first_read_earns_a_window_unless_it_follows_a_footer(void **
 static void a_stream_is_fetched_once_in_growing_requests(void **state)
 {
     (void)state;
-    struct lm_stream stream = {0};
+    struct lm_sequential_runs stream = {0};
     uint64_t size = 300 * LM_MIB + 5, fetched_to = 0, request_size = 0;
     for (uint64_t offset = 0; offset + READ < size; offset += READ) {
         struct lm_sequential_run *run = observe(&stream, offset, READ);
@@ -70,7 +71,7 @@ static void a_stream_is_fetched_once_in_growing_requests(void **state)
 static void reordered_reads_are_one_run(void **state)
 {
     (void)state;
-    struct lm_stream stream = {0};
+    struct lm_sequential_runs stream = {0};
     struct lm_sequential_run *first = observe(&stream, READ, READ);
     const int order[] = {0, 3, 2, 5, 4, 7, 6};
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++)
@@ -82,7 +83,7 @@ static void reordered_reads_are_one_run(void **state)
 static void threads_on_one_handle_have_a_run_each(void **state)
 {
     (void)state;
-    struct lm_stream stream = {0};
+    struct lm_sequential_runs stream = {0};
     for (uint64_t read = 1; read <= 20; read++)
         for (uint64_t thread = 0; thread < LM_MAX_RUNS; thread++)
             assert_int_equal(observe(&stream, thread * HUGE + read * READ, READ)->bytes,

@@ -55,7 +55,10 @@ static struct lm_cache_key key_of(uint64_t object)
 
 static struct lm_disk_run run_of(uint64_t object, size_t first, size_t count)
 {
-    struct lm_disk_run run = {.key = key_of(object), .first = first, .count = count};
+    struct lm_disk_run run = {.key = key_of(object),
+                              .location = object % 2 ? "s3://b/odd" : "s3://b/even",
+                              .first = first,
+                              .count = count};
     for (size_t i = 0; i < count; i++)
         run.blocks[i] =
             (struct iovec){buffers[i], first + i == BLOCKS - 1 ? LAST_BLOCK : LM_BLOCK_SIZE};
@@ -208,7 +211,7 @@ static void whole_objects_are_checked_too(void **state)
 {
     (void)state;
     g_autoptr(GString) content = g_string_new("a manifest");
-    lm_disk_put(disk, key_of(1), content);
+    lm_disk_put(disk, key_of(1), "s3://b/whole", content);
     g_autoptr(GString) again = lm_disk_get(disk, key_of(1), content->len);
     assert_non_null(again);
     assert_true(g_string_equal(again, content));
@@ -216,6 +219,31 @@ static void whole_objects_are_checked_too(void **state)
     assert_null(lm_disk_get(disk, key_of(2), content->len));
     flip(4096 + 3);
     assert_null(lm_disk_get(disk, key_of(1), content->len));
+}
+
+static void erasing_finds_every_file_of_a_location(void **state)
+{
+    (void)state;
+    g_autoptr(GString) content = g_string_new("a manifest");
+    lm_disk_put(disk, key_of(9), "s3://b/whole", content);
+    for (uint64_t object = 1; object <= 3; object++)
+        store(object, "a", 0, BLOCKS);
+    lm_disk_erase(disk, (const char *[]){"s3://b/odd", "s3://b/whole"}, 2);
+    g_auto(GStrv) paths = cache_files();
+    assert_int_equal(g_strv_length(paths), 1);
+    assert_string_equal(load(2), "aaa");
+}
+
+static void a_file_that_records_no_location_is_read_until_anything_is_erased(void **state)
+{
+    (void)state;
+    store(2, "a", 0, BLOCKS);
+    g_auto(GStrv) paths = cache_files();
+    LM_SCOPED_FD int fd = open(paths[0], O_RDWR);
+    assert_int_equal(pwrite(fd, &(uint64_t){0}, 8, 136 + 8 * LM_SEGMENT_BLOCKS), 8);
+    assert_string_equal(load(2), "aaa");
+    lm_disk_erase(disk, (const char *[]){"s3://b/odd"}, 1);
+    assert_string_equal(load(2), "---");
 }
 
 int main(void)
@@ -229,6 +257,8 @@ int main(void)
         TEST(the_least_recently_used_make_room),
         TEST(the_directory_may_be_emptied_while_in_use),
         TEST(whole_objects_are_checked_too),
+        TEST(erasing_finds_every_file_of_a_location),
+        TEST(a_file_that_records_no_location_is_read_until_anything_is_erased),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

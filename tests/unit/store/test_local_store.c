@@ -1,3 +1,4 @@
+/* What only the local store does. test_store_ops.c has what both do. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -9,7 +10,6 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
-#include "lakemount/base/thread.h"
 #include "lakemount/store/store.h"
 
 static char *root;
@@ -67,73 +67,6 @@ static void assert_listing(struct lm_store *from, const char *relative, const ch
     assert_string_equal(names->str, expected);
 }
 
-static void objects_come_and_go(void **state G_GNUC_UNUSED)
-{
-    struct lm_object_info first;
-    struct lm_object_info second;
-    put("t/m/v1", "one");
-    put("t/m/vdir/x", "");
-    put("t/m/other", "");
-    assert_int_equal(lm_store_stat(store, at("t/m/v1"), &first, &err), LM_OK);
-    put("t/m/v1", "two");
-    assert_int_equal(lm_store_stat(store, at("t/m/v1"), &second, &err), LM_OK);
-    assert_string_not_equal(first.version, second.version);
-    assert_int_equal(get(store, "t/m/v1", "two"), LM_OK);
-    assert_listing(store, "t/m", "", "other v1 vdir/ ");
-    assert_listing(store, "t/m/", "v", "v1 vdir/ ");
-    assert_listing(store, "t/absent", "", "");
-    assert_listing(store, "t/m/v1", "", "");
-    GString *content = NULL;
-    assert_int_equal(lm_store_get(store, at("t/m/v1"), 2, &content, NULL, &err), LM_CORRUPT);
-    for (int i = 0; i < 2; i++)
-        assert_int_equal(lm_store_delete(store, at("t/m/v1"), &err), LM_OK);
-    assert_int_equal(get(store, "t/m/v1", ""), LM_NOT_FOUND);
-    assert_non_null(strstr(err.text, at("t/m/v1")));
-    assert_int_equal(lm_store_get(store, "gs://b/k", 2, &content, NULL, &err), LM_UNSUPPORTED);
-    assert_int_equal(lm_store_get(store, "s3://b/k", 2, &content, NULL, &err), LM_INVALID);
-}
-
-static atomic_int winners;
-static atomic_int winning_letter;
-
-static enum lm_code race(void *location, size_t index, struct lm_error *error)
-{
-    char letter = (char)('a' + index);
-    enum lm_code code = lm_store_create(store, location, &letter, 1, error);
-    if (code == LM_OK) {
-        winners++;
-        winning_letter = (unsigned char)letter;
-    }
-    return code == LM_EXISTS ? LM_OK : code;
-}
-
-static void one_of_many_creators_wins(void **state G_GNUC_UNUSED)
-{
-    assert_int_equal(lm_parallel(16, 16, race, (void *)at("new/dir/v1"), &err), LM_OK);
-    assert_int_equal(winners, 1);
-    assert_int_equal(get(store, "new/dir/v1", (char[]){(char)winning_letter, 0}), LM_OK);
-    assert_listing(store, "new/dir", "", "v1 ");
-}
-
-static void an_upload_is_whole_or_absent(void **state G_GNUC_UNUSED)
-{
-    put("source", "0123456789");
-    LM_SCOPED_FD int fd = -1;
-    assert_int_equal(lm_store_open_local(store, at("source"), &fd, &err), LM_OK);
-    _Atomic uint64_t progress = 0;
-    assert_int_equal(
-        lm_store_upload(store, at("d/whole"),
-                        &(struct lm_upload_source){.fd = fd, .size = 4, .progress = &progress},
-                        &err),
-        LM_OK);
-    assert_int_equal(progress, 4);
-    assert_int_equal(get(store, "d/whole", "0123"), LM_OK);
-    assert_int_equal(lm_store_upload(store, at("d/short"),
-                                     &(struct lm_upload_source){.fd = fd, .size = 11}, &err),
-                     LM_IO);
-    assert_listing(store, "d", "", "whole ");
-}
-
 static void a_fifo_does_not_block(void **state G_GNUC_UNUSED)
 {
     assert_int_equal(mkfifo(at("fifo"), 0600), 0);
@@ -180,14 +113,53 @@ static void a_view_reaches_only_its_directories(void **state G_GNUC_UNUSED)
     assert_int_equal(get(none, "in/file", ""), LM_DENIED);
 }
 
+static void only_known_schemes_are_served(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(lm_store_stat(store, "gs://b/k", NULL, &err), LM_UNSUPPORTED);
+    assert_int_equal(lm_store_stat(store, "s3://b/k", NULL, &err), LM_INVALID);
+}
+
+static void nothing_is_listed_or_deleted_through_a_symlink(void **state G_GNUC_UNUSED)
+{
+    put("t/own", "");
+    put("other/file", "kept");
+    assert_int_equal(symlink("../other", at("t/door")), 0);
+    assert_int_equal(symlink("../other/file", at("t/alias")), 0);
+    assert_int_equal(symlink("t", at("link")), 0);
+    g_autoptr(GString) names = g_string_new(NULL);
+    assert_int_equal(lm_store_list_all(store, at("link"), note_name, names, &err), LM_OK);
+    assert_string_equal(names->str, "own ");
+    const char *doomed[] = {at("link/door/file"), at("link/alias"), at("link/own")};
+    assert_int_equal(lm_store_delete_many(store, at("link"), doomed, 3, NULL, NULL, &err),
+                     LM_DENIED);
+    assert_non_null(strstr(err.text, "symlink"));
+    assert_int_equal(get(store, "other/file", "kept"), LM_OK);
+    assert_listing(store, "t", "", "door/ ");
+}
+
+static void old_empty_directories_go(void **state G_GNUC_UNUSED)
+{
+    put("t/full/file", "");
+    assert_int_equal(g_mkdir_with_parents(at("t/empty/a/b"), 0700), 0);
+    assert_int_equal(g_mkdir_with_parents(at("other/empty"), 0700), 0);
+    assert_int_equal(symlink("../../other", at("t/full/door")), 0);
+    assert_int_equal(lm_store_remove_empty_directories(store, at("t"), 1000, &err), LM_OK);
+    assert_listing(store, "t/empty/a", "", "b/ ");
+    assert_int_equal(lm_store_remove_empty_directories(store, at("t"), INT64_MAX, &err), LM_OK);
+    assert_listing(store, "t", "", "full/ ");
+    assert_listing(store, "other", "", "empty/ ");
+    assert_int_equal(lm_store_remove_empty_directories(store, at("other"), INT64_MAX, &err), LM_OK);
+    assert_listing(store, "", "", "t/ ");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(objects_come_and_go),
-        TEST(one_of_many_creators_wins),
-        TEST(an_upload_is_whole_or_absent),
+        TEST(only_known_schemes_are_served),
+        TEST(nothing_is_listed_or_deleted_through_a_symlink),
+        TEST(old_empty_directories_go),
         TEST(a_fifo_does_not_block),
         TEST(a_view_reaches_only_its_directories),
     };
