@@ -295,7 +295,7 @@ static enum lm_code renew(void *context G_GNUC_UNUSED, GHashTable **properties,
 static struct lm_store *vend(struct lm_store *base, const char *prefix, const char *access_key)
 {
     g_autoptr(GHashTable) properties = keys_named(access_key);
-    struct lm_vendor vendor = {renew, g_malloc(1), g_free};
+    struct lm_vendor vendor = {.renew = renew, .context = g_malloc(1), .release = g_free};
     struct lm_store *view = NULL;
     assert_int_equal(lm_store_vend(base, prefix, properties, vendor, &view, &err), LM_OK);
     return view;
@@ -316,6 +316,119 @@ static void vended_keys_follow_the_longest_prefix(void **state G_GNUC_UNUSED)
     assert_sent(4, "Credential=renewed/");
     assert_int_equal(lm_store_put(view, "s3://b/t/m", "", 0, &err), LM_DENIED);
     assert_non_null(strstr(err.text, "(not [hidden]) to the keys from the catalog"));
+}
+
+static enum lm_code sign(void *context G_GNUC_UNUSED, const struct lm_unsigned_request *request,
+                         GPtrArray *headers, struct lm_error *error)
+{
+    if (!strstr(request->url, "/b/t/"))
+        return lm_fail(error, LM_DENIED, "not this table's");
+    g_ptr_array_add(headers, g_strconcat("Authorization: remote ", request->method, NULL));
+    g_ptr_array_add(headers, g_strdup("X-Amz-Content-Sha256: theirs"));
+    return LM_OK;
+}
+
+static void a_catalog_may_sign_each_attempt(void **state G_GNUC_UNUSED)
+{
+    SCRIPT("503", "200", "200");
+    LM_SCOPED struct lm_store *view = NULL;
+    struct lm_vendor vendor = {.sign = sign, .scope = "s3a://b/t"};
+    assert_int_equal(lm_store_vend(store, "s3://", NULL, vendor, &view, &err), LM_OK);
+    assert_int_equal(lm_store_put(view, "s3://b/t/m", "", 0, &err), LM_OK);
+    assert_sent(1, "Authorization: remote PUT");
+    assert_sent(1, "Content-MD5: ");
+    assert_null(strstr(scripted_server_request(server, 1), "UNSIGNED-PAYLOAD"));
+    assert_int_equal(lm_store_put(view, "s3://b/t.files/m", "", 0, &err), LM_OK);
+    assert_sent(2, "Credential=own/");
+}
+
+static void the_mounts_keys_serve_only_outside_a_grants_scope(void **state G_GNUC_UNUSED)
+{
+    SCRIPT("200", EXPLAINED("no"), "200", "200", EXPLAINED("no"));
+    g_autoptr(GHashTable) properties = keys_named("vended");
+    LM_SCOPED struct lm_store *view = NULL;
+    struct lm_vendor vendor = {.scope = "s3://b/t"};
+    assert_int_equal(lm_store_vend(store, "s3://", properties, vendor, &view, &err), LM_OK);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(lm_store_put(view, "s3://b/t.files/m", "", 0, &err), LM_OK);
+    assert_int_equal(lm_store_put(view, "s3://b/t/m", "", 0, &err), LM_DENIED);
+    assert_int_equal(scripted_server_count(server), 5);
+    for (size_t i = 0; i < 5; i++)
+        assert_sent(i, i == 2 || i == 3 ? "Credential=own/" : "Credential=vended/");
+}
+
+static void note_outcome(void *outcomes, size_t index, const struct lm_error *failure)
+{
+    ((char *)outcomes)[index] = failure ? 'k' : 'g';
+}
+
+static void assert_deletion(enum lm_code code, const char *expected)
+{
+    static const char *const locations[] = {"s3://b/t/a", "s3://b/t/b"};
+    char outcomes[] = "--";
+    assert_int_equal(
+        lm_store_delete_many(store, "s3://b/t", locations, 2, note_outcome, outcomes, &err), code);
+    assert_string_equal(outcomes, expected);
+}
+
+#define DELETED(key) "<Deleted><Key>" key "</Key></Deleted>"
+#define DELETIONS(content) "200\n\n<DeleteResult>" content "</DeleteResult>"
+
+static void only_a_confirmed_key_counts_as_deleted(void **state G_GNUC_UNUSED)
+{
+    SCRIPT(DELETIONS(DELETED("t/b") DELETED("t/a")),
+           DELETIONS(DELETED("t/a") "<Error><Key>t/b</Key><Code>AccessDenied</Code></Error>"),
+           EXPLAINED("locked"), DELETIONS(DELETED("t/b")), "204", REFUSAL(501, "NotImplemented"),
+           "204", "204", "204", "204");
+    assert_deletion(LM_OK, "gg");
+    assert_sent(0, "POST /b?delete=");
+    assert_deletion(LM_DENIED, "gk");
+    assert_non_null(strstr(err.text, "s3://b/t/b: the store answered 403 AccessDenied (locked)"));
+    assert_deletion(LM_OK, "gg");
+    assert_sent(4, "DELETE /b/t/a");
+    for (int i = 0; i < 2; i++)
+        assert_deletion(LM_OK, "gg");
+    assert_sent(8, "DELETE ");
+    assert_int_equal(scripted_server_count(server), 10);
+}
+
+static bool note_upload(void *text, const struct lm_unfinished_upload *upload)
+{
+    g_string_append_printf(text, "%s %s %s,", upload->location, upload->id,
+                           upload->started_ms == INT64_MAX ? "undated" : "dated");
+    return true;
+}
+
+#define UPLOADS(content)                                                                           \
+    "200\n\n<ListMultipartUploadsResult>" content "</ListMultipartUploadsResult>"
+#define UPLOAD(key, rest) "<Upload><Key>" key "</Key><UploadId>u</UploadId>" rest "</Upload>"
+
+static void uploads_are_listed_over_pages(void **state G_GNUC_UNUSED)
+{
+    SCRIPT(
+        UPLOADS(UPLOAD(
+            "t/a+b",
+            "<Initiated>2026-01-01T00:00:00.000Z</Initiated>") "<EncodingType>url</"
+                                                               "EncodingType><IsTruncated>true</"
+                                                               "IsTruncated>"
+                                                               "<NextKeyMarker>t/a+b</"
+                                                               "NextKeyMarker><NextUploadIdMarker>"
+                                                               "u</NextUploadIdMarker>"),
+        UPLOADS(UPLOAD("t/c", "") UPLOAD("t2/d", "")), "405");
+    g_autoptr(GString) text = g_string_new(NULL);
+    assert_int_equal(lm_store_list_uploads(store, "s3://b/t", note_upload, text, &err), LM_OK);
+    assert_string_equal(text->str, "s3://b/t/a b u dated,s3://b/t/c u undated,");
+    assert_sent(1, "&key-marker=t%2Fa%20b&upload-id-marker=u ");
+    assert_int_equal(lm_store_list_uploads(store, "s3://b/t", note_upload, text, &err),
+                     LM_UNSUPPORTED);
+}
+
+static void the_stores_clock_is_read_from_its_answers(void **state G_GNUC_UNUSED)
+{
+    SCRIPT("200\nDate: Sat, 01 Jan 2000 00:00:00 GMT");
+    assert_int_equal(lm_store_clock_ahead_ms(store), 0);
+    assert_int_equal(lm_store_put(store, "s3://b/k", "", 0, &err), LM_OK);
+    assert_in_range(lm_store_now_ms(store), 946684800000, 946684860000);
 }
 
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
@@ -339,6 +452,11 @@ int main(void)
         TEST(listings_are_whole_or_fail),
         TEST(a_listing_that_goes_in_circles_fails),
         TEST(vended_keys_follow_the_longest_prefix),
+        TEST(a_catalog_may_sign_each_attempt),
+        TEST(the_mounts_keys_serve_only_outside_a_grants_scope),
+        TEST(only_a_confirmed_key_counts_as_deleted),
+        TEST(uploads_are_listed_over_pages),
+        TEST(the_stores_clock_is_read_from_its_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
