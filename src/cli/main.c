@@ -15,6 +15,7 @@ static const struct command {
     {"unmount", lm_command_unmount, "End a mount"},
     {"publish", lm_command_publish, "Publish a directory as a dataset's next version"},
     {"log", lm_command_log, "List a dataset's versions"},
+    {"cat", lm_command_cat, "Print a version's rows as CSV, TSV or JSON Lines"},
     {"diff", lm_command_diff, "Show what differs between two versions"},
     {"verify", lm_command_verify, "Check that a version's files are all in the store"},
     {"run", lm_command_run, "Run a program on versions that hold still, or replay them"},

@@ -93,3 +93,21 @@ GPtrArray *lm_tree_data_files_below(const struct lm_tree *tree,
     }
     return entries;
 }
+
+enum lm_code lm_tree_data_files_at(const struct lm_tree *tree, const char *path,
+                                   GPtrArray **entries, struct lm_error *err)
+{
+    g_auto(GStrv) names = g_strsplit(path ? path : "", "/", -1);
+    const struct lm_directory *directory = tree->directories;
+    for (char **name = names; *name; name++) {
+        const struct lm_file *file = name[1] ? NULL : lm_tree_find_file(tree, directory, *name);
+        if (file && file->entry->content == LM_DATA) {
+            g_ptr_array_add(*entries = g_ptr_array_new(), (void *)file->entry);
+            return LM_OK;
+        }
+        if (!(directory = lm_tree_find_directory(tree, directory, *name)))
+            return lm_fail(err, LM_NOT_FOUND, "this version has no directory or data file %s", path);
+    }
+    *entries = lm_tree_data_files_below(tree, directory);
+    return LM_OK;
+}

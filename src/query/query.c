@@ -17,9 +17,10 @@ struct lm_query {
     pthread_mutex_t request_lock; /* guards request and kept; taken before answers_lock */
     GString *request;
     void *kept;
-    pthread_mutex_t answers_lock; /* guards answers and consumed */
-    GString *answers;
-    size_t consumed;
+    pthread_mutex_t answers_lock; /* guards the rest */
+    GQueue answers;               /* of GStrings */
+    size_t consumed;              /* of the first */
+    size_t unread;
 };
 
 static const struct operation {
@@ -32,6 +33,7 @@ static const struct operation {
     {"status", lm_answer_status},   {"check-name", lm_answer_check_name},
     {"stage", lm_answer_stage},     {"begin-run", lm_answer_begin_run},
     {"end-run", lm_answer_end_run}, {"run-inputs", lm_answer_run_inputs},
+    {"rows", lm_answer_rows},
 };
 
 struct lm_query *lm_query_open(const struct lm_query_context *context)
@@ -39,10 +41,14 @@ struct lm_query *lm_query_open(const struct lm_query_context *context)
     struct lm_query *query = g_new0(struct lm_query, 1);
     query->context = context;
     query->request = g_string_new(NULL);
-    query->answers = g_string_new(NULL);
     pthread_mutex_init(&query->request_lock, NULL);
     pthread_mutex_init(&query->answers_lock, NULL);
     return query;
+}
+
+static void free_string(void *string)
+{
+    g_string_free(string, TRUE);
 }
 
 void lm_query_close(struct lm_query *query)
@@ -51,13 +57,13 @@ void lm_query_close(struct lm_query *query)
         return;
     lm_unref(query->kept);
     g_string_free(query->request, TRUE);
-    g_string_free(query->answers, TRUE);
+    g_queue_clear_full(&query->answers, free_string);
     pthread_mutex_destroy(&query->request_lock);
     pthread_mutex_destroy(&query->answers_lock);
     g_free(query);
 }
 
-static enum lm_code dispatch(struct lm_query *query, const struct lm_caller *caller, cJSON *answer,
+static enum lm_code dispatch(struct lm_query *query, struct lm_query_request *request,
                              struct lm_error *err)
 {
     g_autoptr(cJSON) arguments = NULL;
@@ -69,35 +75,50 @@ static enum lm_code dispatch(struct lm_query *query, const struct lm_caller *cal
                        "the same lakemount for the mount and the command",
                        LM_QUERY_VERSION);
     const char *name = lm_json_string(arguments, "op");
-    struct lm_query_request request = {query->context, caller, arguments, answer, &query->kept};
+    request->arguments = arguments;
     for (size_t i = 0; i < G_N_ELEMENTS(operations); i++) {
         if (lm_text_equal(name, operations[i].name))
-            return operations[i].answer(&request, err);
+            return operations[i].answer(request, err);
     }
     return lm_fail(err, LM_UNSUPPORTED,
                    "this mount (lakemount " LM_VERSION ") has no request \"%s\"", name ? name : "");
 }
 
+static void queue_answer(struct lm_query *query, cJSON *answer, GQueue *body)
+{
+    size_t bytes = 0;
+    for (const GList *link = body->head; link; link = link->next)
+        bytes += ((const GString *)link->data)->len;
+    if (bytes > 0)
+        lm_json_set_int(answer, "bytes", (int64_t)bytes);
+    g_autofree char *json = lm_json_print(answer, false);
+    g_queue_push_head(body, g_string_append_c(g_string_new(json), '\n'));
+    LM_LOCKED(&query->answers_lock);
+    query->unread += strlen(json) + 1 + bytes;
+    while (body->length > 0)
+        g_queue_push_tail_link(&query->answers, g_queue_pop_head_link(body));
+}
+
 static void answer_request(struct lm_query *query, const struct lm_caller *caller)
 {
     g_autoptr(cJSON) answer = cJSON_CreateObject();
+    struct lm_query_request request = {
+        .context = query->context, .caller = caller, .answer = answer, .kept = &query->kept};
     struct lm_error err;
-    if (dispatch(query, caller, answer, &err) != LM_OK) {
+    if (dispatch(query, &request, &err) != LM_OK) {
+        g_queue_clear_full(&request.body, free_string);
         cJSON_Delete(answer);
         answer = cJSON_CreateObject();
         lm_json_set_string(answer, "error", err.text);
         lm_json_set_int(answer, "errno", lm_code_errno(err.code));
     }
-    g_autofree char *line = lm_json_print(answer, false);
-    LM_LOCKED(&query->answers_lock);
-    g_string_append(query->answers, line);
-    g_string_append_c(query->answers, '\n');
+    queue_answer(query, answer, &request.body);
 }
 
 static bool has_room(struct lm_query *query)
 {
     LM_LOCKED(&query->answers_lock);
-    return query->answers->len < UNREAD_LIMIT;
+    return query->unread < UNREAD_LIMIT;
 }
 
 static int take_bytes(struct lm_query *query, const struct lm_caller *caller, const char *bytes,
@@ -133,13 +154,18 @@ int lm_query_write(struct lm_query *query, const struct lm_caller *caller, const
 size_t lm_query_read(struct lm_query *query, char *buffer, size_t capacity)
 {
     LM_LOCKED(&query->answers_lock);
-    size_t length = MIN(capacity, query->answers->len - query->consumed);
-    if (length > 0)
-        memcpy(buffer, query->answers->str + query->consumed, length);
-    query->consumed += length;
-    if (query->consumed == query->answers->len) {
-        g_string_truncate(query->answers, 0);
-        query->consumed = 0;
+    size_t filled = 0;
+    while (filled < capacity && query->answers.length > 0) {
+        const GString *first = g_queue_peek_head(&query->answers);
+        size_t length = MIN(capacity - filled, first->len - query->consumed);
+        memcpy(buffer + filled, first->str + query->consumed, length);
+        filled += length;
+        query->consumed += length;
+        if (query->consumed == first->len) {
+            free_string(g_queue_pop_head(&query->answers));
+            query->consumed = 0;
+        }
     }
-    return length;
+    query->unread -= filled;
+    return filled;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lakemount/base/text.h"
+#include "lakemount/lake/version.h"
 
 void lm_version_clear(struct lm_version *version)
 {
@@ -34,8 +35,11 @@ enum lm_code lm_query_version(const struct lm_query_request *request, const cJSO
                               struct lm_version *version, struct lm_error *err)
 {
     LM_TRY(lm_query_dataset(request, naming, &version->dataset, err));
-    if (!lm_json_get(naming, "snapshot"))
-        return lm_dataset_table(version->dataset, LM_RECENT, &version->table, err);
+    if (!lm_json_get(naming, "snapshot")) {
+        LM_TRY(lm_dataset_table(version->dataset, LM_RECENT, &version->table, err));
+        version->schema = version->table ? version->table->metadata->schema : NULL;
+        return LM_OK;
+    }
     const char *text = lm_json_string(naming, "snapshot");
     int64_t id = 0;
     if (!lm_parse_int64(text, &id))
@@ -46,6 +50,7 @@ enum lm_code lm_query_version(const struct lm_query_request *request, const cJSO
     if (!version->snapshot)
         return lm_fail(err, LM_NOT_FOUND, "%s has no snapshot %s; it may have expired",
                        lm_dataset_name(version->dataset), text);
+    version->schema = lm_snapshot_schema(version->table->metadata, version->snapshot);
     return LM_OK;
 }
 

@@ -50,6 +50,7 @@ struct lm_row_stream {
     atomic_bool stopping;
     int64_t rows_taken; /* the caller's own */
     void *caller_state; /* the mapper's, in a limited stream */
+    struct lm_error *caller_failure; /* the same */
 
     pthread_mutex_t lock; /* guards the rest, and the groups */
     pthread_cond_t work;
@@ -446,6 +447,8 @@ enum lm_code lm_row_stream_next(struct lm_row_stream *stream, struct lm_row_piec
                                 struct lm_error *err)
 {
     *piece = (struct lm_row_piece){0};
+    if (stream->caller_failure)
+        return (*err = *stream->caller_failure).code;
     if (!wants_more(stream, stream->rows_taken))
         return LM_OK;
     LM_TRY(take_piece(stream, piece, err));
@@ -460,7 +463,9 @@ enum lm_code lm_row_stream_next(struct lm_row_stream *stream, struct lm_row_piec
         piece->batch = lm_vector_take(whole, rows, piece->rows);
     }
     stream->rows_taken += (int64_t)piece->rows;
-    return map(stream, &stream->caller_state, piece, err);
+    if (map(stream, &stream->caller_state, piece, err) != LM_OK)
+        return (stream->caller_failure = g_memdup2(err, sizeof *err))->code;
+    return LM_OK;
 }
 
 static void stop(struct lm_row_stream *stream)
@@ -482,6 +487,7 @@ void lm_row_stream_free(struct lm_row_stream *stream)
     g_queue_clear_full(&stream->openings, free_opening);
     if (stream->caller_state && stream->options.mapper.free_state)
         stream->options.mapper.free_state(stream->caller_state);
+    g_free(stream->caller_failure);
     g_array_unref(stream->threads);
     pthread_cond_destroy(&stream->work);
     pthread_cond_destroy(&stream->ready);

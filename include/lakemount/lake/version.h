@@ -25,3 +25,6 @@ GPtrArray *lm_tree_data_files(const struct lm_tree *tree, const struct lm_direct
 /* Those in directory and below it: directory by directory, in the bytewise order of their paths. */
 GPtrArray *lm_tree_data_files_below(const struct lm_tree *tree,
                                     const struct lm_directory *directory);
+/* The same for the directory, or the one data file, at path. NULL is the top. */
+enum lm_code lm_tree_data_files_at(const struct lm_tree *tree, const char *path,
+                                   GPtrArray **entries, struct lm_error *err);

@@ -16,6 +16,8 @@ struct lm_query_request {
     cJSON *answer;
     /* An lm_shared that the handle keeps from one page of an answer to the next, or NULL. */
     void **kept;
+    /* GStrings to send as they are after the answer's line, which then counts them in "bytes". */
+    GQueue body;
 };
 
 /* A snapshot that a request names. snapshot is NULL for the empty version before the first. */
@@ -23,6 +25,7 @@ struct lm_version {
     struct lm_dataset *dataset;
     struct lm_table *table; /* a reference; NULL before a first publish */
     const struct lm_snapshot *snapshot;
+    const struct lm_schema *schema; /* of its rows; NULL before a first publish */
 };
 
 void lm_version_clear(struct lm_version *version);
@@ -44,6 +47,7 @@ enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *er
 enum lm_code lm_answer_lineage(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_files(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_diff(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_rows(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_datasets(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_status(struct lm_query_request *request, struct lm_error *err);

@@ -41,7 +41,7 @@ struct lm_row_stream_options {
 enum lm_code lm_row_stream_new(const struct lm_row_stream_options *options,
                                struct lm_row_stream **stream, struct lm_error *err);
 /* Waits for the next piece, which has no rows once the stream has ended. A failure comes at its
- * place in the order. After LM_CANCELLED the call may be repeated. */
+ * place in the order, and again at each later call. After LM_CANCELLED the call may be repeated. */
 enum lm_code lm_row_stream_next(struct lm_row_stream *stream, struct lm_row_piece *piece,
                                 struct lm_error *err);
 /* Stops the work. Accepts NULL. */

@@ -9,7 +9,7 @@
 #include "lakemount/query/request.h"
 
 enum {
-    READ_SIZE = 128 << 10
+    READ_SIZE = 512 << 10
 };
 
 static bool means_daemon_gone(int errnum)
@@ -42,7 +42,7 @@ cJSON *lm_client_request(const char *operation)
     return request;
 }
 
-/* Reads from the start, as control needs; query ignores offsets. False with errno set. */
+/* Reads from the start, as control needs. False with errno set. */
 static bool read_to_end(int fd, GString *text)
 {
     for (;;) {
@@ -64,21 +64,55 @@ static enum lm_code code_of_answer(int64_t errnum)
     return LM_IO;
 }
 
-enum lm_code lm_client_ask(int fd, const cJSON *request, cJSON **answer, struct lm_error *err)
+static enum lm_code read_more(int fd, GString *text, struct lm_error *err)
+{
+    size_t length = text->len;
+    g_string_set_size(text, length + READ_SIZE);
+    ssize_t got = TEMP_FAILURE_RETRY(read(fd, text->str + length, READ_SIZE));
+    g_string_truncate(text, length + MAX(got, 0));
+    return got > 0 ? LM_OK : lm_fail_errno(err, got < 0 ? errno : EIO, "the mount did not answer");
+}
+
+/* Leaves in text what was read of the body. */
+static enum lm_code read_answer(int fd, GString *text, cJSON **answer, struct lm_error *err)
+{
+    const char *newline = NULL;
+    for (size_t searched = 0; !newline; searched = text->len) {
+        LM_TRY(read_more(fd, text, err));
+        newline = memchr(text->str + searched, '\n', text->len - searched);
+    }
+    if (lm_json_parse(text->str, newline - text->str, answer, err) != LM_OK)
+        return lm_error_wrap(err, "the mount's answer");
+    g_string_erase(text, 0, newline + 1 - text->str);
+    const char *error = lm_json_string(*answer, "error");
+    return error ? lm_fail(err, code_of_answer(lm_json_int(*answer, "errno", EIO)), "%s", error)
+                 : LM_OK;
+}
+
+enum lm_code lm_client_ask_body(int fd, const cJSON *request, struct lm_byte_sink sink,
+                                cJSON **answer, struct lm_error *err)
 {
     g_autofree char *json = lm_json_print(request, false);
     g_autofree char *line = g_strconcat(json, "\n", NULL);
-    g_autoptr(GString) text = g_string_new(NULL);
-    if (!lm_write_all(fd, line, strlen(line)) || !read_to_end(fd, text))
+    if (!lm_write_all(fd, line, strlen(line)))
         return lm_fail_errno(err, errno, "the mount did not answer");
+    g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(cJSON) parsed = NULL;
-    if (lm_json_parse(text->str, text->len, &parsed, err) != LM_OK)
-        return lm_error_wrap(err, "the mount's answer");
-    const char *error = lm_json_string(parsed, "error");
-    if (error)
-        return lm_fail(err, code_of_answer(lm_json_int(parsed, "errno", EIO)), "%s", error);
+    LM_TRY(read_answer(fd, text, &parsed, err));
+    for (int64_t left = sink.write ? lm_json_int(parsed, "bytes", 0) : 0; left > 0;) {
+        if (text->len == 0)
+            LM_TRY(read_more(fd, text, err));
+        LM_TRY(sink.write(sink.context, text->str, text->len, err));
+        left -= (int64_t)text->len;
+        g_string_truncate(text, 0);
+    }
     *answer = g_steal_pointer(&parsed);
     return LM_OK;
+}
+
+enum lm_code lm_client_ask(int fd, const cJSON *request, cJSON **answer, struct lm_error *err)
+{
+    return lm_client_ask_body(fd, request, (struct lm_byte_sink){0}, answer, err);
 }
 
 enum lm_code lm_client_ask_once(const char *mountpoint, const cJSON *request, cJSON **answer,

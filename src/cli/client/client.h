@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lakemount/base/json.h"
+#include "lakemount/format/source.h"
 
 /* Gives a descriptor to close. LM_NOT_FOUND and LM_DENIED mean that the mount is out of reach, and
  * LM_CANCELLED that its daemon is gone. */
@@ -9,6 +10,9 @@ enum lm_code lm_client_open(const char *mountpoint, int *fd, struct lm_error *er
 cJSON *lm_client_request(const char *operation);
 /* An answer that is an error becomes err. */
 enum lm_code lm_client_ask(int fd, const cJSON *request, cJSON **answer, struct lm_error *err);
+/* The same for an answer that may have a body, which goes to sink. */
+enum lm_code lm_client_ask_body(int fd, const cJSON *request, struct lm_byte_sink sink,
+                                cJSON **answer, struct lm_error *err);
 /* Opens, asks and closes. */
 enum lm_code lm_client_ask_once(const char *mountpoint, const cJSON *request, cJSON **answer,
                                 struct lm_error *err);

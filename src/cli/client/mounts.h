@@ -25,6 +25,7 @@ struct lm_place {
     char *dataset;  /* NULL at the top of the mount */
     char *snapshot; /* NULL outside a snapshot, and in the empty one before the first */
     char *within;   /* the path below the snapshot, or NULL */
+    const char *format; /* the view of a path in rows/, or NULL */
     bool is_version;
 };
 

@@ -3,12 +3,10 @@
 #include <inttypes.h>
 
 #include "lakemount/cache/source.h"
+#include "lakemount/format/avro/data_file.h"
+#include "lakemount/format/orc/reader.h"
 #include "lakemount/format/parquet/reader.h"
 #include "rows/scan/projection.h"
-
-static const lm_data_file_opener openers[LM_FORMAT_PUFFIN + 1] = {
-    [LM_FORMAT_PARQUET] = lm_parquet_open,
-};
 
 enum lm_code lm_stored_file_blame(const struct lm_stored_file *file, struct lm_error *err)
 {
@@ -41,11 +39,17 @@ static enum lm_code open_data(struct lm_stored_file *file, struct lm_error *err)
     const struct lm_entry *entry = file->entry;
     if (entry->format == LM_FORMAT_PUFFIN && entry->content == LM_POSITION_DELETES)
         return LM_OK;
-    if (!openers[entry->format])
+    if (entry->format == LM_FORMAT_PARQUET)
+        LM_TRY(lm_parquet_open(file->source, file->size, &file->data, err));
+    else if (entry->format == LM_FORMAT_ORC)
+        LM_TRY(lm_orc_open(file->source, file->size, &file->data, err));
+    else if (entry->format == LM_FORMAT_AVRO)
+        LM_TRY(lm_avro_data_open_counted(file->source, file->size, MAX(entry->records, 0),
+                                         &file->data, err));
+    else
         return lm_fail(err, LM_UNSUPPORTED,
                        "its manifest calls it neither Parquet, ORC nor Avro, so its rows can't be "
                        "read");
-    LM_TRY(openers[entry->format](file->source, file->size, &file->data, err));
     if (entry->records >= 0 && file->data->rows != entry->records)
         return lm_fail(err, LM_CORRUPT,
                        "it holds %" PRId64 " rows but its manifest says %" PRId64
