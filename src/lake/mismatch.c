@@ -35,13 +35,6 @@ struct lm_mismatches {
     GStringChunk *answers;
 };
 
-const struct lm_schema *lm_snapshot_schema(const struct lm_table *table,
-                                           const struct lm_snapshot *snapshot)
-{
-    const struct lm_schema *schema = lm_metadata_schema(table->metadata, snapshot->schema_id);
-    return schema ? schema : table->metadata->schema;
-}
-
 int64_t lm_snapshot_count(const struct lm_snapshot *snapshot, const char *key)
 {
     int64_t count = 0;

@@ -1,4 +1,5 @@
 /* Each aspect of a version is flattened to a map, and the two maps are compared. */
+#include "lakemount/lake/version.h"
 #include "lakemount/base/text.h"
 #include "lakemount/contract/history.h"
 #include "lakemount/iceberg/provenance.h"
@@ -51,7 +52,7 @@ static const struct lm_schema *schema_of(const struct lm_version *version)
 {
     if (!version->snapshot || lm_table_is_fileset(version->table))
         return NULL;
-    return lm_snapshot_schema(version->table, version->snapshot);
+    return lm_snapshot_schema(version->table->metadata, version->snapshot);
 }
 
 static char *describe_type(const struct lm_field *field)

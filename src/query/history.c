@@ -1,3 +1,4 @@
+#include "lakemount/lake/version.h"
 #include "lakemount/query/history.h"
 
 #include "lakemount/base/clock.h"
@@ -145,7 +146,7 @@ void lm_history_add_warnings(const struct lm_history *history, const struct lm_s
     /* Engines read the current snapshot with the current schema, which may be later. */
     const char *columns = lm_mismatch_of_snapshot(
         history->mismatches, snapshot,
-        is_current ? metadata->schema : lm_snapshot_schema(history->table, snapshot));
+        is_current ? metadata->schema : lm_snapshot_schema(metadata, snapshot));
     if (columns)
         add_note(notes, "schema: %s (see rows/)", columns);
     if ((is_current && history->current_has_deletes) ||

@@ -24,8 +24,5 @@ const char *lm_mismatch_of_file(struct lm_mismatches *mismatches, const struct l
 /* Whether the summaries show that the snapshot has row-level deletes. */
 bool lm_mismatch_has_deletes(struct lm_mismatches *mismatches, const struct lm_snapshot *snapshot);
 
-/* The schema that snapshot was written under; the current one if that was not recorded. */
-const struct lm_schema *lm_snapshot_schema(const struct lm_table *table,
-                                           const struct lm_snapshot *snapshot);
 /* A figure in the snapshot's summary, or -1. */
 int64_t lm_snapshot_count(const struct lm_snapshot *snapshot, const char *key);
