@@ -23,8 +23,8 @@ from rig.tools import PROGRAM, MissingToolError, isolate_environment
 
 IN_CI = os.environ.get("CI") == "true"
 OPTIONAL_MODULES = frozenset(
-    "boto3 botocore duckdb fastavro numpy pandas psycopg2 pyarrow pyiceberg sqlalchemy"
-    " zstandard".split()
+    "boto3 botocore duckdb fastavro numpy pandas psycopg2 pyarrow pyiceberg pyroaring"
+    " sqlalchemy zstandard".split()
 )
 MOUNT_SETTINGS = ("foreground", "env", "wrapper", "mountpoint", "watchdog")
 

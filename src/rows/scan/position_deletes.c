@@ -97,6 +97,7 @@ static uint32_t uint32_at(const char *bytes)
 struct copy {
     roaring_bitmap_t *into; /* or NULL, only to count */
     int64_t *count;
+    int64_t most;
 };
 
 static bool copy_position(uint32_t position, void *context)
@@ -104,12 +105,11 @@ static bool copy_position(uint32_t position, void *context)
     const struct copy *copy = context;
     if (copy->into)
         roaring_bitmap_add(copy->into, position);
-    ++*copy->count;
-    return true;
+    return ++*copy->count <= copy->most;
 }
 
 /* A length, a magic number, a count of 32-bit bitmaps, each after its key, and a CRC-32. */
-enum lm_code lm_deletion_vector_parse(const char *blob, size_t size, roaring_bitmap_t *deleted,
+enum lm_code lm_deletion_vector_parse(const char *blob, size_t size, int64_t most, roaring_bitmap_t *deleted,
                                       int64_t *count, struct lm_error *err)
 {
     *count = 0;
@@ -128,9 +128,11 @@ enum lm_code lm_deletion_vector_parse(const char *blob, size_t size, roaring_bit
         if (!part)
             return lm_fail(err, LM_CORRUPT, "a deletion vector's bitmap is damaged");
         /* CRoaring checks bounds but not order, so only iteration is safe on what it has read. */
-        roaring_iterate(part, copy_position,
-                        &(struct copy){uint32_at(at) == 0 ? deleted : NULL, count});
+        bool whole = roaring_iterate(part, copy_position,
+                        &(struct copy){uint32_at(at) == 0 ? deleted : NULL, count, most});
         roaring_bitmap_free(part);
+        if (!whole)
+            return lm_fail(err, LM_CORRUPT, "a deletion vector holds more than the %" PRId64 " rows that its manifest says", most);
         at += 4 + length;
     }
     return at == end ? LM_OK : lm_fail(err, LM_CORRUPT, "a deletion vector's length is wrong");
@@ -154,8 +156,8 @@ static enum lm_code read_blob(const struct load *load, const struct lm_stored_fi
     roaring_bitmap_t *bitmap =
         bitmap_for(load->positions, (struct lm_bytes){target, strlen(target)});
     int64_t count = 0;
-    LM_TRY(lm_deletion_vector_parse(blob, size, bitmap, &count, err));
-    if (load->entry->records >= 0 && count != load->entry->records)
+    LM_TRY(lm_deletion_vector_parse(blob, size, CLAMP(load->entry->records, 0, UINT32_MAX), bitmap, &count, err));
+    if (count != load->entry->records)
         return lm_fail(err, LM_CORRUPT,
                        "a deletion vector holds %" PRId64 " rows but its manifest says %" PRId64,
                        count, load->entry->records);

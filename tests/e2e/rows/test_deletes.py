@@ -1,0 +1,220 @@
+"""Position deletes, deletion vectors and equality deletes, against the specification's rules."""
+
+import json
+import os
+import random
+
+import pyarrow as pa
+import pytest
+
+from rig.commands import Commands
+from rig.tables.row_table import RowTable, arrow, column, stored, struct_of
+
+SEEDS = int(os.environ.get("LAKEMOUNT_MODEL_SEEDS", 4))
+COLUMNS = [column(1, "id", "long"), column(2, "part", "string"), column(3, "tag", "string")]
+FIELDS = {
+    "id": stored(1, "id", pa.int64()),
+    "part": stored(2, "part", pa.string()),
+    "tag": stored(3, "tag", pa.string()),
+}
+
+
+def table_of(rows, names=FIELDS):
+    return arrow(*((FIELDS[name], [row[name] for row in rows]) for name in names))
+
+
+def ids(*values):
+    return arrow((FIELDS["id"], values))
+
+
+def rows_of(m, version, *options):
+    text = Commands(m)("cat", m / version, "--format", "jsonl", *options).stdout
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def ids_of(m, version):
+    return [row["id"] for row in rows_of(m, version, "--columns", "id")]
+
+
+class Model:
+    """Deletes a row at the moment that a delete is committed, with no index."""
+
+    def __init__(self, table, seed):
+        self.table, self.random = table, random.Random(seed)
+        self.files = []
+        self.answers = {}
+
+    def any_row(self, part):
+        tag = self.random.choice([None, "", "a", "b"])
+        return {"id": self.random.choice([None, *range(12)]), "part": part, "tag": tag}
+
+    def append(self):
+        part = self.random.choice("xy")
+        rows = [self.any_row(part) for _ in range(self.random.randint(1, 30))]
+        entry = self.table.data(table_of(rows), part, row_group_size=7)
+        self.files.append(
+            {"entry": entry, "part": part, "rows": rows, "by_position": set(), "by_key": set()}
+            | {"sequence": len(self.answers) + 1, "has_vector": False}
+        )
+        return entry
+
+    def delete_keys(self):
+        names = self.random.choice([["id"], ["tag", "id"], ["id", "tag"], ["id", "part"]])
+        scope = self.random.choice(["x", "y", None])
+        keys = [self.any_row(self.random.choice("xy")) for _ in range(2)]
+        for file in self.files:
+            if scope in (None, file["part"]) and file["sequence"] <= len(self.answers):
+                file["by_key"] |= {
+                    i
+                    for i, row in enumerate(file["rows"])
+                    if any(all(row[name] == key[name] for name in names) for key in keys)
+                }
+        key_ids = [list(FIELDS).index(name) + 1 for name in names]
+        return self.table.equality_deletes(table_of(keys), key_ids, scope)
+
+    def delete_positions(self):
+        open_files = [file for file in self.files if not file["has_vector"]]
+        if not open_files:
+            return self.append()
+        chosen = self.random.choice(open_files)
+        if self.random.random() < 0.3:
+            chosen["has_vector"] = True
+            chosen["by_position"].add(self.random.randrange(len(chosen["rows"])))
+            return self.table.vector(chosen["entry"], chosen["by_position"])
+        deleted = []
+        for file in (file for file in open_files if file["part"] == chosen["part"]):
+            row = self.random.randrange(len(file["rows"]))
+            file["by_position"].add(row)
+            deleted.append((file["entry"], row))
+        return self.table.position_deletes(deleted, chosen["part"])
+
+    def commit(self):
+        steps = [self.append, self.delete_keys, self.delete_positions]
+        snapshot = self.table.add(*(step() for step in self.random.choices(steps, k=2)))
+        order = sorted(
+            self.files, key=lambda f: (f["part"], f["sequence"], self.table.file_of(f["entry"]))
+        )
+        self.answers[snapshot] = [
+            row
+            for file in order
+            for i, row in enumerate(file["rows"])
+            if i not in file["by_position"] | file["by_key"]
+        ]
+
+
+def test_random_histories_give_the_models_rows_in_order(tmp_path, mount):
+    models = {}
+    for seed in range(SEEDS):
+        model = models[f"t{seed}"] = Model(RowTable(tmp_path / f"w/t{seed}", *COLUMNS), seed)
+        for _ in range(12):
+            model.commit()
+        model.table.finish()
+    m = mount(tmp_path / "w")
+    for name, model in models.items():
+        assert any(file["by_key"] for file in model.files)
+        for snapshot, answer in model.answers.items():
+            assert rows_of(m, f"{name}/snapshots/{snapshot}") == answer, (name, snapshot)
+        assert rows_of(m, name, "--limit", 9, "--columns", "part") == [
+            {"part": row["part"]} for row in answer[:9]
+        ]
+
+
+def test_keys_that_were_since_promoted_dropped_or_nested(tmp_path, mount):
+    inner = stored(4, "inner", pa.struct([stored(5, "k", pa.int32())]))
+    table = RowTable(
+        tmp_path / "w/t",
+        column(1, "id", "int"),
+        column(3, "tag", "string"),
+        column(4, "inner", struct_of(column(5, "k", "int"))),
+    )
+    table.add(
+        table.data(
+            arrow(
+                (stored(1, "id", pa.int32()), range(6)),
+                (FIELDS["tag"], "abcdef"),
+                (inner, [{"k": 0}, {"k": 1}, {"k": 2}, {"k": 3}, None, {"k": 5}]),
+            )
+        )
+    )
+    table.add(table.equality_deletes(arrow((FIELDS["tag"], "b")), [3]))
+    table.add(table.equality_deletes(arrow((inner, [{"k": 2}, {"k": None}])), [5]))
+    table.evolve(column(1, "id", "long"))
+    last = table.add(table.equality_deletes(ids(5, 2**32), [1]))
+    table.finish()
+    assert rows_of(mount(tmp_path / "w"), f"t/snapshots/{last}") == [{"id": 0}, {"id": 3}]
+
+
+def test_more_deleted_keys_than_memory_holds(tmp_path, mount):
+    table = RowTable(tmp_path / "w/t", COLUMNS[0])
+    table.add(table.data(ids(*range(0, 600_000, 1000), -1)))
+    table.add(table.equality_deletes(ids(*range(300_000)), [1]))
+    table.add(table.data(ids(7, 300_007)), table.equality_deletes(ids(300_007), [1]))
+    table.add(table.equality_deletes(ids(*range(300_008, 599_000)), [1]))
+    table.finish()
+    m = mount(tmp_path / "w", memory="16M")
+    assert ids_of(m, "t") == [300_000, 599_000, -1, 7, 300_007]
+    assert m.metrics()["lakemount_metadata_bytes"] < 2 << 20
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-10] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_delete_that_cannot_be_trusted_is_an_error_that_names_it(tmp_path, mount):
+    cases = {}
+
+    def case(cause, make, spoil=None, **lies):
+        table = RowTable(tmp_path / f"w/t{len(cases)}", *COLUMNS)
+        data = table.data(ids(1, 2, 3))
+        table.add(data)
+        delete = make(table, data)
+        delete["data_file"] |= lies
+        table.add(delete)
+        table.finish()
+        if spoil:
+            spoil(table.file_of(delete))
+        cases[table.directory.name] = (cause, table.file_of(delete).name)
+
+    def positions(table, data):
+        return table.position_deletes([(data, 1)])
+
+    def vector(table, data):
+        return table.vector(data, {1})
+
+    def keys(table, _):
+        return table.equality_deletes(ids(2), [1])
+
+    for kind in (positions, vector, keys):
+        case("No such file", kind, os.remove)
+        case("its manifest says 2", kind, record_count=2)
+    case("negative", lambda table, data: table.position_deletes([(data, -1)]))
+    case("checksum is wrong", vector, flip_a_bit)
+    case("no deletion vector where", vector, content_offset=3)
+    case("or its place", vector, content_size_in_bytes=2**40)
+    case("column tag: the file lacks it", keys, equality_ids=[3])
+    case("id 77, which no schema", keys, equality_ids=[77])
+    case("names no columns", keys, equality_ids=None)
+    case("past the limit", keys, record_count=2**40)
+
+    m = mount(tmp_path / "w")
+    for name, (cause, file) in cases.items():
+        result = Commands(m)("cat", m / name, status=2)
+        assert cause in result.stderr and file in result.stderr, result.stderr
+        assert result.stdout == ""
+        assert ids_of(m, f"{name}/snapshots/1") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", ["positions", "vector"])
+def test_positions_count_across_batches_and_row_groups(tmp_path, mount, kind):
+    table = RowTable(tmp_path / "w/t", COLUMNS[0])
+    data = table.data(ids(*range(140_000)), row_group_size=50_000)
+    deleted = {0, 4095, 4096, 49_999, 139_999, *range(50_000, 135_000)}
+    if kind == "vector":
+        table.add(data, table.vector(data, deleted))
+    else:
+        table.add(data, table.position_deletes((data, row) for row in deleted))
+    table.finish()
+    m = mount(tmp_path / "w")
+    assert ids_of(m, "t") == sorted(set(range(140_000)) - deleted)
