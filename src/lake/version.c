@@ -106,7 +106,8 @@ enum lm_code lm_tree_data_files_at(const struct lm_tree *tree, const char *path,
             return LM_OK;
         }
         if (!(directory = lm_tree_find_directory(tree, directory, *name)))
-            return lm_fail(err, LM_NOT_FOUND, "this version has no directory or data file %s", path);
+            return lm_fail(err, LM_NOT_FOUND, "this version has no directory or data file %s",
+                           path);
     }
     *entries = lm_tree_data_files_below(tree, directory);
     return LM_OK;

@@ -1,10 +1,10 @@
 /* Each aspect of a version is flattened to a map, and the two maps are compared. */
-#include "lakemount/lake/version.h"
 #include "lakemount/base/text.h"
 #include "lakemount/contract/history.h"
 #include "lakemount/iceberg/provenance.h"
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/mismatch.h"
+#include "lakemount/lake/version.h"
 #include "lakemount/query/history.h"
 #include "query/diff.h"
 

@@ -78,7 +78,8 @@ static enum lm_code start_stream(struct lm_query_request *request, const struct 
                                  struct text_cursor *cursor, struct lm_error *err)
 {
     g_autoptr(GPtrArray) entries = NULL;
-    LM_TRY(lm_tree_data_files_at(tree, lm_json_string(request->arguments, "within"), &entries, err));
+    LM_TRY(
+        lm_tree_data_files_at(tree, lm_json_string(request->arguments, "within"), &entries, err));
     int64_t limit = lm_json_int(request->arguments, "limit", -1);
     if (limit == 0)
         return LM_OK;
@@ -95,8 +96,8 @@ static enum lm_code start(struct lm_query_request *request, struct text_cursor *
 {
     const char *format = lm_json_string(request->arguments, "format");
     if (!lm_text_format_parse(format ? format : "csv", &cursor->text.format))
-        return lm_fail(err, LM_INVALID, "\"%s\" is not a format of text; give csv, tsv, jsonl or excel",
-                       format);
+        return lm_fail(err, LM_INVALID,
+                       "\"%s\" is not a format of text; give csv, tsv, jsonl or excel", format);
     LM_SCOPED_VERSION struct lm_version version = {0};
     LM_TRY(lm_query_version(request, request->arguments, &version, err));
     if (!version.table)
@@ -123,7 +124,8 @@ static enum lm_code fill_page(struct lm_query_request *request, struct text_curs
                               struct lm_error *err)
 {
     int64_t deadline_ms = lm_monotonic_ms() + PAGE_MS;
-    for (uint64_t bytes = 0; bytes == 0 || (bytes < PAGE_BYTES && lm_monotonic_ms() < deadline_ms);) {
+    for (uint64_t bytes = 0;
+         bytes == 0 || (bytes < PAGE_BYTES && lm_monotonic_ms() < deadline_ms);) {
         LM_SCOPED_PIECE struct lm_row_piece piece = {0};
         if (lm_row_stream_next(cursor->stream, &piece, err) != LM_OK) {
             if (bytes == 0)

@@ -4,6 +4,7 @@
  * cores. The jobs run without the stream's lock. */
 #include "lakemount/rows/stream.h"
 
+#include "lakemount/cache/source.h"
 #include "rows/admission.h"
 #include "rows/scan/state.h"
 
@@ -48,8 +49,8 @@ struct lm_row_stream {
     size_t cores;
     int64_t share;
     atomic_bool stopping;
-    int64_t rows_taken; /* the caller's own */
-    void *caller_state; /* the mapper's, in a limited stream */
+    int64_t rows_taken;              /* the caller's own */
+    void *caller_state;              /* the mapper's, in a limited stream */
     struct lm_error *caller_failure; /* the same */
 
     pthread_mutex_t lock; /* guards the rest, and the groups */
@@ -131,6 +132,8 @@ static bool open_next_file(struct lm_row_stream *stream)
     struct lm_error err;
     if (lm_scan_open_file(stream->options.scan, entry, &opening->file, &err) != LM_OK)
         opening->failure = g_memdup2(&err, sizeof err);
+    else if (stream->options.limit > 0)
+        lm_cache_source_prefer_few_requests(lm_scan_file_source(opening->file));
     end_job(stream);
 
     const struct lm_data_file *data = opening->file ? lm_scan_file_stored(opening->file) : NULL;

@@ -8,7 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(GString) blob = g_string_new(NULL);
     uint32_t length = GUINT32_TO_BE((uint32_t)size + 4);
     g_string_append_len(blob, (const char *)&length, sizeof length);
-    g_string_append_len(g_string_append(blob, "\xd1\xd3\x39\x64"), (const char *)data, (gssize)size);
+    g_string_append_len(g_string_append(blob, "\xd1\xd3\x39\x64"), (const char *)data,
+                        (gssize)size);
     uint32_t checksum = GUINT32_TO_BE(libdeflate_crc32(0, blob->str + 4, size + 4));
     g_string_append_len(blob, (const char *)&checksum, sizeof checksum);
 

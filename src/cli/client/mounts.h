@@ -22,9 +22,9 @@ enum lm_code lm_mounts_choose(const GPtrArray *chosen, GPtrArray **mountpoints,
 
 struct lm_place {
     char *mountpoint;
-    char *dataset;  /* NULL at the top of the mount */
-    char *snapshot; /* NULL outside a snapshot, and in the empty one before the first */
-    char *within;   /* the path below the snapshot, or NULL */
+    char *dataset;      /* NULL at the top of the mount */
+    char *snapshot;     /* NULL outside a snapshot, and in the empty one before the first */
+    char *within;       /* the path below the snapshot, or NULL */
     const char *format; /* the view of a path in rows/, or NULL */
     bool is_version;
 };

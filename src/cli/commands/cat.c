@@ -75,7 +75,8 @@ int lm_command_cat(int argc, char **argv)
         .operands = "VERSION",
         .description =
             "Print the rows of a version, or of a directory in it, as an engine's SELECT * gives "
-            "them.\nIt starts at once, has no size limit, and fetches only what it needs. A version "
+            "them.\nIt starts at once, has no size limit, and fetches only what it needs. A "
+            "version "
             "is a\ndataset, its current, snapshots/ID, refs/NAME or at/TIME, or DATASET@ID.\n",
         .exit_statuses = "  0  every row was printed\n"
                          "  2  the rows could not be read, and any output is incomplete\n",

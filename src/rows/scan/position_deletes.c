@@ -109,8 +109,9 @@ static bool copy_position(uint32_t position, void *context)
 }
 
 /* A length, a magic number, a count of 32-bit bitmaps, each after its key, and a CRC-32. */
-enum lm_code lm_deletion_vector_parse(const char *blob, size_t size, int64_t most, roaring_bitmap_t *deleted,
-                                      int64_t *count, struct lm_error *err)
+enum lm_code lm_deletion_vector_parse(const char *blob, size_t size, int64_t most,
+                                      roaring_bitmap_t *deleted, int64_t *count,
+                                      struct lm_error *err)
 {
     *count = 0;
     if (size < 20 || GUINT32_FROM_BE(uint32_at(blob)) != size - 8 ||
@@ -128,11 +129,14 @@ enum lm_code lm_deletion_vector_parse(const char *blob, size_t size, int64_t mos
         if (!part)
             return lm_fail(err, LM_CORRUPT, "a deletion vector's bitmap is damaged");
         /* CRoaring checks bounds but not order, so only iteration is safe on what it has read. */
-        bool whole = roaring_iterate(part, copy_position,
-                        &(struct copy){uint32_at(at) == 0 ? deleted : NULL, count, most});
+        bool whole = roaring_iterate(
+            part, copy_position, &(struct copy){uint32_at(at) == 0 ? deleted : NULL, count, most});
         roaring_bitmap_free(part);
         if (!whole)
-            return lm_fail(err, LM_CORRUPT, "a deletion vector holds more than the %" PRId64 " rows that its manifest says", most);
+            return lm_fail(err, LM_CORRUPT,
+                           "a deletion vector holds more than the %" PRId64
+                           " rows that its manifest says",
+                           most);
         at += 4 + length;
     }
     return at == end ? LM_OK : lm_fail(err, LM_CORRUPT, "a deletion vector's length is wrong");
@@ -156,7 +160,8 @@ static enum lm_code read_blob(const struct load *load, const struct lm_stored_fi
     roaring_bitmap_t *bitmap =
         bitmap_for(load->positions, (struct lm_bytes){target, strlen(target)});
     int64_t count = 0;
-    LM_TRY(lm_deletion_vector_parse(blob, size, CLAMP(load->entry->records, 0, UINT32_MAX), bitmap, &count, err));
+    LM_TRY(lm_deletion_vector_parse(blob, size, CLAMP(load->entry->records, 0, UINT32_MAX), bitmap,
+                                    &count, err));
     if (count != load->entry->records)
         return lm_fail(err, LM_CORRUPT,
                        "a deletion vector holds %" PRId64 " rows but its manifest says %" PRId64,

@@ -19,7 +19,10 @@ ID = stored(1, "id", pa.int64())
 def test_formats_columns_limits_and_directories(tmp_path, mount):
     note = stored(3, "a,b", pa.string())
     table = RowTable(
-        tmp_path / "w/t", column(1, "id", "long"), column(2, "part", "string"), column(3, "a,b", "string")
+        tmp_path / "w/t",
+        column(1, "id", "long"),
+        column(2, "part", "string"),
+        column(3, "a,b", "string"),
     )
     first = table.data(arrow((ID, [1, 2]), (note, ["", None])), "y")
     table.add(first, table.data(arrow((ID, [3]), (note, ["x\ty"])), "x"))

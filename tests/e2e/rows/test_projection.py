@@ -44,7 +44,10 @@ def test_ids_win_over_names_at_every_depth(cat):
     rows = arrow(
         (stored(1, "gross", pa.int64()), [120, 60]),
         (stored(7, "net", pa.int64()), [100, 50]),
-        (stored(3, "path", pa.list_(stored(4, "element", point))), [[{"x": 1, "y": 2}, None], None]),
+        (
+            stored(3, "path", pa.list_(stored(4, "element", point))),
+            [[{"x": 1, "y": 2}, None], None],
+        ),
         (stored(8, "dropped", pa.string()), "ab"),
     )
     swapped = struct_of(column(6, "x", "long"), column(9, "y", "int", initial_default=9))
@@ -137,7 +140,9 @@ def test_a_migrated_file_is_read_by_the_name_mapping_and_its_partition(cat):
 
 
 def test_int96_keeps_years_that_nanoseconds_cannot_hold(cat):
-    rows = arrow((stored(1, "t", pa.timestamp("us")), [datetime.datetime(9999, 12, 31, 1, 2, 3, 4)]))
+    rows = arrow(
+        (stored(1, "t", pa.timestamp("us")), [datetime.datetime(9999, 12, 31, 1, 2, 3, 4)])
+    )
     assert cat(rows, column(1, "t", "timestamptz"), use_deprecated_int96_timestamps=True) == [
         {"t": "9999-12-31T01:02:03.000004+00:00"}
     ]

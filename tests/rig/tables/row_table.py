@@ -65,7 +65,7 @@ def _add_delete_fields(schema: dict) -> None:
 
 
 class RowTable(Handmade):
-    """Make files, `add` them as a snapshot, and `finish`. The column with id 2 is the partition's."""
+    """Make files, `add` them as a snapshot, and `finish`. Column 2 is the partition's."""
 
     def __init__(self, directory: Path, *columns: dict) -> None:
         super().__init__(directory)
