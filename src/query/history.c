@@ -8,6 +8,7 @@
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/links.h"
 #include "lakemount/lake/mismatch.h"
+#include "lakemount/lake/version.h"
 
 struct lm_history {
     const struct lm_table *table;
