@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "iceberg/manifest/read.h"
+#include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 
 enum {
@@ -55,6 +56,18 @@ static const struct lm_avro_field *find_partition_field(const struct lm_avro_typ
     return found ? found : lm_avro_find(record, field->field_id, legal);
 }
 
+/* Engines take the values for null, but a directory that said so would contradict the files. */
+static void void_missing_fields(struct lm_entry_reader *reader, const GArray *missing)
+{
+    reader->recorded_spec = lm_spec_copy(reader->spec);
+    for (guint i = 0; i < missing->len; i++)
+        reader->recorded_spec->fields[g_array_index(missing, size_t, i)].transform = LM_VOID;
+    lm_log(LM_WARNING,
+           "manifest %s has no values for the partition field %s; showing its files without that "
+           "directory",
+           reader->file->path, reader->spec->fields[g_array_index(missing, size_t, 0)].name);
+}
+
 static enum lm_code match_partition_fields(struct lm_entry_reader *reader, struct lm_error *err)
 {
     const struct lm_spec *spec = reader->spec;
@@ -69,20 +82,20 @@ static enum lm_code match_partition_fields(struct lm_entry_reader *reader, struc
     for (size_t i = 0; i < count; i++)
         reader->spec_field_of[i] = spec->count;
 
-    const char *missing = NULL;
+    g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(size_t));
     for (size_t i = 0; i < spec->count; i++) {
         const struct lm_avro_field *found =
             count ? find_partition_field(record, &spec->fields[i]) : NULL;
         if (found && reader->spec_field_of[found - record->fields] == spec->count)
             reader->spec_field_of[found - record->fields] = i;
         else if (spec->fields[i].transform != LM_VOID)
-            missing = spec->fields[i].name;
+            g_array_append_val(missing, i);
     }
-    if (missing && count != spec->count)
-        return lm_fail(err, LM_CORRUPT, "it has no values for the partition field %s", missing);
     /* Some writers number the fields afresh, but all keep the spec's order. */
-    for (size_t i = 0; missing && i < count; i++)
+    for (size_t i = 0; missing->len > 0 && count == spec->count && i < count; i++)
         reader->spec_field_of[i] = i;
+    if (missing->len > 0 && count != spec->count)
+        void_missing_fields(reader, missing);
     return LM_OK;
 }
 
@@ -114,6 +127,7 @@ void lm_entry_reader_close(struct lm_entry_reader *reader)
     clear_partition(reader);
     g_free(reader->partition);
     g_free(reader->spec_field_of);
+    g_clear_pointer(&reader->recorded_spec, lm_spec_free);
     lm_avro_close(reader->avro);
 }
 
@@ -215,6 +229,26 @@ static bool convert(struct lm_type type, const struct lm_avro_value *stored, str
     return wants_bytes;
 }
 
+/* For a value that is stored as another type than its field's, such as 7 for "7". */
+static bool convert_through_text(struct lm_entry_reader *reader,
+                                 const struct lm_partition_field *field,
+                                 const struct lm_avro_value *stored, struct lm_value *value)
+{
+    struct lm_value untyped = {0};
+    bool known = !lm_avro_is_bytes(stored) && convert_untyped(stored, &untyped);
+    g_autofree char *text = known ? g_strndup((const char *)untyped.bytes, untyped.length) : NULL;
+    lm_value_clear(&untyped);
+    lm_value_clear(value);
+    struct lm_error ignored;
+    if (!text || lm_value_parse(field->result_type, text, value, &ignored) != LM_OK)
+        return false;
+    if (!reader->warned_of_type)
+        lm_log(LM_WARNING, "manifest %s stores the partition field %s as the wrong type",
+               reader->file->path, field->name);
+    reader->warned_of_type = true;
+    return true;
+}
+
 enum lm_code lm_entry_reader_partition(struct lm_entry_reader *reader, struct lm_error *err)
 {
     clear_partition(reader);
@@ -233,7 +267,8 @@ enum lm_code lm_entry_reader_partition(struct lm_entry_reader *reader, struct lm
             continue;
         const struct lm_partition_field *field = &reader->spec->fields[index];
         if (field->transform != LM_VOID &&
-            !convert(field->result_type, &stored, &reader->partition[index]))
+            !convert(field->result_type, &stored, &reader->partition[index]) &&
+            !convert_through_text(reader, field, &stored, &reader->partition[index]))
             return lm_fail(err, LM_CORRUPT, "a value of the partition field %s has the wrong type",
                            field->name);
     }

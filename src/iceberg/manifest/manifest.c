@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "iceberg/manifest/read.h"
+#include "lakemount/base/log.h"
 #include "lakemount/iceberg/published_key.h"
 
 enum {
@@ -137,9 +138,8 @@ static void set_path(struct builder *builder, const struct lm_avro_value *path,
 }
 
 static void keep_identities(struct builder *builder, const struct lm_entry_reader *reader,
-                            struct lm_partition *partition)
+const struct lm_spec *spec, struct lm_partition *partition)
 {
-    const struct lm_spec *spec = reader->spec;
     size_t count = 0;
     for (size_t i = 0; i < spec->count; i++)
         count += spec->fields[i].transform == LM_IDENTITY;
@@ -167,13 +167,14 @@ static enum lm_code set_partition(struct builder *builder, struct lm_entry_reade
     if (entry->partition)
         return LM_OK;
     LM_TRY(lm_entry_reader_partition(reader, err));
-    g_autofree char *path = lm_partition_path(reader->spec, reader->partition);
+    const struct lm_spec *recorded = reader->recorded_spec ? reader->recorded_spec : reader->spec;
+    g_autofree char *path = lm_partition_path(recorded, reader->partition);
     g_autofree char *key = lm_partition_key(reader->spec, reader->partition);
     struct lm_partition *partition =
         allocate(builder, sizeof *partition, alignof(struct lm_partition));
     partition->path = keep_text(builder, path, strlen(path));
     partition->key = keep_text(builder, key, strlen(key));
-    keep_identities(builder, reader, partition);
+    keep_identities(builder, reader, recorded, partition);
     remember(builder, builder->partitions, encoded, partition);
     entry->partition = partition;
     return LM_OK;
@@ -290,23 +291,31 @@ static enum lm_code add_entry(struct builder *builder, struct lm_entry_reader *r
     return set_partition(builder, reader, entry, err);
 }
 
-/* Avro itself notices neither a cut between blocks nor most damage to a deflate block. */
-static enum lm_code check_counts(const struct lm_manifest *manifest,
-                                 const struct lm_manifest_file *file, size_t records,
-                                 struct lm_error *err)
+/* Avro does not notice a cut between two blocks, so the list's figures must. A manifest of the
+ * recorded length is whole, and then a wrong count is the writer's. */
+static enum lm_code check_against_list(const struct lm_manifest *manifest,
+                                       const struct lm_manifest_file *file, struct lm_error *err)
 {
     int64_t listed = lm_manifest_file_live(file);
     int64_t live = (int64_t)manifest->count;
-    bool is_whole = file->length == manifest->tally.length;
-    /* Damage can't add entries to a file of the right length; a writer that counts badly can. */
-    bool undercounted = is_whole && live > listed &&
-                        (int64_t)records > lm_add_clamped(listed, MAX(file->deleted_files, 0));
-    if (listed >= 0 && live != listed && !undercounted)
+    int64_t length = manifest->tally.length;
+    if (listed < 0 && length < file->length)
+        return lm_fail(err, LM_CORRUPT,
+                       "it is truncated: it has %" PRId64 " bytes but the manifest list says %" PRId64
+                       "; restore it, or use another snapshot",
+                       length, file->length);
+    if (listed < 0 || live == listed)
+        return LM_OK;
+    if (live < listed ? length != file->length : length < file->length)
         return lm_fail(
             err, LM_CORRUPT,
             "it holds %" PRId64 " live files but the manifest list says %" PRId64
             ", so one of them is truncated or damaged; restore it, or use another snapshot",
             live, listed);
+    lm_log(LM_WARNING,
+           "manifest %s holds %" PRId64 " live files but the manifest list says %" PRId64
+           "; showing those that it holds, as engines do",
+           file->path, live, listed);
     return LM_OK;
 }
 
@@ -353,12 +362,7 @@ enum lm_code lm_manifest_parse(const GString *stored, const struct lm_metadata *
                                             .added_snapshot_id = file->added_snapshot_id,
                                             .first_row_id = file->first_row_id};
     LM_TRY(read_entries(made, &reader, err));
-    LM_TRY(check_counts(made, file, lm_avro_count(reader.avro), err));
-    if (lm_manifest_file_live(file) < 0 && made->tally.length < file->length)
-        return lm_fail(err, LM_CORRUPT,
-                       "it is truncated: it has %zu bytes but the manifest list says %" PRId64
-                       "; restore it, or use another snapshot",
-                       stored->len, file->length);
+    LM_TRY(check_against_list(made, file, err));
     *manifest = g_steal_pointer(&made);
     return LM_OK;
 }

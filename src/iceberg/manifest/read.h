@@ -57,6 +57,8 @@ typedef struct lm_entry_reader {
     const struct lm_manifest_file *file;
     const struct lm_spec *spec;
     size_t *spec_field_of; /* for each field of the partition record; spec->count for none */
+    struct lm_spec *recorded_spec; /* if the manifest lacks some fields: spec with those void */
+    bool warned_of_type;
 
     /* The entry just read, checked, and with what it inherits filled in. */
     struct lm_avro_value columns[LM_COLUMN_COUNT];

@@ -68,8 +68,16 @@ static void plan_rewrite(struct lm_change_plan *plan, const size_t *indexes, siz
     g_array_append_val(plan->jobs, job);
 }
 
+static bool is_own(const struct lm_manifest_file *file)
+{
+    return g_str_has_prefix(lm_location_base(file->path), LM_MANIFEST_PREFIX);
+}
+
 static bool is_complete(const struct lm_manifest_file *file)
 {
+    /* Another writer's count may be wrong, and this one would have the manifest dropped. */
+    if (lm_manifest_file_live(file) == 0 && file->deleted_files > 0 && !is_own(file))
+        return false;
     return file->length >= 0 && file->spec_id >= 0 && file->added_snapshot_id != LM_NO_SNAPSHOT &&
            file->added_files >= 0 && file->existing_files >= 0 && file->deleted_files >= 0 &&
            file->added_rows >= 0 && file->existing_rows >= 0 && file->deleted_rows >= 0;
@@ -178,11 +186,6 @@ static enum lm_code plan_removals(struct lm_change_plan *plan, const struct lm_l
             plan_rewrite(plan, &i, 1);
     }
     return LM_OK;
-}
-
-static bool is_own(const struct lm_manifest_file *file)
-{
-    return g_str_has_prefix(lm_location_base(file->path), LM_MANIFEST_PREFIX);
 }
 
 static void plan_merge(struct lm_change_plan *plan, int spec_id, int64_t fewest_files)

@@ -25,6 +25,7 @@ from rig.tables.handmade import (
     entry_schema,
     field,
     file_fields,
+    read_avro,
     record,
 )
 from rig.tools import wait_until
@@ -296,6 +297,45 @@ def test_a_wrong_total_alone_is_only_reported(table, warehouse, mount):
     m = mount(warehouse)
     assert list_tree(m / "t/current") == ["a"]
     assert "total-data-files=5" in (m / ".lakemount/errors").read_text()
+
+
+def test_a_whole_manifest_that_contradicts_its_list_or_spec_is_read(warehouse, mount):
+    def numeric(schema):
+        partition = next(f for f in file_fields(schema) if f["name"] == "partition")
+        partition["type"]["fields"][0]["type"] = "long"
+
+    cases = {
+        "over": ({"existing_files_count": 5}, None, "holds 2 live files"),
+        "under": ({"added_files_count": 1, "manifest_length": 1}, None, "list says 1"),
+        "swapped": ({"added_files_count": 0, "deleted_files_count": 2}, None, "list says 0"),
+        "spec": ({"partition_spec_id": 1}, None, "no values for the partition field part"),
+        "type": ({"edit": numeric}, 7, "field part as the wrong type"),
+    }
+    for name, (row, part, _) in cases.items():
+        table = Handmade(warehouse / name)
+        table.snapshot([table.manifest([table.entry(file, part) for file in "ab"], **row)])
+        table.commit()
+    m = mount(warehouse)
+    for name, (_, part, warning) in cases.items():
+        directory = m / name / "current" / (f"part={part}" if part else "")
+        assert read_tree(directory) == TWO_FILES
+        assert warning in (m / ".lakemount/errors").read_text().splitlines()[-1]
+
+
+def test_an_append_keeps_the_files_that_a_list_miscounts(lake, mount):
+    import fastavro
+    import pyarrow as pa
+
+    rows = pa.table({"id": [1]})
+    written = lake.create_table(lake.dataset(), rows.schema)
+    written.append(rows)
+    location = written.current_snapshot().manifest_list
+    header, (row,) = read_avro(location)
+    with open(location.removeprefix("file://"), "wb") as stream:
+        row |= {"added_files_count": 0, "deleted_files_count": 1}
+        fastavro.writer(stream, json.loads(header["avro.schema"]), [row])
+    mount(lake).publish(lake.dataset(), {"2.parquet": {"id": [2]}}, "mode=append")
+    assert sorted(row["id"] for row in lake.rows(lake.dataset())) == [1, 2]
 
 
 @pytest.mark.slow
