@@ -74,15 +74,16 @@ static enum lm_code load_unshared(const struct lm_loader *loader, struct side *s
                                   const struct side *other, struct lm_error *err)
 {
     g_autoptr(GHashTable) others = g_hash_table_new(g_str_hash, g_str_equal);
-    if (other->list && other->version->dataset == side->version->dataset) {
+    /* Deletes change what a file set's lists hold, so a manifest in common proves nothing. */
+    if (other->list && other->version->dataset == side->version->dataset &&
+        !(side->is_fileset && (lm_manifest_list_has_deletes(side->list) || lm_manifest_list_has_deletes(other->list)))) {
         for (size_t i = 0; i < other->list->count; i++)
             g_hash_table_add(others, other->list->files[i].path);
     }
     g_autoptr(GArray) unshared = g_array_new(FALSE, FALSE, sizeof(struct lm_manifest_file));
     for (size_t i = 0; i < side->list->count; i++) {
         const struct lm_manifest_file *file = &side->list->files[i];
-        /* Deletes make a file set's list inexact even when both versions have them. */
-        if (!g_hash_table_contains(others, file->path) || (side->is_fileset && file->holds_deletes))
+        if (!g_hash_table_contains(others, file->path))
             g_array_append_val(unshared, *file);
     }
     return lm_load_manifests(loader, side->version->table, (const void *)unshared->data,

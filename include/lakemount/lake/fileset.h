@@ -1,4 +1,4 @@
-/* File sets: tables whose rows, in Avro data files, list the files to show. */
+/* File sets: tables whose rows, list the files to show. */
 #pragma once
 
 #include "lakemount/iceberg/manifest/scan.h"
@@ -27,8 +27,7 @@ struct lm_fileset_list {
 bool lm_table_is_fileset(const struct lm_table *table);
 
 /* Loads in parallel the lists that manifests, all those of one snapshot, name; lists gets an array
- * that unrefs them. LM_CORRUPT if an engine has made them inexact with deletes or another format.
- */
+ * that unrefs them. LM_CORRUPT if an engine has added a row that is not valid, or repeats a path. */
 enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_table *table,
                              GPtrArray *manifests, GPtrArray **lists, struct lm_error *err);
 
@@ -46,6 +45,3 @@ char *lm_fileset_directory(const struct lm_table *table);
 /* Gives a data file that lists items, with the field ids of schema, the table's. */
 enum lm_code lm_fileset_encode(const struct lm_schema *schema, const struct lm_fileset_item *items,
                                size_t count, GString **bytes, struct lm_error *err);
-/* Gives a reference to the rows of a data file. */
-enum lm_code lm_fileset_decode(const struct lm_schema *schema, const char *bytes, size_t length,
-                               struct lm_fileset_list **list, struct lm_error *err);

@@ -91,6 +91,7 @@ static enum lm_code open_lake(struct mount *mount, struct lm_error *err)
                                      .disk_limit = options->cache_size};
     LM_TRY(lm_cache_new(&cache, &mount->loader.cache, err));
     mount->loader.memo = lm_memo_new(&mount->budget);
+    mount->loader.budget = &mount->budget;
     mount->lake = lm_lake_new(&(struct lm_lake_options){
         .catalog = mount->catalog,
         .loader = mount->loader,

@@ -9,6 +9,7 @@ import fastavro
 import pyarrow as pa
 import pytest
 
+from rig.commands import Commands
 from rig.files import list_tree, read_tree
 from rig.publishing import keys, refused
 
@@ -86,17 +87,40 @@ def test_a_list_that_an_engine_spoilt_gives_eio_until_it_is_replaced(lake, mount
     m = mount(lake)
     first = m.publish(D, {"a": "1"})
     table = lake.load(D)
-    row = listed(lake, D)["a"] | {"path": "b"}
-    table.append(pa.Table.from_pylist([row], table.schema().as_arrow()))
+    table.append(pa.Table.from_pylist([listed(lake, D)["a"]], table.schema().as_arrow()))
     m.control(D, "refresh")
     with refused(EIO):
         os.listdir(m / D / "current")
-    assert "parquet" in (m / ".lakemount/errors").read_text()
+    assert "repeats the path a" in (m / ".lakemount/errors").read_text()
     assert list_tree(m / D / f"snapshots/{first}") == ["a"]
     with refused(EIO):
         m.publish(D, {"c": "3"}, "mode=append")
     m.publish(D, {"c": "3"}, "mode=replace")
     assert read_tree(m / D / "current") == {"c": b"3"}
+
+
+@pytest.mark.lakes("postgres")
+def test_a_list_that_trino_has_rewritten_or_deleted_from_is_read(lake, mount, trino):
+    m = mount(lake)
+    dataset = lake.dataset()
+    files = {name: name.encode() for name in ("a", "b", "c", "d")}
+    m.publish(dataset, {name: files[name] for name in "abc"})
+    first = m.publish(dataset, {"d": "d"}, "mode=append")
+    for statement, gone in [
+        ("DELETE FROM {} WHERE path = 'a'", "a"),
+        ("ALTER TABLE {} EXECUTE optimize", None),
+        ("DELETE FROM {} WHERE path = 'b'", "b"),
+    ]:
+        trino.sql(statement.format(f"jdbc.{dataset}"))
+        files.pop(gone, None)
+        m.control(dataset, "refresh")
+        assert read_tree(m / dataset / "current") == files
+    cli = Commands(m)
+    diff = cli.json("diff", m / dataset / f"snapshots/{first}", m / dataset, status=1)
+    assert [(row["change"], row["path"]) for row in diff["files"]] == [("removed", n) for n in "ab"]
+    assert cli.json("status", m / dataset)["datasets"][0]["notes"] == []
+    m.publish(dataset, {"a": "again"}, "mode=append")
+    assert read_tree(m / dataset / "current") == files | {"a": b"again"}
 
 
 def test_a_file_set_is_read_where_it_has_been_moved(lake, mount, tmp_path):

@@ -10,6 +10,7 @@
 struct lm_loader {
     struct lm_cache *cache;
     struct lm_memo *memo;
+    struct lm_budget *budget;
 };
 
 /* Each gives a reference. A v1 inline list comes back as a list too. */
