@@ -122,7 +122,9 @@ def test_a_count_is_found_by_its_id_or_its_old_name(table, warehouse, mount, nam
         found.update({"name": name, "field-id": field_id})
 
     two_files(table, list_edit=rename, **{name: 3})
-    assert "holds 2 live files but the manifest list says 3" in cause(mount(warehouse))
+    m = mount(warehouse)
+    assert read_tree(m / "t/current") == TWO_FILES
+    assert "holds 2 live files but the manifest list says 3" in (m / ".lakemount/errors").read_text()
 
 
 @pytest.mark.parametrize("prefix", ["file:", "file://"])
@@ -302,7 +304,7 @@ def test_a_wrong_total_alone_is_only_reported(table, warehouse, mount):
 def test_a_whole_manifest_that_contradicts_its_list_or_spec_is_read(warehouse, mount):
     def numeric(schema):
         partition = next(f for f in file_fields(schema) if f["name"] == "partition")
-        partition["type"]["fields"][0]["type"] = "long"
+        partition["type"]["fields"][0]["type"] = ["null", "long"]
 
     cases = {
         "over": ({"existing_files_count": 5}, None, "holds 2 live files"),
