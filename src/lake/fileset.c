@@ -37,7 +37,7 @@ char *lm_fileset_directory(const struct lm_table *table)
 }
 
 enum lm_code lm_fileset_columns(const struct lm_schema *schema, struct lm_avro_wanted *columns,
-                                 struct lm_error *err)
+                                struct lm_error *err)
 {
     for (int i = 0; i < COLUMN_COUNT; i++) {
         const struct lm_field *field = lm_field_child(schema->root, column_names[i]);

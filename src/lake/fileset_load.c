@@ -1,5 +1,6 @@
-/* Reads the lists of a file set. Those that we wrote are small Avro files, fetched whole and kept in
- * the disk cache. Once an engine has rewritten them or deleted rows, the row engine reads them. */
+/* Reads the lists of a file set. Those that we wrote are small Avro files, fetched whole and kept
+ * in the disk cache. Once an engine has rewritten them or deleted rows, the row engine reads them.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -98,7 +99,8 @@ static enum lm_code decode_avro(struct list_reader *reader, const GString *bytes
                                 struct lm_error *err)
 {
     g_autoptr(lm_avro_reader) avro = NULL;
-    LM_TRY(lm_avro_open(bytes->str, bytes->len, reader->loading->columns, COLUMN_COUNT, &avro, err));
+    LM_TRY(
+        lm_avro_open(bytes->str, bytes->len, reader->loading->columns, COLUMN_COUNT, &avro, err));
     for (size_t left = lm_avro_count(avro); left > 0; left--) {
         struct lm_avro_value values[COLUMN_COUNT];
         LM_TRY(lm_avro_next(avro, values, err));
@@ -108,7 +110,8 @@ static enum lm_code decode_avro(struct list_reader *reader, const GString *bytes
     const struct lm_entry *entry = reader->entry;
     if ((int64_t)reader->list->count != entry->records || (int64_t)bytes->len != entry->size)
         return lm_fail(err, LM_CORRUPT,
-                       "it has %zu rows in %zu bytes, but its manifest says %" PRId64 " in %" PRId64,
+                       "it has %zu rows in %zu bytes, but its manifest says %" PRId64
+                       " in %" PRId64,
                        reader->list->count, bytes->len, entry->records, entry->size);
     return LM_OK;
 }
@@ -122,7 +125,7 @@ static enum lm_code read_avro(struct list_reader *reader, struct lm_error *err)
     enum lm_code code = decode_avro(reader, bytes, err);
     if (code != LM_OK)
         lm_cache_forget(cache, reader->scope, reader->location);
-    return code;
+    return code == LM_OK ? LM_OK : lm_error_wrap(err, "file list %s", reader->location);
 }
 
 static struct lm_avro_value cell_of(const struct lm_vector *batch, enum column column, size_t row)
@@ -131,14 +134,17 @@ static struct lm_avro_value cell_of(const struct lm_vector *batch, enum column c
     if (lm_vector_is_null(vector, row))
         return (struct lm_avro_value){.kind = LM_AVRO_NULL};
     if (column == SIZE)
-        return (struct lm_avro_value){.kind = LM_AVRO_LONG, .integer = lm_vector_integer(vector, row)};
+        return (struct lm_avro_value){.kind = LM_AVRO_LONG,
+                                      .integer = lm_vector_integer(vector, row)};
     struct lm_bytes text = lm_vector_bytes(vector, row);
-    return (struct lm_avro_value){.kind = LM_AVRO_STRING, .bytes = (const uint8_t *)text.data, .length = text.length};
+    return (struct lm_avro_value){
+        .kind = LM_AVRO_STRING, .bytes = (const uint8_t *)text.data, .length = text.length};
 }
 
 static enum lm_code read_rows(struct list_reader *reader, struct lm_error *err)
 {
-    struct lm_row_stream_options options = {.scan = reader->loading->scan, .entries = &reader->entry, .count = 1};
+    struct lm_row_stream_options options = {
+        .scan = reader->loading->scan, .entries = &reader->entry, .count = 1};
     g_autoptr(lm_row_stream) stream = NULL;
     LM_TRY(lm_row_stream_new(&options, &stream, err));
     for (;;) {
@@ -150,7 +156,8 @@ static enum lm_code read_rows(struct list_reader *reader, struct lm_error *err)
             struct lm_avro_value values[COLUMN_COUNT];
             for (int i = 0; i < COLUMN_COUNT; i++)
                 values[i] = cell_of(piece.batch, i, row);
-            LM_TRY(add_row(reader, values, err));
+            if (add_row(reader, values, err) != LM_OK)
+                return lm_error_wrap(err, "file list %s", reader->location);
         }
     }
 }
@@ -163,8 +170,7 @@ static enum lm_code make_list(void *context, void **value, struct lm_error *err)
     list->shared.bytes = 1024;
     list->text = g_string_chunk_new(1024);
     list->recorded_path = lm_entry_path(reader->entry);
-    if ((reader->loading->scan ? read_rows(reader, err) : read_avro(reader, err)) != LM_OK)
-        return lm_error_wrap(err, "file list %s", reader->location);
+    LM_TRY(reader->loading->scan ? read_rows(reader, err) : read_avro(reader, err));
     list->rows = g_renew(struct lm_fileset_row, list->rows, list->count);
     *value = g_steal_pointer(&list);
     return LM_OK;
@@ -209,7 +215,8 @@ static enum lm_code start_scan(const struct loading *loading, GPtrArray *manifes
     const struct lm_field *root = loading->table->metadata->schema->root;
     g_autoptr(lm_field) columns = lm_field_new(root->id, root->name, true, root->type);
     for (int i = 0; i < COLUMN_COUNT; i++)
-        g_ptr_array_add(columns->children, lm_field_copy(lm_field_child(root, loading->columns[i].name)));
+        g_ptr_array_add(columns->children,
+                        lm_field_copy(lm_field_child(root, loading->columns[i].name)));
     struct lm_scan_options options = {.loader = *loading->loader,
                                       .budget = loading->loader->budget,
                                       .table = (struct lm_table *)loading->table,
@@ -225,7 +232,10 @@ static enum lm_code check_distinct(GPtrArray *lists, struct lm_error *err)
         const struct lm_fileset_list *list = lists->pdata[i];
         for (size_t j = 0; j < list->count; j++) {
             if (!g_hash_table_add(paths, (char *)list->rows[j].path))
-                return lm_fail(err, LM_CORRUPT, "an engine has changed the file set's list, which repeats the path %s; roll back, or publish with mode=replace", list->rows[j].path);
+                return lm_fail(err, LM_CORRUPT,
+                               "an engine has changed the file set's list, which repeats the path "
+                               "%s; roll back, or publish with mode=replace",
+                               list->rows[j].path);
         }
     }
     return LM_OK;

@@ -76,7 +76,8 @@ static enum lm_code load_unshared(const struct lm_loader *loader, struct side *s
     g_autoptr(GHashTable) others = g_hash_table_new(g_str_hash, g_str_equal);
     /* Deletes change what a file set's lists hold, so a manifest in common proves nothing. */
     if (other->list && other->version->dataset == side->version->dataset &&
-        !(side->is_fileset && (lm_manifest_list_has_deletes(side->list) || lm_manifest_list_has_deletes(other->list)))) {
+        !(side->is_fileset && (lm_manifest_list_has_deletes(side->list) ||
+                               lm_manifest_list_has_deletes(other->list)))) {
         for (size_t i = 0; i < other->list->count; i++)
             g_hash_table_add(others, other->list->files[i].path);
     }

@@ -27,7 +27,8 @@ struct lm_fileset_list {
 bool lm_table_is_fileset(const struct lm_table *table);
 
 /* Loads in parallel the lists that manifests, all those of one snapshot, name; lists gets an array
- * that unrefs them. LM_CORRUPT if an engine has added a row that is not valid, or repeats a path. */
+ * that unrefs them. LM_CORRUPT if an engine has added a row that is not valid, or repeats a path.
+ */
 enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_table *table,
                              GPtrArray *manifests, GPtrArray **lists, struct lm_error *err);
 

@@ -138,7 +138,7 @@ static void set_path(struct builder *builder, const struct lm_avro_value *path,
 }
 
 static void keep_identities(struct builder *builder, const struct lm_entry_reader *reader,
-const struct lm_spec *spec, struct lm_partition *partition)
+                            const struct lm_spec *spec, struct lm_partition *partition)
 {
     size_t count = 0;
     for (size_t i = 0; i < spec->count; i++)
@@ -301,7 +301,8 @@ static enum lm_code check_against_list(const struct lm_manifest *manifest,
     int64_t length = manifest->tally.length;
     if (listed < 0 && length < file->length)
         return lm_fail(err, LM_CORRUPT,
-                       "it is truncated: it has %" PRId64 " bytes but the manifest list says %" PRId64
+                       "it is truncated: it has %" PRId64
+                       " bytes but the manifest list says %" PRId64
                        "; restore it, or use another snapshot",
                        length, file->length);
     if (listed < 0 || live == listed)

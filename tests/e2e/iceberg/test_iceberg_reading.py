@@ -124,7 +124,9 @@ def test_a_count_is_found_by_its_id_or_its_old_name(table, warehouse, mount, nam
     two_files(table, list_edit=rename, **{name: 3})
     m = mount(warehouse)
     assert read_tree(m / "t/current") == TWO_FILES
-    assert "holds 2 live files but the manifest list says 3" in (m / ".lakemount/errors").read_text()
+    assert (
+        "holds 2 live files but the manifest list says 3" in (m / ".lakemount/errors").read_text()
+    )
 
 
 @pytest.mark.parametrize("prefix", ["file:", "file://"])
@@ -425,7 +427,7 @@ HOSTILE_MANIFESTS = {
         "recursive",
         lambda: container(with_extra(["null", "manifest_entry"]), []),
     ),
-    "unknown-codec": ("bzip2", lambda: container(PLAIN, [], "bzip2")),
+    "unknown-codec": ("paq8", lambda: container(PLAIN, [], "paq8")),
 }
 
 
