@@ -1,5 +1,5 @@
-/* Keeps each dataset's table fresh. A load runs on a thread of its own, so that those who wait for
- * it can each give up, or make do with the last state, without ending it for the others. */
+/* Keeps each dataset's table fresh. A load runs on a thread of its own, so that one waiter can
+ * give up, or use the last known state, without cancelling the load for the others. */
 #include "lake/dataset.h"
 
 #include "lakemount/base/clock.h"
@@ -56,7 +56,7 @@ void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t 
     if (as_of_ms < dataset->presence_ms || (as_of_ms == dataset->presence_ms && !present))
         return;
     if (present != dataset->present)
-        dataset->doubted = true;
+        dataset->needs_reload = true;
     dataset->present = present;
     dataset->presence_ms = as_of_ms;
 }
@@ -117,7 +117,7 @@ static void accept_state(struct lm_dataset *dataset, struct lm_table *table, int
     g_clear_pointer(&dataset->failure, g_free);
     lm_dataset_note_presence(dataset, table != NULL, as_of_ms);
     dataset->confirmed_ms = as_of_ms;
-    dataset->doubted = false;
+    dataset->needs_reload = false;
 }
 
 static void end_load(struct lm_dataset *dataset, enum lm_code code, struct lm_table *table,
@@ -125,7 +125,7 @@ static void end_load(struct lm_dataset *dataset, enum lm_code code, struct lm_ta
 {
     if (dataset->adopted_during_load && !(table && is_as_new(table, dataset->table))) {
         /* The load may have read the state from before our commit. */
-        dataset->doubted = true;
+        dataset->needs_reload = true;
     } else if (code == LM_OK || code == LM_NOT_FOUND) {
         accept_state(dataset, table, dataset->load_began_ms);
     } else {
@@ -134,7 +134,7 @@ static void end_load(struct lm_dataset *dataset, enum lm_code code, struct lm_ta
             lm_log(LM_ERROR, "%s", err->text);
         g_free(dataset->failure);
         dataset->failure = g_memdup2(err, sizeof *err);
-        dataset->doubted = false;
+        dataset->needs_reload = false;
     }
     dataset->answered_ms = lm_monotonic_ms();
     dataset->loads_ended++;
@@ -172,38 +172,37 @@ static enum lm_code begin_load(struct lm_dataset *dataset, struct lm_error *err)
     return LM_OK;
 }
 
-struct question {
+struct table_request {
     enum lm_freshness freshness;
     int64_t asked_ms;
     uint64_t loads_begun; /* before it was asked */
 };
 
-static bool is_answered(const struct lm_dataset *dataset, const struct question *question)
+static bool is_answered(const struct lm_dataset *dataset, const struct table_request *request)
 {
     int64_t refresh_ms = dataset->lake->options.refresh_ms;
-    if (question->freshness == LM_KNOWN && dataset->table)
+    if (request->freshness == LM_KNOWN && dataset->table)
         return true;
-    if (dataset->doubted)
+    if (dataset->needs_reload)
         return false;
-    if (dataset->loads_ended > question->loads_begun)
+    if (dataset->loads_ended > request->loads_begun)
         return true;
     if (dataset->failure) {
-        int64_t memory_ms =
-            question->freshness == LM_FRESH ? 0 : MIN(refresh_ms, FAILURE_MEMORY_MS);
-        return question->asked_ms - dataset->answered_ms < memory_ms;
+        int64_t memory_ms = request->freshness == LM_FRESH ? 0 : MIN(refresh_ms, FAILURE_MEMORY_MS);
+        return request->asked_ms - dataset->answered_ms < memory_ms;
     }
-    return question->freshness != LM_FRESH &&
-           question->asked_ms - dataset->confirmed_ms < refresh_ms;
+    return request->freshness != LM_FRESH && request->asked_ms - dataset->confirmed_ms < refresh_ms;
 }
 
-static bool last_state_will_do(const struct lm_dataset *dataset, const struct question *question)
+static bool may_use_last_state(const struct lm_dataset *dataset,
+                               const struct table_request *request)
 {
-    if (!dataset->table || dataset->doubted ||
+    if (!dataset->table || dataset->needs_reload ||
         (dataset->failure && dataset->failure->code != LM_IO))
         return false;
-    return question->freshness == LM_RECENT_OR_KNOWN ||
-           (question->freshness == LM_RECENT_OR_LATELY &&
-            question->asked_ms - dataset->confirmed_ms < OUTAGE_GRACE_MS);
+    return request->freshness == LM_RECENT_OR_KNOWN ||
+           (request->freshness == LM_RECENT_OR_LATELY &&
+            request->asked_ms - dataset->confirmed_ms < OUTAGE_GRACE_MS);
 }
 
 static enum lm_code give_last_state(struct lm_dataset *dataset, struct lm_table **table)
@@ -222,13 +221,13 @@ enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness fres
     struct lm_lake *lake = dataset->lake;
     int64_t patience_ms = MAX(LEAST_PATIENCE_MS, lake->options.timeout_ms / 4);
     LM_LOCKED(&lake->lock);
-    struct question question = {freshness, lm_monotonic_ms(), dataset->loads_begun};
-    dataset->used_ms = question.asked_ms;
-    while (!is_answered(dataset, &question)) {
+    struct table_request request = {freshness, lm_monotonic_ms(), dataset->loads_begun};
+    dataset->used_ms = request.asked_ms;
+    while (!is_answered(dataset, &request)) {
         if (dataset->loads_ended == dataset->loads_begun)
             LM_TRY(begin_load(dataset, err));
-        int64_t waited_ms = lm_monotonic_ms() - MIN(dataset->load_began_ms, question.asked_ms);
-        if (waited_ms >= patience_ms && last_state_will_do(dataset, &question))
+        int64_t waited_ms = lm_monotonic_ms() - MIN(dataset->load_began_ms, request.asked_ms);
+        if (waited_ms >= patience_ms && may_use_last_state(dataset, &request))
             return give_last_state(dataset, table);
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted");
@@ -237,7 +236,7 @@ enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness fres
         lm_cond_wait_ms(&lake->changed, &lake->lock, LM_CANCEL_POLL_MS);
     }
     if (dataset->failure && !(freshness == LM_KNOWN && dataset->table)) {
-        if (last_state_will_do(dataset, &question))
+        if (may_use_last_state(dataset, &request))
             return give_last_state(dataset, table);
         *err = *dataset->failure;
         return err->code;
@@ -262,7 +261,7 @@ void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table)
     if (is_as_new(table, dataset->table))
         accept_state(dataset, table, lm_monotonic_ms());
     else
-        dataset->doubted = true;
+        dataset->needs_reload = true;
 }
 
 struct lm_table *lm_dataset_peek(struct lm_dataset *dataset, struct lm_error *failure)

@@ -3,7 +3,7 @@
 
 #include "lakemount/lake/lake.h"
 
-/* Times are monotonic milliseconds. What a request proves, it proves as of when it began. */
+/* Times are monotonic milliseconds. A catalog's answer is dated when its request began. */
 #define LM_NEVER (INT64_MIN / 2)
 
 struct lm_lake {
@@ -32,7 +32,7 @@ struct lm_dataset {
     int64_t answered_ms;      /* when the last load ended */
     int64_t used_ms;
     bool committing;
-    bool doubted; /* a commit has returned a state that could not be ordered against table */
+    bool needs_reload; /* a commit has returned a state that could not be ordered against table */
 
     uint64_t loads_begun;
     uint64_t loads_ended;

@@ -45,7 +45,7 @@ enum lm_code lm_daemon_fork(struct lm_error *err)
     if (child)
         _exit(wait_until_ready(ends[0], child));
     ready_fd = ends[1];
-    /* Whoever gives up on the parent must not be left with a mount that appears later. */
+    /* If the user interrupts the parent, the child must not go on to mount. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     return LM_OK;
 }

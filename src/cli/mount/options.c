@@ -235,7 +235,7 @@ static const char *const kernel_flags[] = {
     NULL,
 };
 
-/* These address mount(8), or ask for what is so anyway. */
+/* These are meant for mount(8), or ask for the default behaviour. */
 static const char *const ignored_words[] = {
     "defaults",   "auto",        "noauto",   "user",       "users",    "nouser",
     "owner",      "group",       "nofail",   "_netdev",    "comment",  "relatime",

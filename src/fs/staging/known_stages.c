@@ -53,7 +53,7 @@ static void forget_if_gone(void *stage, void *directory, void *context)
     if (!lm_stage_is_gone(stage))
         return;
     g_autofree char *name = lm_stage_name(stage);
-    /* A new stage of that name has displaced it in the kernel, and may be somebody's directory. */
+    /* If a new stage has the name, the entry is the new one's, and may be a working directory. */
     LM_SCOPED struct lm_stage *successor =
         lm_stage_find(fs->options.context.publisher, staging->dataset, name);
     if (!successor)

@@ -17,7 +17,8 @@ enum {
 
 LM_COUNTER(decoded_manifests, "lakemount_manifests_decoded_total", "Manifests fetched and decoded.")
 
-/* Fetching waits, so it goes wide. Decoding needs a core and a buffer, so few do it at once. */
+/* Many manifests are fetched at once, but few are decoded: each decoder needs a core and a buffer.
+ */
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t freed;
@@ -113,7 +114,7 @@ static enum lm_code refuse_encrypted(const struct lm_snapshot *snapshot, struct 
                    snapshot->id);
 }
 
-/* The root is part of it because what a table may reach depends on where it is. */
+/* Starts a memo key. It includes the root, since which paths a table may read depends on that. */
 static GString *start_key(const char *kind, const struct lm_table *table, const char *recorded)
 {
     const char *uuid = table->metadata->uuid ? table->metadata->uuid : "";
