@@ -72,11 +72,11 @@ class RowTable(Handmade):
         self.schemas = [list(columns)]
         self.manifests: list[dict] = []
 
-    def _store(self, content: bytes, part: str | None, **data_file: Any) -> dict:
+    def _store(self, stored_bytes: bytes, part: str | None, **data_file: Any) -> dict:
         entry = self.entry(
-            f"{uuid.uuid4()}.data", part, file_size_in_bytes=len(content), **data_file
+            f"{uuid.uuid4()}.data", part, file_size_in_bytes=len(stored_bytes), **data_file
         )
-        self.file_of(entry).write_bytes(content)
+        self.file_of(entry).write_bytes(stored_bytes)
         return entry
 
     def file_of(self, entry: dict) -> Path:
