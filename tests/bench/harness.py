@@ -99,6 +99,7 @@ class Bench:
     shape: Shape
     scratch: Path  # on disk: the peers' caches, and stages
     memory_scratch: Path
+    data: Path  # kept between runs
     medians: dict[str, dict[str, Sample]] = field(default_factory=dict)
 
     def facts(self, dataset: str) -> dict:

@@ -53,11 +53,12 @@ class Daemon:
 
 
 def _command(program: str, uri: str, endpoint: str, tuning: str, home: Path) -> list:
-    bucket, key = split_uri(uri)
     mountpoint = home / "mnt"
     if program == "lakemount":
         options = f"endpoint={endpoint},state_dir={home}/state"
+        options += f",{tuning}" if "=" in tuning else ""  # a word alone is a peer's tuning
         return [PROGRAM, uri, mountpoint, "-f", "-o", options]
+    bucket, key = split_uri(uri)
     if program == "s3fs":
         options = f"{S3FS_OPTIONS},url={endpoint},region={REGION},use_cache={home}/cache"
         return [tool("s3fs/bin/s3fs"), f"{bucket}:/{key}", mountpoint, "-f", "-o", options]

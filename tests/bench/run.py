@@ -13,7 +13,7 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import chart, listing, reading, report, store, writing
+from bench import chart, listing, reading, report, rows, store, writing
 from bench.harness import Bench, Sample, Workload, WrongResultError
 from rig.fakes.shape import Shape
 from rig.tools import ROOT, isolate_environment, tool
@@ -22,8 +22,9 @@ WORKLOADS = [
     *(reading.COLD, reading.WARM, reading.SMALL, listing.TREE, reading.DIFF, reading.COLUMNS),
     *(reading.RANDOM, writing.PUBLISH, listing.LARGE, listing.HUGE, listing.HISTORY),
     *(reading.STREAMS, writing.APPEND_SMALL, writing.APPEND_HUGE),
+    *rows.WORKLOADS,
 ]
-CONTENDERS = ("lakemount", "rclone", "s3fs", "PyIceberg", "curl")
+CONTENDERS = ("lakemount", "rclone", "s3fs", "PyIceberg", "DuckDB", "curl")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -93,7 +94,8 @@ def versions() -> str:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.clean:
-        shutil.rmtree(arguments.data / "minio", ignore_errors=True)
+        for kept in ("minio", "rows", "rows-for-s3"):
+            shutil.rmtree(arguments.data / kept, ignore_errors=True)
         return 0
     isolate_environment()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that mounts are cleaned up
@@ -104,7 +106,7 @@ def main() -> int:
         tempfile.TemporaryDirectory(dir=arguments.data) as memory_scratch,
         Shape(s3, Path(scratch)) as shape,
     ):
-        bench = Bench(s3, shape, Path(scratch), Path(memory_scratch))
+        bench = Bench(s3, shape, Path(scratch), Path(memory_scratch), arguments.data)
         results = [measure(bench, workload, arguments) for workload in chosen]
     text = report.markdown(results, versions())
     print(text)

@@ -55,7 +55,9 @@ def vector_blob(positions: Iterable[int]) -> bytes:
 
 def _add_delete_fields(schema: dict) -> None:
     ids = {"type": "array", "items": "int", "element-id": 136}
-    file_fields(schema).extend(
+    fields = file_fields(schema)
+    fields[:] = [kept for kept in fields if not kept["name"].endswith("_bounds")]
+    fields.extend(
         [
             field("equality_ids", ids, 135, True),
             field("content_offset", "long", 144, True),
@@ -64,17 +66,23 @@ def _add_delete_fields(schema: dict) -> None:
     )
 
 
+def _add_row_counts(schema: dict) -> None:
+    """PyIceberg needs them."""
+    for i, status in enumerate(("added", "existing", "deleted")):
+        schema["fields"].append(field(f"{status}_rows_count", "long", 512 + i, True))
+
+
 class RowTable(Handmade):
     """Make files, `add` them as a snapshot, and `finish`. Column 2 is the partition's."""
 
-    def __init__(self, directory: Path, *columns: dict) -> None:
-        super().__init__(directory)
+    def __init__(self, directory: Path, *columns: dict, location: str | None = None) -> None:
+        super().__init__(directory, location)
         self.schemas = [list(columns)]
         self.manifests: list[dict] = []
 
     def _store(self, stored_bytes: bytes, part: str | None, **data_file: Any) -> dict:
         entry = self.entry(
-            f"{uuid.uuid4()}.data", part, file_size_in_bytes=len(stored_bytes), **data_file
+            f"{uuid.uuid4()}.parquet", part, file_size_in_bytes=len(stored_bytes), **data_file
         )
         self.file_of(entry).write_bytes(stored_bytes)
         return entry
@@ -122,7 +130,7 @@ class RowTable(Handmade):
     def add(self, *entries: dict) -> int:
         """Returns the id of a snapshot that holds these files and all earlier ones."""
         self.manifests += [self.manifest([entry], _add_delete_fields) for entry in entries]
-        self.snapshot(self.manifests, **{"schema-id": len(self.schemas) - 1})
+        self.snapshot(self.manifests, _add_row_counts, **{"schema-id": len(self.schemas) - 1})
         return len(self.snapshots)
 
     def finish(self, name_mapping: list | None = None, **changes: Mapping) -> None:

@@ -1,0 +1,184 @@
+"""Workloads that read a table's rows as text, or compare them. Text goes to a file in memory."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from pyiceberg.table import StaticTable
+
+from bench import datasets, row_tables
+from bench.datasets import MIB
+from bench.harness import Bench, Goal, Sample, Workload, check, shell
+from bench.row_tables import MILLION
+from rig.tools import PROGRAM
+
+SMALL, LARGE = 2 * MILLION, 20 * MILLION
+MEMORY_MIB = 128  # for the workloads that are about memory
+
+
+def _local(bench: Bench, fill: Callable, rows: int) -> Path:
+    return row_tables.ensure(bench.data, fill, rows)
+
+
+def _on_s3(bench: Bench, rows: int) -> str:
+    root = f"{datasets.WAREHOUSE}/rows"
+    location = f"{root}/whole{rows // MILLION}"
+    if not bench.s3.uris(f"{location}/uploaded"):
+        directory = row_tables.ensure(bench.data, row_tables.whole, rows, root)
+        bench.s3.upload_tree(directory, location)
+        bench.s3.put(f"{location}/uploaded", b"")
+    return location
+
+
+def _data_files(table: Path, snapshot: int) -> list[str]:
+    loaded = StaticTable.from_metadata(str(table / "metadata/v1.metadata.json"))
+    return [task.file.file_path for task in loaded.scan(snapshot_id=snapshot).plan_files()]
+
+
+def _peer(bench: Bench, job: str, *arguments: object) -> tuple[Sample, object]:
+    command = [sys.executable, "-m", "bench.row_peers", job, json.dumps(arguments)]
+    with bench.timed() as sample:
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=900).stdout
+    sample.seconds, sample.cpu_seconds, sample.peak_memory, result = json.loads(
+        output.splitlines()[-1]
+    )
+    return sample, result
+
+
+def _output(bench: Bench) -> Path:
+    return bench.memory_scratch / "rows.csv"
+
+
+def _check_lines(bench: Bench, lines: int) -> None:
+    check(int(shell("wc -l < rows.csv && rm rows.csv", bench.memory_scratch)), lines, "lines")
+
+
+def _ours(bench: Bench, table: object, command: str, lines: int, options: str = "") -> Sample:
+    with bench.mount("lakemount", str(table), options) as daemon, bench.timed(daemon) as sample:
+        shell(f"{command} > {_output(bench)}", daemon.path / Path(table).name, (0, 1))
+    _check_lines(bench, lines)
+    return sample
+
+
+def _to_csv(command: str, rows: int, bench: Bench, contender: str) -> Sample:
+    table = _local(bench, row_tables.whole, rows)
+    if contender == "lakemount":
+        return _ours(bench, table, command, rows + 1)
+    sample, _ = _peer(bench, "copy_to_csv", _data_files(table, 1), str(_output(bench)))
+    _check_lines(bench, rows + 1)
+    return sample
+
+
+def _from_s3(rows: int, bench: Bench, contender: str) -> Sample:
+    location = _on_s3(bench, rows)
+    lines = rows - rows // row_tables.DELETED_ONE_IN + 1
+    if contender == "lakemount":
+        return _ours(bench, location, "cat rows/csv/current.csv", lines)
+    metadata = f"{location}/metadata/v1.metadata.json"
+    sample, _ = _peer(
+        bench, "scan_to_csv", metadata, bench.shape.s3.properties, str(_output(bench))
+    )
+    _check_lines(bench, lines)
+    return sample
+
+
+def _first_rows(bench: Bench, _: str) -> Sample:
+    return _ours(bench, _on_s3(bench, LARGE), f"{PROGRAM} cat snapshots/1 --limit 10", 11)
+
+
+DIFF = f"{PROGRAM} diff --rows snapshots/1 snapshots/2 | grep '^[-+][,0-9]'"
+
+
+def _one_file_changed(rows: int, bench: Bench, contender: str) -> Sample:
+    table = _local(bench, row_tables.changed, rows)
+    if contender == "lakemount":
+        return _ours(bench, table, DIFF, 20)
+    sides = _data_files(table, 1), _data_files(table, 2)
+    sample, count = _peer(bench, "except_both_ways", *sides, str(bench.scratch / "duckdb"))
+    check(count, 20, "rows that differ")
+    return sample
+
+
+def _in_little_memory(
+    fill: Callable, command: str, lines: Callable[[int], int], rows: int, bench: Bench, _: str
+) -> Sample:
+    return _ours(bench, _local(bench, fill, rows), command, lines(rows), f"memory={MEMORY_MIB}M")
+
+
+def _faster(peer: str, factor: float, medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
+    if peer in medians:
+        ratio = medians[peer].seconds / medians["lakemount"].seconds
+        yield Goal(f"speed over {peer}", ratio, factor, at_least=True)
+
+
+def _bounded(name: str, medians: Mapping[str, Sample], bench: Bench) -> Iterator[Goal]:
+    """Twelve times the time for ten times the rows allows for noise."""
+    ours = medians["lakemount"]
+    yield Goal("peak memory", ours.peak_memory / MIB, MEMORY_MIB * 1.25, unit=" MiB")
+    small = bench.medians.get(f"{name}2", {}).get("lakemount")
+    if small and small is not ours:
+        yield Goal("time over a tenth of the rows'", ours.seconds / small.seconds, 12)
+
+
+def _at_both_sizes(
+    name: str, title: str, peers: tuple[str, ...], run: Callable, goals: Callable
+) -> list[Workload]:
+    return [
+        Workload(
+            f"{name}{rows // MILLION}",
+            f"{title}, {rows:,} rows",
+            None,
+            ("lakemount", *peers),
+            partial(run, rows),
+            goals,
+        )
+        for rows in (SMALL, LARGE)
+    ]
+
+
+def _beside(name: str, title: str, run: Callable, peer: str, factor: float) -> list[Workload]:
+    return _at_both_sizes(name, title, (peer,), run, partial(_faster, peer, factor))
+
+
+def _within_memory(name: str, title: str, *job: object) -> list[Workload]:
+    title = f"{title}, `memory={MEMORY_MIB}M`"
+    return _at_both_sizes(
+        name, title, (), partial(_in_little_memory, *job), partial(_bounded, name)
+    )
+
+
+CAT = f"{PROGRAM} cat snapshots/1"
+WORKLOADS = [
+    *_beside("cat", "`lakemount cat`", partial(_to_csv, CAT), "DuckDB", 2),
+    *_beside(
+        "view",
+        "`cat` of a cold `.csv`",
+        partial(_to_csv, "cat rows/csv/snapshots/1.csv"),
+        "DuckDB",
+        1.2,
+    ),
+    *_beside("remote", "The same from S3, with deletes", _from_s3, "PyIceberg", 3),
+    Workload(
+        "limit",
+        "`cat --limit 10`",
+        None,
+        ("lakemount",),
+        _first_rows,
+        lambda medians, _: [Goal("data requests", medians["lakemount"].data_requests, 3, unit="")],
+    ),
+    *_beside("rowdiff", "`diff --rows`, one file of 100", _one_file_changed, "DuckDB", 10),
+    *_within_memory("catmem", "`lakemount cat`", row_tables.whole, CAT, lambda rows: rows + 1),
+    *_within_memory(
+        "equality",
+        "Half under equality deletes",
+        row_tables.keyed,
+        f"{PROGRAM} cat current",
+        lambda rows: rows // 2 + 1,
+    ),
+    *_within_memory(
+        "diffmem", "`diff --rows`, every file rewritten", row_tables.rewritten, DIFF, lambda _: 1
+    ),
+]
