@@ -21,8 +21,10 @@ endif
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd snappy expat inih \
+PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd snappy expat \
 	libxxhash libmurmurhash sqlite3 libpq liblz4 libbrotlidec liblzma
+LEAST_VERSIONS := fuse3 >= 3.12, libcurl >= 7.68, libcjson >= 1.7.13, glib-2.0 >= 2.74, \
+	libcrypto >= 3.0, libxxhash >= 0.8
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wwrite-strings -Wvla -Wundef -Wpointer-arith $(if $(filter true,$(CI)),-Werror)
 LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
@@ -81,8 +83,8 @@ deps: ## Install the Debian packages that the build lacks
 	@packaging/install-packages.sh build
 
 libraries:
-	@pkg-config --exists --print-errors $(PACKAGES) || \
-		{ echo 'A library is missing. On Debian, "make deps" installs them all.' >&2; exit 1; }
+	@pkg-config --exists --print-errors $(PACKAGES) '$(LEAST_VERSIONS)' || \
+		{ echo 'A library is missing or too old. On Debian, "make deps" installs them all.' >&2; exit 1; }
 
 $(BUILD)/%.o: %.c | libraries
 	@mkdir -p $(@D)

@@ -44,6 +44,17 @@ GHashTable *lm_aws_properties_normalize(GHashTable *properties)
     return copy;
 }
 
+enum lm_code lm_aws_properties_check(GHashTable *properties, struct lm_error *err)
+{
+    static const char *const flags[] = {
+        "s3.anonymous", "s3.path-style-access", "s3.force-virtual-addressing", "s3.requester-pays",
+        LM_AWS_FIPS,    LM_AWS_S3_DUALSTACK};
+    bool ignored;
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
+        LM_TRY(lm_properties_read_flag(properties, flags[i], &ignored, err));
+    return LM_OK;
+}
+
 void lm_aws_config_init(struct lm_aws_config *config, GHashTable *properties)
 {
     config->properties = lm_aws_properties_normalize(properties);
@@ -80,6 +91,30 @@ static const char *configured_endpoint(GHashTable *sections, GHashTable *profile
     return url ?: lm_properties_get(services, key) ?: lm_properties_get(profile, "endpoint_url");
 }
 
+static enum lm_code choose_endpoint_variant(GHashTable *settings, GHashTable *profile,
+                                            struct lm_error *err)
+{
+    const char *dualstack = lm_aws_variable("AWS_USE_DUALSTACK_ENDPOINT")
+                                ?: lm_properties_get(profile, "use_dualstack_endpoint");
+    set_default(settings, LM_AWS_S3_DUALSTACK,
+                lm_properties_get(profile, "s3.use_dualstack_endpoint") ?: dualstack);
+    set_default(settings, LM_AWS_STS_DUALSTACK, dualstack);
+    set_default(settings, LM_AWS_FIPS,
+                lm_aws_variable("AWS_USE_FIPS_ENDPOINT")
+                    ?: lm_properties_get(profile, "use_fips_endpoint"));
+    if (lm_properties_get(settings, "s3.endpoint"))
+        return LM_OK;
+    /* A typing mistake must not quietly leave FIPS off. */
+    bool fips = false;
+    if (lm_properties_read_flag(settings, LM_AWS_FIPS, &fips, err) != LM_OK)
+        return lm_error_wrap(err, "AWS_USE_FIPS_ENDPOINT or use_fips_endpoint");
+    if (fips && g_str_has_prefix(lm_properties_get(settings, "s3.region"), "cn-"))
+        return lm_fail(err, LM_INVALID,
+                       "S3 has no FIPS endpoints in China; turn off " LM_AWS_FIPS
+                       ", AWS_USE_FIPS_ENDPOINT and use_fips_endpoint");
+    return LM_OK;
+}
+
 enum lm_code lm_aws_config_resolve(const struct lm_aws_config *config, GHashTable **settings,
                                    struct lm_error *err)
 {
@@ -102,6 +137,7 @@ enum lm_code lm_aws_config_resolve(const struct lm_aws_config *config, GHashTabl
                 configured_endpoint(sections, profile, "AWS_ENDPOINT_URL_S3", "s3.endpoint_url"));
     set_default(found, LM_AWS_STS_ENDPOINT,
                 configured_endpoint(sections, profile, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"));
+    LM_TRY(choose_endpoint_variant(found, profile, err));
 
     const char *style = lm_properties_get(profile, "s3.addressing_style");
     if (lm_text_equal(style, "path") || lm_text_equal(style, "virtual"))
@@ -113,17 +149,4 @@ enum lm_code lm_aws_config_resolve(const struct lm_aws_config *config, GHashTabl
     }
     *settings = g_steal_pointer(&found);
     return LM_OK;
-}
-
-/* A region goes into host names and signatures, and may come from a server. */
-bool lm_aws_region_is_valid(const char *region)
-{
-    size_t length = strspn(region, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_");
-    return length > 0 && length < 64 && !region[length];
-}
-
-char *lm_aws_host(const char *service, const char *region)
-{
-    return g_strdup_printf("%s.%s.amazonaws.com%s", service, region,
-                           g_str_has_prefix(region, "cn-") ? ".cn" : "");
 }

@@ -41,6 +41,24 @@ static enum lm_code from_identity_variables(const struct search *search)
     return lm_keys_from_web_identity(search->context, &role, token_file, search->keys, search->err);
 }
 
+/* A profile that is only half set up is an error, or the search would reach another identity. */
+static enum lm_code from_sign_in(const struct search *search, const char *name, GHashTable *profile)
+{
+    if (lm_properties_get(profile, "sso_role_name") || lm_properties_get(profile, "sso_account_id"))
+        return lm_keys_from_cli(search->context, name, "aws sso login", search->keys, search->err);
+    if (lm_properties_get(profile, "login_session"))
+        return lm_keys_from_cli(search->context, name, "aws login", search->keys, search->err);
+    if (lm_properties_get(profile, "sso_session") || lm_properties_get(profile, "sso_start_url"))
+        return lm_fail(search->err, LM_INVALID,
+                       "profile '%s' uses SSO but has no sso_account_id and sso_role_name; run "
+                       "'aws configure sso --profile %s'",
+                       name, name);
+    if (lm_properties_get(profile, "web_identity_token_file"))
+        return lm_fail(search->err, LM_INVALID,
+                       "profile '%s' has web_identity_token_file but no role_arn; add it", name);
+    return LM_OK;
+}
+
 /* A profile's own keys, as opposed to those of a role that it names. */
 static enum lm_code from_plain_profile(const struct search *search, const char *name,
                                        GHashTable *profile)
@@ -60,13 +78,7 @@ static enum lm_code from_plain_profile(const struct search *search, const char *
     }
     if (command)
         return lm_keys_from_process(search->context, command, search->keys, search->err);
-    if (lm_properties_get(profile, "sso_session") || lm_properties_get(profile, "sso_start_url"))
-        return lm_fail(search->err, LM_UNSUPPORTED,
-                       "profile '%s' signs in through SSO, which lakemount does not do itself; use "
-                       "another profile that has 'credential_process = aws configure "
-                       "export-credentials --profile %s --format process'",
-                       name, name);
-    return LM_OK;
+    return from_sign_in(search, name, profile);
 }
 
 static enum lm_code from_named_source(const struct search *search, const char *source,
@@ -133,7 +145,7 @@ static enum lm_code from_profile_role(const struct search *search, const char *n
     return lm_keys_from_role(search->context, &role, caller, search->keys, search->err);
 }
 
-static enum lm_code from_surroundings(struct search *search)
+static enum lm_code from_environment(struct search *search)
 {
     const struct lm_aws_config *config = &search->context->config;
     /* Like the CLI's --profile, and unlike AWS_PROFILE, profile= overrides the variables. */
@@ -174,7 +186,7 @@ static enum lm_code fetch(void *argument, struct lm_aws_keys **keys, struct lm_e
     LM_TRY(lm_keys_from_properties(properties, "s3.access-key-id and s3.secret-access-key", &found,
                                    err));
     if (!found)
-        LM_TRY(from_surroundings(&(struct search){context, NULL, &found, err}));
+        LM_TRY(from_environment(&(struct search){context, NULL, &found, err}));
     struct lm_role role = {lm_properties_get(properties, "s3.role-arn"),
                            lm_properties_get(properties, "s3.role-session-name"),
                            lm_properties_get(properties, "client.assume-role.external-id"),

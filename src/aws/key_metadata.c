@@ -99,27 +99,34 @@ static const char *instance_endpoint(GHashTable *profile)
                ?: usual;
 }
 
-/* Asks for an IMDSv2 session. header stays NULL for a service that has only version 1. Returns
- * false if there is no service to use. */
-static bool open_session(const struct lm_key_context *context, GHashTable *profile, char **header)
+/* For the requests that find out whether this is an instance at all. No answer leaves status 0. */
+static void probe(const struct lm_key_context *context, GHashTable *profile,
+                  struct lm_http_request request, struct lm_http_response *response)
 {
-    static const char *const headers[] = {"X-aws-ec2-metadata-token-ttl-seconds: 300", NULL};
-    g_autofree char *url = lm_location_join(instance_endpoint(profile), "latest/api/token");
-    struct lm_http_request request = direct_request("PUT", url, headers);
     const char *timeout =
         setting(profile, "AWS_METADATA_SERVICE_TIMEOUT", "metadata_service_timeout");
     int64_t seconds = 0;
     bool given = timeout && lm_parse_int64(timeout, &seconds);
     request.timeout_ms = given ? CLAMP(seconds, 1, 3600) * 1000 : PROBE_TIMEOUT_MS;
     request.slow = true;
-    LM_SCOPED_RESPONSE struct lm_http_response response = {0};
     struct lm_error ignored;
-    if (lm_http_send(context->http, &request, &response, &ignored) != LM_OK)
-        return false;
+    lm_http_send(context->http, &request, response, &ignored);
+}
+
+/* Asks for an IMDSv2 session, and leaves header NULL if version 1 should be tried. That includes
+ * getting no answer, as in a container that is one network hop too far for the token. Returns false
+ * if neither version may be used. */
+static bool open_session(const struct lm_key_context *context, GHashTable *profile, char **header)
+{
+    static const char *const headers[] = {"X-aws-ec2-metadata-token-ttl-seconds: 300", NULL};
+    g_autofree char *url = lm_location_join(instance_endpoint(profile), "latest/api/token");
+    LM_SCOPED_RESPONSE struct lm_http_response response = {0};
+    probe(context, profile, direct_request("PUT", url, headers), &response);
     if (response.status == 200)
         *header = g_strconcat("X-aws-ec2-metadata-token: ", g_strstrip(response.body->str), NULL);
-    return *header || !lm_aws_is_true(setting(profile, "AWS_EC2_METADATA_V1_DISABLED",
-                                              "ec2_metadata_v1_disabled"));
+    const char *only_v2 =
+        setting(profile, "AWS_EC2_METADATA_V1_DISABLED", "ec2_metadata_v1_disabled");
+    return *header || (response.status != 400 && !lm_aws_is_true(only_v2));
 }
 
 enum lm_code lm_keys_from_instance(const struct lm_key_context *context, GHashTable *profile,
@@ -132,7 +139,9 @@ enum lm_code lm_keys_from_instance(const struct lm_key_context *context, GHashTa
     g_autofree char *roles_url =
         lm_location_join(instance_endpoint(profile), "latest/meta-data/iam/security-credentials/");
     LM_SCOPED_RESPONSE struct lm_http_response roles = {0};
-    if (get(context, roles_url, header, &roles, err) != LM_OK)
+    if (!header)
+        probe(context, profile, direct_request("GET", roles_url, NULL), &roles);
+    else if (get(context, roles_url, header, &roles, err) != LM_OK)
         return lm_error_wrap(err, "cannot ask for the instance's role");
     if (roles.status != 200)
         return LM_OK;

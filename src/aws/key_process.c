@@ -1,5 +1,5 @@
-/* credential_process. Its arguments and all that it prints may be secret, so errors quote neither.
- */
+/* Keys from credential_process, or from the AWS CLI. A command's arguments and all that it prints
+ * may be secret, so errors quote neither. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -18,7 +18,7 @@ enum {
 };
 
 /* Returns an errno. The child gets no descriptor of ours, and a process group of its own. */
-static int spawn(char **words, const char *directory, int output_fd, pid_t *pid)
+static int spawn(char **words, char **variables, const char *directory, int output_fd, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -38,7 +38,7 @@ static int spawn(char **words, const char *directory, int output_fd, pid_t *pid)
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               POSIX_SPAWN_SETPGROUP);
-    int failure = posix_spawnp(pid, words[0], &actions, &attributes, words, environ);
+    int failure = posix_spawnp(pid, words[0], &actions, &attributes, words, variables);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -74,8 +74,8 @@ static enum lm_code collect(pid_t pid, int fd, int64_t timeout_ms, GString *outp
     }
 }
 
-static enum lm_code run(const struct lm_key_context *context, char **words, GString *output,
-                        struct lm_error *err)
+static enum lm_code run(const struct lm_key_context *context, char **words, char **variables,
+                        GString *output, struct lm_error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -84,7 +84,7 @@ static enum lm_code run(const struct lm_key_context *context, char **words, GStr
     LM_SCOPED_FD int writing = ends[1];
     fcntl(reading, F_SETFL, O_NONBLOCK);
     pid_t pid;
-    int failure = spawn(words, context->config.directory, writing, &pid);
+    int failure = spawn(words, variables, context->config.directory, writing, &pid);
     if (failure)
         return lm_fail_errno(err, failure, "cannot be started");
     int status = 0;
@@ -104,7 +104,46 @@ enum lm_code lm_keys_from_process(const struct lm_key_context *context, const ch
         return lm_fail(err, LM_INVALID, "credential_process is not a command; check its quotes");
     g_autofree char *origin = g_strdup_printf("credential_process %s", words[0]);
     g_autoptr(GString) output = g_string_new(NULL);
-    if (run(context, words, output, err) != LM_OK)
+    if (run(context, words, environ, output, err) != LM_OK)
         return lm_error_wrap(err, "%s", origin);
     return lm_keys_from_json(output, origin, keys, err);
+}
+
+/* A CLI that is too old to know a profile's kind would go on to these, and give another identity.
+ */
+static GStrv variables_without_other_keys(void)
+{
+    static const char *const others[] = {"AWS_ACCESS_KEY_ID",
+                                         "AWS_SECRET_ACCESS_KEY",
+                                         "AWS_WEB_IDENTITY_TOKEN_FILE",
+                                         "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+                                         "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                                         "AWS_CREDENTIAL_FILE"};
+    GStrv variables = g_get_environ();
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        variables = g_environ_unsetenv(variables, others[i]);
+    variables = g_environ_setenv(variables, "BOTO_CONFIG", "/dev/null", true);
+    return g_environ_setenv(variables, "AWS_EC2_METADATA_DISABLED", "true", true);
+}
+
+enum lm_code lm_keys_from_cli(const struct lm_key_context *context, const char *profile,
+                              const char *sign_in, struct lm_aws_keys **keys, struct lm_error *err)
+{
+    const char *words[] = {"aws",       "configure", "export-credentials",
+                           "--profile", profile,     "--format",
+                           "process",   NULL};
+    g_auto(GStrv) variables = variables_without_other_keys();
+    g_autofree char *origin =
+        g_strdup_printf("'aws configure export-credentials --profile %s'", profile);
+    g_autoptr(GString) output = g_string_new(NULL);
+    enum lm_code code = run(context, (char **)words, variables, output, err);
+    if (code == LM_OK)
+        return lm_keys_from_json(output, origin, keys, err);
+    if (code == LM_NOT_FOUND)
+        return lm_fail(err, LM_DENIED,
+                       "profile '%s' signs in with '%s', which needs version 2 of the AWS CLI; put "
+                       "'aws' on the mount's PATH",
+                       profile, sign_in);
+    return lm_fail(err, code, "%s %s, or sign in again with '%s --profile %s'", origin, err->text,
+                   sign_in, profile);
 }

@@ -32,6 +32,9 @@ enum lm_code lm_keys_read_token(const struct lm_key_context *context, const char
 
 enum lm_code lm_keys_from_process(const struct lm_key_context *context, const char *command,
                                   struct lm_aws_keys **keys, struct lm_error *err);
+/* For a profile that a person signs in to, with the command sign_in. */
+enum lm_code lm_keys_from_cli(const struct lm_key_context *context, const char *profile,
+                              const char *sign_in, struct lm_aws_keys **keys, struct lm_error *err);
 enum lm_code lm_keys_from_role(const struct lm_key_context *context, const struct lm_role *role,
                                const struct lm_aws_keys *caller, struct lm_aws_keys **keys,
                                struct lm_error *err);

@@ -1,6 +1,5 @@
-/* ~/.aws/config and ~/.aws/credentials. */
-#include <ini.h>
-#include <pthread.h>
+/* ~/.aws/config and ~/.aws/credentials. INI libraries can't read them: they cut long lines and
+ * section names, and know no nested settings. */
 #include <string.h>
 
 #include "lakemount/aws/config.h"
@@ -13,10 +12,7 @@ enum {
 };
 
 struct reader {
-    const char *at;
     bool is_config; /* where profiles are spelled [profile NAME] */
-    bool line_too_long;
-    size_t indent;
     GHashTable *sections;
     GHashTable *section;
     char *parent; /* the setting with no value that deeper lines belong to */
@@ -40,7 +36,7 @@ static char *section_key(const char *title, bool is_config)
 
 static void open_section(struct reader *reader, const char *start)
 {
-    g_autofree char *title = g_strstrip(g_strndup(start, strcspn(start, "]\n")));
+    g_autofree char *title = g_strstrip(g_strndup(start, strcspn(start, "]")));
     g_autofree char *key = section_key(title, reader->is_config);
     reader->section = g_hash_table_lookup(reader->sections, key);
     if (!reader->section) {
@@ -50,50 +46,53 @@ static void open_section(struct reader *reader, const char *start)
     g_clear_pointer(&reader->parent, g_free);
 }
 
-/* Sections and indentation are noted here: inih cuts a section's name at 49 bytes, and takes any
- * indented line for a continuation. */
-static char *next_line(char *into, int size, void *context)
+static void add_setting(struct reader *reader, size_t indent, const char *name, const char *value)
 {
-    struct reader *reader = context;
-    if (!*reader->at)
-        return NULL;
-    reader->indent = strspn(reader->at, " \t");
-    const char *line = reader->at + reader->indent;
-    size_t length = strcspn(line, "\n");
-    reader->at = line + length + (line[length] != '\0');
-    if (length + 2 > (size_t)size) {
-        reader->line_too_long = true;
-        return NULL;
-    }
-    if (line[0] == '[')
-        open_section(reader, line + 1);
-    g_snprintf(into, (gulong)size, "%.*s\n", (int)length, line);
-    return into;
-}
-
-static int on_setting(void *context, const char *section G_GNUC_UNUSED, const char *name,
-                      const char *value)
-{
-    struct reader *reader = context;
-    if (!reader->section)
-        return 0;
     g_autofree char *key = g_ascii_strdown(name, -1);
-    if (reader->parent && reader->indent > reader->parent_indent) {
+    if (reader->parent && indent > reader->parent_indent) {
         g_autofree char *nested = g_strconcat(reader->parent, ".", key, NULL);
         lm_properties_set(reader->section, nested, value);
-        return 1;
+        return;
     }
     lm_properties_set(reader->section, key, value);
     g_free(reader->parent);
     reader->parent = *value ? NULL : g_steal_pointer(&key);
-    reader->parent_indent = reader->indent;
-    return 1;
+    reader->parent_indent = indent;
 }
 
-static void configure_inih(void)
+/* A comment takes a whole line, since a command may hold " ;". */
+static bool read_line(struct reader *reader, char *line)
 {
-    ini_max_line = MAX(ini_max_line, MAX_LINE_BYTES);
-    ini_allow_inline_comments = false; /* a command may hold " ;" */
+    size_t indent = strspn(line, " \t");
+    g_strstrip(line);
+    if (!*line || *line == '#' || *line == ';')
+        return true;
+    if (*line == '[') {
+        open_section(reader, line + 1);
+        return strchr(line, ']');
+    }
+    char *separator = strpbrk(line, "=:");
+    if (!separator || !reader->section)
+        return false;
+    *separator = '\0';
+    add_setting(reader, indent, g_strchomp(line), g_strchug(separator + 1));
+    return true;
+}
+
+static enum lm_code read_lines(struct reader *reader, char *text, const char *path,
+                               struct lm_error *err)
+{
+    for (int number = 1; text; number++) {
+        char *line = strsep(&text, "\n");
+        if (strlen(line) > MAX_LINE_BYTES)
+            return lm_fail(err, LM_INVALID, "%s has a line longer than %d bytes", path,
+                           MAX_LINE_BYTES);
+        if (!read_line(reader, line))
+            return lm_fail(err, LM_INVALID,
+                           "%s, line %d: expected a [section], or 'name = value' below one", path,
+                           number);
+    }
+    return LM_OK;
 }
 
 static enum lm_code read_file(const char *path, bool is_config, GHashTable *sections,
@@ -106,18 +105,10 @@ static enum lm_code read_file(const char *path, bool is_config, GHashTable *sect
     LM_TRY(lm_file_read(path, MAX_FILE_BYTES, &text, err));
     if (lm_text_decode(text, err) != LM_OK)
         return lm_error_wrap(err, "%s", path);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, configure_inih);
-    struct reader reader = {.at = text->str, .is_config = is_config, .sections = sections};
-    int bad_line = ini_parse_stream(next_line, &reader, on_setting, &reader);
+    struct reader reader = {.is_config = is_config, .sections = sections};
+    enum lm_code code = read_lines(&reader, text->str, path, err);
     g_free(reader.parent);
-    if (reader.line_too_long)
-        return lm_fail(err, LM_INVALID, "%s has a line longer than %d bytes", path, MAX_LINE_BYTES);
-    if (bad_line)
-        return lm_fail(err, LM_INVALID,
-                       "%s, line %d: expected a [section], or 'name = value' below one", path,
-                       bad_line);
-    return LM_OK;
+    return code;
 }
 
 static char *config_path(const struct lm_aws_config *config)

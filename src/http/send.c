@@ -88,6 +88,7 @@ static enum lm_verdict judge_plain(void *context, const struct lm_http_response 
     /* 429 alone promises that nothing was applied. */
     bool again = request->idempotent ? lm_http_status_is_transient(response->status)
                                      : response->status == 429;
+    again = again || (request->is_transient && request->is_transient(response));
     return again ? LM_VERDICT_RETRY : LM_VERDICT_FINISH;
 }
 

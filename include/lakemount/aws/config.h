@@ -13,6 +13,8 @@ struct lm_aws_config {
 
 /* A copy of properties in which Java's and PyIceberg's other spellings have their usual names. */
 GHashTable *lm_aws_properties_normalize(GHashTable *properties);
+/* LM_INVALID if a boolean one is mistyped. */
+enum lm_code lm_aws_properties_check(GHashTable *properties, struct lm_error *err);
 void lm_aws_config_init(struct lm_aws_config *config, GHashTable *properties);
 void lm_aws_config_clear(struct lm_aws_config *config);
 /* path as an absolute path, with ~/ expanded; the caller frees it. */
@@ -32,12 +34,16 @@ enum lm_code lm_aws_profile(const struct lm_aws_config *config, GHashTable *sect
                             GHashTable **profile, struct lm_error *err);
 
 /* The configuration's properties, with s3.region, s3.endpoint, s3.path-style-access and the
- * internal LM_AWS_* ones filled from the variables and the profile. */
+ * LM_AWS_* ones filled from the variables and the profile. */
 enum lm_code lm_aws_config_resolve(const struct lm_aws_config *config, GHashTable **settings,
                                    struct lm_error *err);
+#define LM_AWS_FIPS "s3.fips-enabled"
+#define LM_AWS_S3_DUALSTACK "s3.dualstack-enabled"
+#define LM_AWS_STS_DUALSTACK "lakemount.sts-dualstack"
 #define LM_AWS_STS_ENDPOINT "lakemount.sts-endpoint"
 #define LM_AWS_CA_BUNDLE "lakemount.ca-bundle"
 
 bool lm_aws_region_is_valid(const char *region);
-/* "s3.eu-west-1.amazonaws.com"; the caller frees it. */
-char *lm_aws_host(const char *service, const char *region);
+/* AWS's own host for a region, like "s3.eu-west-1.amazonaws.com"; the caller frees it. */
+char *lm_aws_s3_host(GHashTable *settings, const char *region);
+char *lm_aws_sts_host(GHashTable *settings, const char *region);

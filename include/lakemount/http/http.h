@@ -26,6 +26,8 @@ struct lm_http_file {
     uint64_t offset;
 };
 
+struct lm_http_response;
+
 struct lm_http_request {
     const char *method;
     const char *url;            /* already percent-encoded; sent exactly so */
@@ -47,6 +49,8 @@ struct lm_http_request {
     int64_t timeout_ms;              /* if shorter than the usual one */
     bool slow;                       /* a long silence is no reason to send it again */
     bool track_delivery;             /* though idempotent, notice each time it may have arrived */
+    /* For lm_http_send: whether an answer asks for a retry, though its status does not. */
+    bool (*is_transient)(const struct lm_http_response *response);
 };
 
 struct lm_http_response {

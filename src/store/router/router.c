@@ -53,6 +53,7 @@ static enum lm_code connect_root(struct lm_store *store, const struct lm_aws_con
 enum lm_code lm_store_new(struct lm_http *http, GHashTable *properties, struct lm_store **store,
                           struct lm_error *err)
 {
+    LM_TRY(lm_aws_properties_check(properties, err));
     __attribute__((cleanup(lm_aws_config_clear))) struct lm_aws_config config;
     lm_aws_config_init(&config, properties);
     LM_SCOPED struct lm_store *made = new_store(http, NULL);

@@ -153,6 +153,7 @@ enum lm_code lm_s3_new(struct lm_http *http, GHashTable *settings,
     made->buckets = relative ? lm_ref(relative->buckets) : new_buckets();
     made->settings = lm_properties_new();
     lm_properties_merge(made->settings, settings);
+    made->requester_pays = lm_properties_flag(settings, "s3.requester-pays", false);
     made->write_headers = g_ptr_array_new_with_free_func(g_free);
     const char *region = lm_properties_get(settings, "s3.region") ?: "";
     if (!lm_aws_region_is_valid(region))
@@ -188,7 +189,7 @@ static bool uses_virtual_host(const struct lm_s3 *s3, const char *bucket)
 char *lm_s3_url(const struct lm_s3 *s3, const char *region, const char *bucket, const char *key,
                 const char *query)
 {
-    g_autofree char *aws_host = s3->authority ? NULL : lm_aws_host("s3", region);
+    g_autofree char *aws_host = s3->authority ? NULL : lm_aws_s3_host(s3->settings, region);
     const char *authority = s3->authority ?: aws_host;
     GString *url = g_string_sized_new(200);
     bool virtual_host = uses_virtual_host(s3, bucket);

@@ -83,8 +83,9 @@ enum lm_code lm_s3_vend(const struct lm_s3 *base, GHashTable *properties, struct
     LM_TRY(lm_keys_from_properties(given, "the catalog", &held->first_keys, err));
     g_autoptr(GHashTable) settings = lm_properties_new();
     lm_properties_merge(settings, base->settings);
-    /* Whom to trust is the user's choice, not the catalog's. */
+    /* Whom to trust, and what to pay for, are the user's choices, not the catalog's. */
     g_hash_table_remove(given, LM_AWS_CA_BUNDLE);
+    g_hash_table_remove(given, "s3.requester-pays");
     lm_properties_merge(settings, given);
     LM_TRY(lm_s3_new(base->http, settings, base->credentials, base, s3, err));
     (*s3)->grant =

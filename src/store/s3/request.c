@@ -117,7 +117,7 @@ static enum lm_code authorize(struct lm_s3_request *request, struct lm_http_requ
         if (code != LM_DENIED || !lm_s3_request_leave_grant(request))
             return code;
         request->granted = false;
-        http->headers = request->headers;
+        http->headers = request->sent_headers;
     }
     request->credentials = request->granted ? grant->credentials : request->s3->credentials;
     enum lm_code code = lm_credentials_poll(request->credentials, &request->keys, err);
@@ -145,7 +145,10 @@ enum lm_code lm_s3_request_prepare(void *context, struct lm_http_request *http,
                              request->to_bucket ? "" : request->key, request->query);
     *http = request->http;
     http->url = request->url;
-    http->headers = request->headers;
+    request->sent_headers[0] = "x-amz-request-payer: requester";
+    memcpy(request->sent_headers + (s3->requester_pays ? 1 : 0), request->headers,
+           sizeof request->headers);
+    http->headers = request->sent_headers;
     http->response_limit = http->response_limit ?: LM_S3_MAX_XML_BYTES;
     http->idempotent = true;
     http->proxy = lm_properties_get(s3->settings, "s3.proxy-uri");

@@ -29,6 +29,7 @@ struct lm_s3_request {
     bool in_doubt;       /* an attempt may have been applied without our hearing so */
 
     char checksum_line[sizeof "Content-MD5: " + sizeof(struct lm_checksum)];
+    const char *sent_headers[LM_S3_MAX_HEADERS + 2]; /* headers, after those of every request */
     char *bucket;
     const char *key;
     char *url;

@@ -16,6 +16,7 @@ struct lm_s3 {
     char *authority;          /* NULL for AWS */
     char *base_path;          /* empty, or without a trailing slash */
     GPtrArray *write_headers; /* encryption, ACL and storage class of new objects */
+    bool requester_pays;
 };
 
 /* settings comes from lm_aws_config_resolve. What is learned of buckets is shared with relative,

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -184,6 +185,90 @@ def test_an_instance_with_only_the_older_protocol(enter, refusal, aws, sample):
     assert "no AWS credentials" in refusal(aws, env=strict)
 
 
+def test_an_instance_whose_token_never_arrives(enter, refusal, aws, sample):
+    aws.imds_v2, aws.token_delay = False, 3
+    sample.check(enter(aws, env=instance(aws)))
+    assert set(aws.used) == {"instance"}
+    strict = instance(aws) | {"AWS_EC2_METADATA_V1_DISABLED": "true"}
+    assert "no AWS credentials" in refusal(aws, env=strict)
+
+
+def test_a_busy_sts_is_asked_again(enter, refusal, aws, sample, tmp_path):
+    aws.sts_refusals = ["Throttling", "IDPCommunicationError"]
+    sample.check(enter(aws, env=identity(aws, tmp_path)))
+    assert not aws.sts_refusals
+    aws.sts_refusals = ["InvalidIdentityToken", "never asked for"]
+    assert "400 InvalidIdentityToken" in refusal(aws, env=identity(aws, tmp_path))
+    assert aws.sts_refusals == ["never asked for"]
+
+
+def cli(tmp_path, script):
+    """Puts an `aws` on PATH that notes its arguments and variables, and then runs the script."""
+    program = tmp_path / "bin/aws"
+    program.parent.mkdir(exist_ok=True)
+    program.write_text(f'#!/bin/sh\necho "$*" >{program}.args\nenv >{program}.env\n{script}\n')
+    program.chmod(0o755)
+    return {"PATH": f"{program.parent}:{os.environ['PATH']}"}
+
+
+SIGN_INS = {
+    "aws login": "login_session = arn:aws:iam::123456789012:user/ada\n",
+    "aws sso login": "sso_session = work\nsso_account_id = 123456789012\nsso_role_name = Reader\n",
+}
+
+
+@pytest.mark.parametrize("command", SIGN_INS)
+def test_the_cli_gives_the_keys_of_a_sign_in(enter, refusal, aws, sample, tmp_path, command):
+    config = f"[default]\nrole_arn = {ROLE}etl\nsource_profile = me\n[profile me]\n"
+    config += SIGN_INS[command]
+    others = container(aws) | instance(aws)
+    document = json.dumps(aws.issue("person", True).document("SessionToken"))
+    env = others | cli(tmp_path, f"echo '{document}'")
+    m = enter(aws, env=env, aws_config=config, profile="me")
+    sample.check(m)
+    assert_no_secrets(m, aws)
+    sample.check(enter(aws, env=env, aws_config=config))
+    assert set(aws.used) == {"person", "etl by person"}
+    arguments = (tmp_path / "bin/aws.args").read_text()
+    assert arguments == "configure export-credentials --profile me --format process\n"
+    variables = (tmp_path / "bin/aws.env").read_text()
+    assert "AWS_CONTAINER_CREDENTIALS" not in variables
+    assert "AWS_EC2_METADATA_DISABLED=true" in variables
+
+    cli(tmp_path, "echo hunter2; exit 255")
+    assert f"'{command} --profile me'" in refusal(aws, env=env, aws_config=config, profile="me")
+    absent = others | {"PATH": tmp_path}
+    assert "needs version 2" in refusal(aws, env=absent, aws_config=config, profile="me")
+    assert {keys.origin for keys in aws.issued} == {"person", "etl by person"}
+
+
+def test_a_containers_token_file_is_read_again(enter, aws, sample, tmp_path):
+    token = identity(aws, tmp_path)["AWS_WEB_IDENTITY_TOKEN_FILE"]
+    m = enter(aws, env=container(aws) | {"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": token})
+    aws.issued[0].revoked = True
+    aws.identity_token += "rotated"
+    identity(aws, tmp_path)
+    sample.check(m)
+    assert len(aws.issued) == 2
+
+
+@pytest.mark.lakes("s3")
+def test_the_requester_pays_only_when_asked_to(mount, lake, aws, tmp_path):
+    aws.requester_pays = True
+    config = tmp_path / "properties"
+    settings = {"endpoint": aws.url, "config": config, "env": aws.issue("variables").variables}
+    for value, words in (("false", "403 AccessDenied"), ("ture", "s3.requester-pays")):
+        config.write_text(f"s3.requester-pays={value}\n")
+        with pytest.raises(MountError, match=words):
+            mount(lake, **settings)
+    config.write_text("s3.requester-pays=true\n")
+    aws.refused.clear()
+    m = mount(lake, **settings)
+    m.publish(lake.dataset(), {"a.txt": b"paid for"})
+    assert (m / lake.dataset() / "current/a.txt").read_bytes() == b"paid for"
+    assert not aws.refused
+
+
 def test_an_anonymous_mount_sends_no_keys(enter, refusal, aws, sample):
     env = aws.issue("variables").variables
     assert "without 'anonymous'" in refusal(aws, "anonymous", env=env)
@@ -238,7 +323,8 @@ def test_a_daemon_recovers_when_its_credentials_file_is_rewritten(enter, aws, sa
     ("profile", "words"),
     [
         ("", "no AWS credentials; set AWS_ACCESS_KEY_ID"),
-        ("sso_session = work", "credential_process = aws configure export-credentials"),
+        ("sso_session = work", "no sso_account_id and sso_role_name"),
+        ("web_identity_token_file = /absent", "no role_arn"),
         ("aws_access_key_id = a", "no aws_secret_access_key"),
         ("role_arn = r\nsource_profile = default", "loop"),
         ("role_arn = r\nsource_profile = gone", "'gone' does not exist"),

@@ -142,6 +142,9 @@ class Aws(_Server):
         self.lifetime = 3600.0
         self.issuing = True
         self.imds_v2 = True
+        self.token_delay = 0.0  # before an instance answers a request for a token
+        self.sts_refusals: list[str] = []  # the codes of STS's next answers
+        self.requester_pays = False
         self.identity_token = f"identity.{uuid.uuid4().hex}"
         self.issued: list[Keys] = []
         self.used: list[str] = []  # the origin of the keys of each S3 request that was accepted
@@ -177,6 +180,7 @@ class Aws(_Server):
 
     def _instance(self, method: str, target: str, headers: dict[str, str]) -> Answer:
         if (method, target) == ("PUT", "/latest/api/token"):
+            time.sleep(self.token_delay)
             if not self.imds_v2 or "x-aws-ec2-metadata-token-ttl-seconds" not in headers:
                 return 404, {}, b""
             return 200, {}, self.identity_token.encode()
@@ -186,6 +190,9 @@ class Aws(_Server):
         return self._role("instance", allowed and target == ROLES_PATH + "reader")
 
     def _sts(self, headers: dict[str, str], body: bytes) -> Answer:
+        if self.sts_refusals:
+            error = _refusal(400, self.sts_refusals.pop(0))[2]
+            return 400, {}, b"<ErrorResponse>%s</ErrorResponse>" % error
         form = dict(parse_qsl(body.decode()))
         if form["Action"] == "AssumeRole":
             caller = self._signer("POST", "/", headers, body, "sts")
@@ -236,6 +243,9 @@ class Aws(_Server):
             return _refusal(403, "SignatureDoesNotMatch")
         if keys.revoked or (keys.expires and keys.expires < time.time()):
             return _refusal(400, "ExpiredToken", keys.token)
+        pays = headers.get("x-amz-request-payer") == "requester"
+        if self.requester_pays and not (pays and "x-amz-request-payer" in headers["authorization"]):
+            return _refusal(403, "AccessDenied")
         self.used.append(keys.origin)
         return None
 

@@ -94,6 +94,61 @@ static void addressing_styles(void **state G_GNUC_UNUSED)
                "http://127.0.0.1:9/lake/k");
 }
 
+static void assert_hosts(const char *pairs, const char *s3, const char *sts)
+{
+    g_autofree char *url = g_strconcat("https://b.", s3, "/k", NULL);
+    assert_url(pairs, "b", "k", url);
+    g_autoptr(GHashTable) settings = NULL;
+    assert_int_equal(resolve(pairs, &settings), LM_OK);
+    g_autofree char *host = lm_aws_sts_host(settings, lm_properties_get(settings, "s3.region"));
+    assert_string_equal(host, sts);
+}
+
+/* The expected names are those that botocore's endpoint rules give. */
+static void each_partition_has_its_domains(void **state G_GNUC_UNUSED)
+{
+    static const char *const partitions[][3] = {
+        {"eu-west-1", "amazonaws.com", "api.aws"},
+        {"us-gov-west-1", "amazonaws.com", "api.aws"},
+        {"cn-north-1", "amazonaws.com.cn", "api.amazonwebservices.com.cn"},
+        {"eusc-de-east-1", "amazonaws.eu", "api.amazonwebservices.eu"},
+        {"us-iso-east-1", "c2s.ic.gov", "api.aws.ic.gov"},
+        {"us-isob-east-1", "sc2s.sgov.gov", "api.aws.scloud"},
+        {"eu-isoe-west-1", "cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"},
+        {"us-isof-south-1", "csp.hci.ic.gov", "api.aws.hci.ic.gov"},
+    };
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(partitions); i++) {
+        const char *const *partition = partitions[i / 2];
+        bool dual = i % 2;
+        g_setenv("AWS_REGION", partition[0], TRUE);
+        g_setenv("AWS_USE_DUALSTACK_ENDPOINT", dual ? "True" : "false", TRUE);
+        g_autofree char *s3 =
+            g_strjoin(".", dual ? "s3.dualstack" : "s3", partition[0], partition[1], NULL);
+        g_autofree char *sts = g_strjoin(".", "sts", partition[0], partition[dual ? 2 : 1], NULL);
+        assert_hosts("", s3, sts);
+    }
+}
+
+static void fips_and_dual_stack(void **state G_GNUC_UNUSED)
+{
+    write_file("config", "[default]\nregion = us-east-2\nuse_fips_endpoint = true\n"
+                         "[profile both]\nuse_fips_endpoint = true\nuse_dualstack_endpoint = true\n"
+                         "[profile s3]\ns3 =\n  use_dualstack_endpoint = true\n");
+    assert_hosts("", "s3-fips.us-east-2.amazonaws.com", "sts-fips.us-east-2.amazonaws.com");
+    assert_hosts("s3.region=us-gov-west-1", "s3-fips.us-gov-west-1.amazonaws.com",
+                 "sts.us-gov-west-1.amazonaws.com");
+    assert_hosts("s3.profile-name=both", "s3-fips.dualstack.us-east-1.amazonaws.com",
+                 "sts-fips.us-east-1.api.aws");
+    assert_hosts("s3.profile-name=s3", "s3.dualstack.us-east-1.amazonaws.com",
+                 "sts.us-east-1.amazonaws.com");
+    assert_hosts("s3.fips-enabled=false s3.dualstack-enabled=true",
+                 "s3.dualstack.us-east-2.amazonaws.com", "sts.us-east-2.amazonaws.com");
+    assert_url("s3.endpoint=http://h", "b", "k", "http://h/b/k");
+    assert_refused("s3.region=cn-north-1", "no FIPS endpoints");
+    g_setenv("AWS_USE_FIPS_ENDPOINT", "ture", TRUE);
+    assert_refused("", "AWS_USE_FIPS_ENDPOINT");
+}
+
 static void keys_are_escaped_once_and_never_tidied(void **state G_GNUC_UNUSED)
 {
     assert_url("s3.endpoint=http://h", "b", "p=a%2Fb/../é +?#&//~x",
@@ -162,6 +217,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(addressing_styles),
+        TEST(each_partition_has_its_domains),
+        TEST(fips_and_dual_stack),
         TEST(keys_are_escaped_once_and_never_tidied),
         TEST(bad_settings_are_named),
         TEST(options_beat_variables_which_beat_the_profile),
