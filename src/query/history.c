@@ -1,5 +1,4 @@
 #include "lakemount/query/history.h"
-#include "lakemount/lake/version.h"
 
 #include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
