@@ -22,7 +22,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 
 PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd snappy expat \
-	libxxhash libmurmurhash sqlite3 libpq liblz4 libbrotlidec liblzma
+	libxxhash libmurmurhash sqlite3 libpq liblz4 zlib libbrotlidec liblzma
 LEAST_VERSIONS := fuse3 >= 3.12, libcurl >= 7.68, libcjson >= 1.7.13, glib-2.0 >= 2.74, \
 	libcrypto >= 3.0, libxxhash >= 0.8
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
@@ -31,7 +31,7 @@ LIBRARY_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGE
 LM_CPPFLAGS = -Iinclude -iquote src -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=312 \
 	-DLM_VERSION='"$(VERSION)"' $(LIBRARY_FLAGS)
 LM_CFLAGS = -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZER)
-LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lbz2 -lcsv -lroaring -lstdc++ -lm
+LM_LIBS = $(shell pkg-config --libs $(PACKAGES)) -lbz2 -lroaring -lstdc++ -lm
 LINK = $(CC) $(LM_CFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(LM_LIBS) -o $@
 
 # $(call below,FOLDERS,PATTERN)

@@ -6,7 +6,7 @@ declare -A groups=(
     [build]="gcc g++ libc6-dev pkgconf fuse3 ca-certificates libfuse3-dev libcurl4-openssl-dev
         libcjson-dev libavro-dev libglib2.0-dev libssl-dev libdeflate-dev libzstd-dev
         libsnappy-dev libexpat1-dev libxxhash-dev libmurmurhash-dev libsqlite3-dev
-        libpq-dev libcsv-dev liblz4-dev libbrotli-dev libroaring-dev libbz2-dev liblzma-dev tzdata"
+        libpq-dev zlib1g-dev liblz4-dev libbrotli-dev libroaring-dev libbz2-dev liblzma-dev tzdata"
     [test]="libcmocka-dev python3-pytest postgresql git rsync attr curl openssl sqlite3 strace dpkg-dev"
     [lint]="python3 clang-format clang-tidy shellcheck groff-base"
     [fuzz]="clang libclang-rt-dev"

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "aws/key_sources.h"
-#include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/text.h"
+#include "lakemount/value/datetime.h"
 
 enum {
     MAX_TOKEN_BYTES = 64 << 10,

@@ -3,6 +3,7 @@
 #include "lakemount/aws/xml.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/http/url.h"
+#include "lakemount/value/datetime.h"
 
 enum {
     MAX_ANSWER_BYTES = 256 << 10

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-static const int64_t minute_ms = 60000;
-static const int64_t hour_ms = 3600000;
 static const int64_t day_ms = 86400000;
 
 /* The Gregorian calendar repeats every 400 years. Years are counted from March here, so that a leap
@@ -68,79 +66,6 @@ static bool take_any(const char **text, const char *choices)
     if (!**text || !strchr(choices, **text))
         return false;
     (*text)++;
-    return true;
-}
-
-/* Takes exactly count digits, after an optional separator, if their value is at most limit. */
-static bool take_number(const char **text, const char *separators, int count, int limit, int *value)
-{
-    const char *at = *text;
-    take_any(&at, separators);
-    int number = 0;
-    for (int i = 0; i < count; i++) {
-        if (!g_ascii_isdigit(*at))
-            return false;
-        number = number * 10 + (*at++ - '0');
-    }
-    if (number > limit)
-        return false;
-    *value = number;
-    *text = at;
-    return true;
-}
-
-static bool take_time_of_day(const char **text, int64_t *ms)
-{
-    int hour = 0;
-    int minute = 0;
-    int second = 0;
-    if (!take_number(text, "", 2, 23, &hour) &&
-        !((*text)[0] && (*text)[1] == ':' && take_number(text, "", 1, 9, &hour)))
-        return false;
-    bool has_seconds =
-        take_number(text, ":", 2, 59, &minute) && take_number(text, ":", 2, 60, &second);
-    *ms = hour * hour_ms + minute * minute_ms + second * INT64_C(1000);
-    if (!has_seconds || !take_any(text, ".,"))
-        return true;
-    if (!g_ascii_isdigit(**text))
-        return false;
-    for (int64_t weight = 100; g_ascii_isdigit(**text); weight /= 10)
-        *ms += weight * (*(*text)++ - '0');
-    return true;
-}
-
-static bool parse_zone(const char *text, int64_t *offset_ms)
-{
-    take_any(&text, " ");
-    *offset_ms = 0;
-    if (!*text || !g_ascii_strcasecmp(text, "Z") || !g_ascii_strcasecmp(text, "UTC"))
-        return true;
-    int sign = *text == '-' ? -1 : 1;
-    int hours = 0;
-    int minutes = 0;
-    if (!take_any(&text, "+-") || !take_number(&text, "", 2, 23, &hours))
-        return false;
-    take_number(&text, ":", 2, 59, &minutes);
-    *offset_ms = sign * (hours * hour_ms + minutes * minute_ms);
-    return !*text;
-}
-
-bool lm_time_parse(const char *text, int64_t *time_ms)
-{
-    int year = 0;
-    int month = 0;
-    int day = 0;
-    if (!take_number(&text, "", 4, 9999, &year) || !take_number(&text, "-", 2, 12, &month) ||
-        !take_number(&text, "-", 2, 31, &day) ||
-        !g_date_valid_dmy((GDateDay)day, (GDateMonth)month, (GDateYear)year))
-        return false;
-    int64_t of_day = day_ms - 1;
-    int64_t offset = 0;
-    if (take_any(&text, "Tt _") && !take_time_of_day(&text, &of_day))
-        return false;
-    if (!parse_zone(text, &offset))
-        return false;
-    *time_ms = lm_date_to_days((struct lm_date){year, month, day}) * day_ms + of_day - offset;
     return true;
 }
 

@@ -4,8 +4,8 @@
 
 #include "contract/parse.h"
 #include "lakemount/base/clock.h"
+#include "lakemount/base/encoding.h"
 #include "lakemount/base/text.h"
-#include "lakemount/format/text_reader.h"
 
 static enum lm_code parse_character(const cJSON *json, const char *key, char *character,
                                     struct lm_error *err)
@@ -52,6 +52,8 @@ static enum lm_code parse_dialect(struct lm_contract *contract, const cJSON *jso
     dialect->has_header &= !cJSON_IsFalse(lm_json_get(json, "header"));
     dialect->case_sensitive_header |= cJSON_IsTrue(lm_json_get(json, "caseSensitiveHeader"));
     dialect->skip_initial_space |= cJSON_IsTrue(lm_json_get(json, "skipInitialSpace"));
+    dialect->states_quote |= lm_json_get(json, "quoteChar") != NULL;
+    dialect->skip_blank_rows = lm_json_get(json, "skipBlankRows") ?: dialect->skip_blank_rows;
     /* Frictionless's own library nests the options of CSV. */
     const cJSON *nested = lm_json_get(json, "csv");
     return nested ? parse_dialect(contract, nested, err) : LM_OK;

@@ -3,7 +3,7 @@
 
 #include "contract/parse.h"
 #include "lakemount/base/text.h"
-#include "lakemount/contract/cell.h"
+#include "lakemount/contract/values.h"
 
 /* By lm_contract_type. */
 static const char *const type_names[] = {"any",      "string", "integer",  "number", "boolean",
@@ -47,7 +47,7 @@ static bool format_is_known(enum lm_contract_type type, const char *format)
     case LM_CONTRACT_DATETIME:
     case LM_CONTRACT_YEARMONTH:
         return strcmp(format, "any") == 0 ||
-               (strchr(format, '%') && !lm_moment_unknown_directive(format));
+               (strchr(format, '%') && !lm_datetime_unknown_directive(format));
     case LM_CONTRACT_GEOPOINT:
         return strcmp(format, "array") == 0 || strcmp(format, "object") == 0;
     case LM_CONTRACT_GEOJSON:
@@ -91,20 +91,23 @@ static enum lm_code parse_spelling(struct lm_contract_field *field, struct lm_er
     return parse_format(field, err);
 }
 
-static enum lm_code parse_literal(const struct lm_contract_field *field, const char *key,
-                                  const cJSON *json, struct lm_cell *cell, struct lm_error *err)
+static const char *literal_text(const cJSON *json)
 {
-    const char *text =
-        cJSON_IsBool(json) ? (cJSON_IsTrue(json) ? "true" : "false") : json->valuestring;
-    if (text && lm_cell_parse_plain(field, text, cell) &&
-        !(cell->has_number && cell->number.is_nan))
+    return cJSON_IsBool(json) ? (cJSON_IsTrue(json) ? "true" : "false") : json->valuestring;
+}
+
+static enum lm_code parse_literal(const struct lm_contract_field *field, const char *key,
+                                  const cJSON *json, struct lm_number *number, struct lm_error *err)
+{
+    const char *text = literal_text(json);
+    *number = (struct lm_number){0};
+    if (text && lm_contract_read(field, text, 0, number) && !number->is_nan)
         return LM_OK;
     /* JSON has one kind of number, so 1e6 and 0.0 are fair bounds for an integer. */
-    if (cJSON_IsRaw(json) && field->type == LM_CONTRACT_INTEGER &&
-        lm_number_parse(text, &cell->number))
+    if (cJSON_IsRaw(json) && field->type == LM_CONTRACT_INTEGER && lm_number_parse(text, number))
         return LM_OK;
     g_autofree char *shown = lm_json_print(json, false);
-    g_autofree char *expected = lm_cell_expectation(field);
+    g_autofree char *expected = lm_contract_expectation(field);
     return lm_fail(err, LM_INVALID, "\"%s\" has %.80s, which is not %s", key, shown, expected);
 }
 
@@ -113,7 +116,7 @@ static enum lm_code parse_limits(struct lm_contract_field *field, const cJSON *c
 {
     for (enum lm_limit_kind kind = 0; kind < LM_LIMIT_KINDS; kind++) {
         const cJSON *json = lm_json_get(constraints, lm_limit_name(kind));
-        struct lm_cell cell;
+        struct lm_number number;
         if (!json)
             continue;
         if (!lm_contract_type_is_ordered(field->type) || field->type == LM_CONTRACT_BOOLEAN)
@@ -121,8 +124,8 @@ static enum lm_code parse_limits(struct lm_contract_field *field, const cJSON *c
                            "\"%s\" does not apply to type %s; give the field a \"type\" such as "
                            "number, integer or date",
                            lm_limit_name(kind), type_names[field->type]);
-        LM_TRY(parse_literal(field, lm_limit_name(kind), json, &cell, err));
-        field->limits[kind] = (struct lm_limit){json->valuestring, cell.number};
+        LM_TRY(parse_literal(field, lm_limit_name(kind), json, &number, err));
+        field->limits[kind] = (struct lm_limit){json->valuestring, number};
     }
     const struct lm_limit *low = &field->limits[LM_MINIMUM];
     const struct lm_limit *high = &field->limits[LM_MAXIMUM];
@@ -139,7 +142,9 @@ static enum lm_code parse_pattern(struct lm_contract_field *field, struct lm_err
     /* Compiled alone first, so that its brackets can't pair with those put round it. */
     g_autoptr(GError) failure = NULL;
     g_autoptr(GRegex) alone = g_regex_new(field->pattern_text, 0, 0, &failure);
-    g_autofree char *whole = g_strdup_printf("\\A(?:%s)\\z", field->pattern_text);
+    g_autofree char *whole =
+        g_strdup_printf("(*LIMIT_MATCH=%d)(*LIMIT_HEAP=%d)\\A(?:%s)\\z", LM_PATTERN_MAX_STEPS,
+                        LM_PATTERN_MAX_BYTES >> 10, field->pattern_text);
     field->pattern = alone ? g_regex_new(whole, 0, 0, &failure) : NULL;
     return field->pattern ? LM_OK : lm_fail(err, LM_INVALID, "\"pattern\": %s", failure->message);
 }
@@ -156,14 +161,14 @@ static enum lm_code parse_allowed(struct lm_contract_field *field, struct lm_err
     field->allowed_keys =
         g_hash_table_new_full((GHashFunc)g_string_hash, (GEqualFunc)g_string_equal, free_key, NULL);
     for (const cJSON *item = field->allowed->child; item; item = item->next) {
-        const cJSON *labelled = lm_json_get(item, "value");
-        struct lm_cell cell;
+        const cJSON *literal = lm_json_get(item, "value") ?: item;
+        struct lm_number number;
         if (cJSON_IsNull(item))
             continue;
-        LM_TRY(
-            parse_literal(field, field->allowed->string, labelled ? labelled : item, &cell, err));
+        LM_TRY(parse_literal(field, field->allowed->string, literal, &number, err));
+        const char *text = literal_text(literal);
         GString *key = g_string_new(NULL);
-        lm_cell_append_key(&cell, key);
+        lm_contract_append_key(field, (struct lm_bytes){text, strlen(text)}, &number, key);
         g_hash_table_add(field->allowed_keys, key);
     }
     return LM_OK;

@@ -57,6 +57,7 @@ static const struct level {
                               {"commentChar", TEXT},
                               {"nullSequence", TEXT},
                               {"skipInitialSpace", FLAG},
+                              {"skipBlankRows", FLAG},
                               {"caseSensitiveHeader", FLAG},
                               {"lineTerminator", TEXT},
                               {"csvddfVersion", ANYTHING},

@@ -3,6 +3,12 @@
 
 #include "lakemount/contract/contract.h"
 
+/* For matching one value with a pattern. */
+enum {
+    LM_PATTERN_MAX_STEPS = 10000000,
+    LM_PATTERN_MAX_BYTES = 32 << 20
+};
+
 enum lm_contract_level {
     LM_LEVEL_TOP,
     LM_LEVEL_DIALECT,

@@ -2,13 +2,12 @@
 
 #include <string.h>
 
-#define BOM "\xef\xbb\xbf"
+#include "lakemount/base/encoding.h"
+
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct lm_lines {
-    bool started;
-    const char *utf16;  /* the encoding's name, or NULL for UTF-8 */
-    GString *undecoded; /* part of a UTF-16 character */
+    struct lm_decoder *decoder; /* NULL until the first write */
     GString *text;
     size_t consumed;
     bool ends_line; /* whether the end of text is also the end of a line */
@@ -30,41 +29,15 @@ enum line_end {
 struct lm_lines *lm_lines_new(void)
 {
     struct lm_lines *lines = g_new0(struct lm_lines, 1);
-    lines->undecoded = g_string_new(NULL);
     lines->text = g_string_new(NULL);
     return lines;
 }
 
 void lm_lines_free(struct lm_lines *lines)
 {
-    g_string_free(lines->undecoded, TRUE);
+    lm_decoder_free(lines->decoder);
     g_string_free(lines->text, TRUE);
     g_free(lines);
-}
-
-static const char *detect_utf16(const char *bytes, size_t length)
-{
-    if (length < 2)
-        return NULL;
-    if (memcmp(bytes, "\xff\xfe", 2) == 0 || (bytes[0] && !bytes[1]))
-        return "UTF-16LE";
-    if (memcmp(bytes, "\xfe\xff", 2) == 0 || (!bytes[0] && bytes[1]))
-        return "UTF-16BE";
-    return NULL;
-}
-
-static enum lm_code decode_utf16(struct lm_lines *lines, struct lm_error *err)
-{
-    gsize used = 0;
-    gsize length = 0;
-    g_autofree char *text = g_convert(lines->undecoded->str, (gssize)lines->undecoded->len, "UTF-8",
-                                      lines->utf16, &used, &length, NULL);
-    if (!text)
-        return lm_fail(err, LM_INVALID, "the text starts as %s but is damaged; save it as UTF-8",
-                       lines->utf16);
-    g_string_append_len(lines->text, text, (gssize)length);
-    g_string_erase(lines->undecoded, 0, (gssize)used);
-    return LM_OK;
 }
 
 enum lm_code lm_lines_feed(struct lm_lines *lines, const char *bytes, size_t length,
@@ -72,15 +45,12 @@ enum lm_code lm_lines_feed(struct lm_lines *lines, const char *bytes, size_t len
 {
     if (length == 0)
         return LM_OK;
-    if (!lines->started)
-        lines->utf16 = detect_utf16(bytes, length);
-    lines->started = true;
+    if (!lines->decoder)
+        LM_TRY(lm_decoder_new(NULL, bytes, length, &lines->decoder, err));
     g_string_erase(lines->text, 0, (gssize)lines->consumed);
     lines->consumed = 0;
-    g_string_append_len(lines->utf16 ? lines->undecoded : lines->text, bytes, (gssize)length);
-    if (lines->utf16)
-        LM_TRY(decode_utf16(lines, err));
-    lines->ends_line = length < LM_SHORT_WRITE && lines->undecoded->len == 0;
+    LM_TRY(lm_decoder_feed(lines->decoder, bytes, length, lines->text, err));
+    lines->ends_line = length < LM_SHORT_WRITE && !lm_decoder_is_unfinished(lines->decoder);
     return LM_OK;
 }
 
@@ -101,7 +71,7 @@ static bool skip_line_break(struct scanner *scanner)
 /* Editors and web pages leave a BOM, a no-break space or DOS's end-of-file mark unseen. */
 static bool skip_blank(struct scanner *scanner)
 {
-    return skip(scanner, " ") || skip(scanner, "\t") || skip(scanner, BOM) ||
+    return skip(scanner, " ") || skip(scanner, "\t") || skip(scanner, LM_BYTE_ORDER_MARK) ||
            skip(scanner, NO_BREAK_SPACE) || skip(scanner, "\x1a");
 }
 
@@ -216,5 +186,6 @@ enum lm_code lm_lines_next(struct lm_lines *lines, GPtrArray **words, struct lm_
 
 bool lm_lines_unfinished(const struct lm_lines *lines)
 {
-    return lines->consumed < lines->text->len || lines->undecoded->len > 0;
+    return lines->consumed < lines->text->len ||
+           (lines->decoder && lm_decoder_is_unfinished(lines->decoder));
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lakemount/base/thread.h"
@@ -26,6 +27,21 @@ static enum lm_code read_descriptor(void *context, uint64_t offset, char *into, 
 struct lm_byte_source lm_descriptor_source(int *fd)
 {
     return (struct lm_byte_source){.read = read_descriptor, .context = fd};
+}
+
+static enum lm_code read_memory(void *context, uint64_t offset, char *into, size_t size,
+                                size_t *got, struct lm_error *err G_GNUC_UNUSED)
+{
+    const struct lm_bytes *bytes = context;
+    *got = offset < bytes->length ? MIN(size, bytes->length - offset) : 0;
+    if (*got > 0)
+        memcpy(into, (const char *)bytes->data + offset, *got);
+    return LM_OK;
+}
+
+struct lm_byte_source lm_memory_source(struct lm_bytes *bytes)
+{
+    return (struct lm_byte_source){.read = read_memory, .context = bytes};
 }
 
 enum lm_code lm_source_read_exactly(struct lm_byte_source source, uint64_t offset, void *into,

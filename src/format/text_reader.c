@@ -1,150 +1,118 @@
 #include "lakemount/format/text_reader.h"
 
-#include <errno.h>
-#include <iconv.h>
-#include <string.h>
+#include <inttypes.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define END_OF_FILE_MARK "\x1a" /* DOS tools still append it */
+#include "format/inflater.h"
+#include "lakemount/base/block.h"
+#include "lakemount/base/encoding.h"
 
 enum {
-    CHUNK_BYTES = 64 << 10,
-    MAX_EXPANSION = 4
+    READ_BYTES = 64 << 10,
+    MAX_CHARACTER_BYTES = 4,
+    END_OF_FILE_MARK = 0x1a /* DOS tools still append it */
 };
+
+static const char zeros[sizeof(lm_block) + 1];
 
 struct lm_text_reader {
-    struct lm_byte_source source;
-    char *encoding;
-    bool declared;
-    iconv_t converter; /* NULL until opened */
-    uint64_t offset;   /* of the first byte not yet decoded */
-    GString *text;     /* decoded */
-    size_t position;   /* in text, of the next line */
-    int64_t number;
-    bool at_end;
-    bool undecodable; /* what follows text; reported once the lines before it have been read */
-    bool at_nul;      /* and that is because of a NUL */
-    char chunk[CHUNK_BYTES];
+    struct lm_inflater *bytes;
+    struct lm_decoder *decoder;
+    bool is_declared;
+    bool had_mark;
+    GString *text;   /* whole characters, with a block of zeros after its end */
+    GString *rest;   /* decoded, but not yet a whole character */
+    size_t position; /* in text, of the next record */
+    int64_t line;    /* of that record */
+    bool has_stopped;
+    bool is_damaged; /* after text; reported once the records before that have been read */
+    char input[READ_BYTES];
 };
 
-static char *iconv_name(const char *name)
+/* How far a search for the ends of records has come. */
+struct cut {
+    const char *end; /* of the last whole record */
+    int64_t lines;
+    size_t records;
+};
+
+static void pad(GString *text)
 {
-    static const char *const aliases[][2] = {
-        {"UTF8", "UTF-8"},         {"UTF-8-SIG", "UTF-8"},     {"UTF16", "UTF-16"},
-        {"UTF-16-LE", "UTF-16LE"}, {"UTF-16-BE", "UTF-16BE"},  {"LATIN-1", "ISO-8859-1"},
-        {"WIN-1251", "CP1251"},    {"MAC-ROMAN", "MACINTOSH"},
-    };
-    g_autofree char *upper = g_strdelimit(g_ascii_strup(name, -1), "_", '-');
-    for (size_t i = 0; i < G_N_ELEMENTS(aliases); i++)
-        if (strcmp(upper, aliases[i][0]) == 0)
-            return g_strdup(aliases[i][1]);
-    return g_steal_pointer(&upper);
+    g_string_append_len(text, zeros, sizeof zeros)->len -= sizeof zeros;
 }
 
-static iconv_t open_converter(const char *name)
+static void decode(struct lm_text_reader *reader, size_t length)
 {
-    /* iconv takes an empty name for the locale's, and "//IGNORE" as leave to drop bytes. */
-    if (!*name || name[strspn(name, G_CSET_A_2_Z G_CSET_DIGITS "-")])
-        return NULL;
-    iconv_t converter = iconv_open("UTF-8", name);
-    return (intptr_t)converter == -1 ? NULL : converter;
+    GString *text = reader->text;
+    size_t start = text->len;
+    g_string_append_len(text, reader->rest->str, (gssize)reader->rest->len);
+    struct lm_error ignored;
+    bool decoded = lm_decoder_feed(reader->decoder, reader->input, length, text, &ignored) == LM_OK;
+    size_t valid = start + lm_utf8_valid_length(text->str + start, text->len - start);
+    size_t left = text->len - valid;
+    bool at_end = length < READ_BYTES;
+    reader->is_damaged = !decoded || left >= MAX_CHARACTER_BYTES ||
+                         (at_end && (left > 0 || lm_decoder_is_unfinished(reader->decoder)));
+    reader->has_stopped = at_end || reader->is_damaged;
+    g_string_append_len(g_string_truncate(reader->rest, 0), text->str + valid, (gssize)left);
+    pad(g_string_truncate(text, valid));
 }
 
-bool lm_encoding_is_known(const char *name)
+static size_t available(const struct lm_text_reader *reader)
 {
-    g_autofree char *canonical = iconv_name(name);
-    iconv_t converter = open_converter(canonical);
-    if (converter)
-        iconv_close(converter);
-    return converter != NULL;
+    return reader->text->len - reader->position;
 }
 
-static bool starts_with(const char *bytes, size_t length, const char *prefix, size_t prefix_length)
+/* Reads twice what is wanted, so that the text is moved seldom. */
+static enum lm_code fill(struct lm_text_reader *reader, size_t wanted, struct lm_error *err)
 {
-    return length >= prefix_length && memcmp(bytes, prefix, prefix_length) == 0;
+    if (reader->has_stopped || available(reader) >= wanted)
+        return LM_OK;
+    pad(g_string_erase(reader->text, 0, (gssize)reader->position));
+    reader->position = 0;
+    while (!reader->has_stopped && available(reader) < 2 * wanted) {
+        size_t length = 0;
+        LM_TRY(lm_inflater_read(reader->bytes, reader->input, READ_BYTES, &length, err));
+        decode(reader, length);
+    }
+    return LM_OK;
 }
 
-/* Without a mark, UTF-16 shows in the zero half of each delimiter, digit and line end. */
-static const char *unmarked_utf16(const char *bytes, size_t length)
+static bool starts_with(const char *bytes, size_t length, const char *prefix)
 {
-    size_t zeros[2] = {0};
-    for (size_t i = 0; i < MIN(length, 512); i++)
-        zeros[i % 2] += bytes[i] == 0;
-    if (zeros[1] >= 2 && zeros[1] > 8 * zeros[0])
-        return "UTF-16LE";
-    return zeros[0] >= 2 && zeros[0] > 8 * zeros[1] ? "UTF-16BE" : NULL;
-}
-
-/* Text in a single-byte code page is hardly ever valid UTF-8 beyond ASCII. */
-static bool shows_utf8(const char *bytes, size_t length)
-{
-    const char *end = NULL;
-    if (!g_utf8_validate_len(bytes, length, &end) &&
-        (length < CHUNK_BYTES || bytes + length - end > 3))
-        return false;
-    return end - bytes > g_utf8_strlen(bytes, end - bytes) + 1;
-}
-
-/* The encoding that the first bytes give away, or NULL. */
-static const char *evident_encoding(const char *bytes, size_t length)
-{
-    if (starts_with(bytes, length, "\xff\xfe\0\0", 4))
-        return "UTF-32LE";
-    if (starts_with(bytes, length, "\0\0\xfe\xff", 4))
-        return "UTF-32BE";
-    if (starts_with(bytes, length, "\xff\xfe", 2))
-        return "UTF-16LE";
-    if (starts_with(bytes, length, "\xfe\xff", 2))
-        return "UTF-16BE";
-    if (starts_with(bytes, length, BYTE_ORDER_MARK, 3) || shows_utf8(bytes, length))
-        return "UTF-8";
-    return unmarked_utf16(bytes, length);
+    return length >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
 static const char *evident_container(const char *bytes, size_t length)
 {
-    if (starts_with(bytes, length, "PK\3\4", 4) ||
-        starts_with(bytes, length, "\xd0\xcf\x11\xe0", 4))
+    if (starts_with(bytes, length, "PK\3\4") || starts_with(bytes, length, "\xd0\xcf\x11\xe0"))
         return "a spreadsheet workbook or a zip archive";
-    if (starts_with(bytes, length, "\x1f\x8b", 2))
+    if (starts_with(bytes, length, "\x1f\x8b"))
         return "compressed with gzip";
-    return starts_with(bytes, length, "PAR1\x15", 5) ? "Parquet" : NULL;
-}
-
-static enum lm_code choose_encoding(struct lm_text_reader *reader, const char *declared,
-                                    struct lm_error *err)
-{
-    size_t length = 0;
-    LM_TRY(
-        reader->source.read(reader->source.context, 0, reader->chunk, CHUNK_BYTES, &length, err));
-    const char *container = evident_container(reader->chunk, length);
-    if (container)
-        return lm_fail(err, LM_INVALID, "it is %s, not text; save it as CSV, or rename it",
-                       container);
-    const char *evident = evident_encoding(reader->chunk, length);
-    g_autofree char *wanted = declared ? iconv_name(declared) : NULL;
-    if (wanted && evident && !g_str_has_prefix(evident, wanted))
-        return lm_fail(err, LM_INVALID,
-                       "it is %s, but the contract's encoding is %s; save it as %s, or change the "
-                       "contract",
-                       evident, declared, declared);
-    reader->declared = declared != NULL;
-    reader->encoding = g_strdup(evident ? evident : wanted ? wanted : "UTF-8");
-    reader->converter = open_converter(reader->encoding);
-    if (!reader->converter)
-        return lm_fail(err, LM_UNSUPPORTED, "this system can't decode %s; save it as UTF-8",
-                       reader->encoding);
-    return LM_OK;
+    return starts_with(bytes, length, "PAR1\x15") ? "Parquet" : NULL;
 }
 
 enum lm_code lm_text_reader_open(struct lm_byte_source source, const char *encoding,
-                                 struct lm_text_reader **reader, struct lm_error *err)
+                                 bool decompresses, struct lm_text_reader **reader,
+                                 struct lm_error *err)
 {
-    g_autoptr(lm_text_reader) opened = g_new0(struct lm_text_reader, 1);
-    opened->source = source;
-    opened->text = g_string_new(NULL);
-    LM_TRY(choose_encoding(opened, encoding, err));
-    *reader = g_steal_pointer(&opened);
+    g_autoptr(lm_text_reader) self = g_new0(struct lm_text_reader, 1);
+    self->bytes = lm_inflater_new(source, decompresses);
+    self->is_declared = encoding != NULL;
+    self->text = g_string_new(NULL);
+    self->rest = g_string_new(NULL);
+    self->line = 1;
+    size_t length = 0;
+    LM_TRY(lm_inflater_read(self->bytes, self->input, READ_BYTES, &length, err));
+    const char *container = evident_container(self->input, length);
+    if (container)
+        return lm_fail(err, LM_INVALID, "it is %s, not text; save it as CSV, or rename it",
+                       container);
+    LM_TRY(lm_decoder_new(encoding, self->input, length, &self->decoder, err));
+    decode(self, length);
+    while (starts_with(self->text->str + self->position, available(self), LM_BYTE_ORDER_MARK))
+        self->position += strlen(LM_BYTE_ORDER_MARK);
+    self->had_mark = self->position > 0;
+    *reader = g_steal_pointer(&self);
     return LM_OK;
 }
 
@@ -152,92 +120,127 @@ void lm_text_reader_free(struct lm_text_reader *reader)
 {
     if (!reader)
         return;
-    if (reader->converter)
-        iconv_close(reader->converter);
+    lm_inflater_free(reader->bytes);
+    lm_decoder_free(reader->decoder);
     g_string_free(reader->text, true);
-    g_free(reader->encoding);
+    g_string_free(reader->rest, true);
     g_free(reader);
 }
 
-static enum lm_code decode_more(struct lm_text_reader *reader, struct lm_error *err)
+const char *lm_text_reader_encoding(const struct lm_text_reader *reader)
 {
-    size_t got = 0;
-    LM_TRY(reader->source.read(reader->source.context, reader->offset, reader->chunk, CHUNK_BYTES,
-                               &got, err));
-    GString *text = g_string_erase(reader->text, 0, (gssize)reader->position);
-    reader->position = 0;
-    size_t kept = text->len;
-    size_t room = MAX_EXPANSION * (got + 1);
-    char *out = g_string_set_size(text, kept + room)->str + kept;
-    char *in = reader->chunk;
-    size_t left = got;
-    bool stopped = iconv(reader->converter, &in, &left, &out, &room) == (size_t)-1;
-    /* A character cut by the chunk's end is read again with the next chunk. */
-    reader->undecodable = stopped && (errno == EILSEQ || left == got);
-    const char *valid_end = NULL;
-    if (!g_utf8_validate_len(text->str + kept, (gsize)(out - text->str) - kept, &valid_end)) {
-        reader->undecodable = true;
-        reader->at_nul = !*valid_end;
-    }
-    g_string_truncate(text, (gsize)(valid_end - text->str));
-    reader->offset += got - left;
-    reader->at_end = got == 0;
-    return LM_OK;
+    return lm_decoder_encoding(reader->decoder);
 }
 
-static enum lm_code refuse_undecodable(const struct lm_text_reader *reader, struct lm_error *err)
+bool lm_text_reader_had_mark(const struct lm_text_reader *reader)
 {
-    if (reader->at_nul)
-        return lm_fail(err, LM_INVALID,
-                       "line %" G_GINT64_FORMAT " holds a NUL byte, which text never does; remove "
-                       "it, or copy the file again if it is damaged",
-                       reader->number + 1);
+    return reader->had_mark;
+}
+
+enum lm_code lm_text_reader_check(const struct lm_text_reader *reader, struct lm_error *err)
+{
+    if (!reader->is_damaged)
+        return LM_OK;
+    int64_t line = reader->line;
+    for (const char *at = reader->text->str + reader->position;
+         at < reader->text->str + reader->text->len; at++)
+        line += *at == '\n' || (*at == '\r' && at[1] != '\n');
     return lm_fail(
-        err, LM_INVALID, "line %" G_GINT64_FORMAT " is not %s text%s", reader->number + 1,
-        reader->encoding,
-        reader->declared
+        err, LM_INVALID, "line %" PRId64 " is not %s text%s", line, lm_text_reader_encoding(reader),
+        reader->is_declared
             ? ", which the contract's encoding asks for; save it so, or change the contract"
             : "; save it as UTF-8, or name its code page in the contract, as in "
               "\"encoding\": \"windows-1251\"");
 }
 
-/* Decodes until text holds a whole line with all of its ending, and gives the line's length. */
-static enum lm_code find_line(struct lm_text_reader *reader, size_t *length, struct lm_error *err)
-{
-    for (*length = 0;;) {
-        const char *start = reader->text->str + reader->position;
-        *length += strcspn(start + *length, "\r\n");
-        const char *end = start + *length;
-        if (*length > LM_TEXT_MAX_LINE)
-            return lm_fail(err, LM_INVALID,
-                           "line %" G_GINT64_FORMAT " is over the limit of %d MiB; is this CSV?",
-                           reader->number + 1, LM_TEXT_MAX_LINE >> 20);
-        if (*end == '\n' || (*end == '\r' && (end[1] || reader->undecodable)) || reader->at_end)
-            return LM_OK;
-        LM_TRY(reader->undecodable ? refuse_undecodable(reader, err) : decode_more(reader, err));
-    }
-}
-
-enum lm_code lm_text_reader_next(struct lm_text_reader *reader, struct lm_text_line *line,
+enum lm_code lm_text_reader_peek(struct lm_text_reader *reader, struct lm_bytes *text,
                                  struct lm_error *err)
 {
-    size_t length = 0;
-    LM_TRY(find_line(reader, &length, err));
-    char *start = reader->text->str + reader->position;
-    char *end = start + length;
-    if (!*start || strcmp(start, END_OF_FILE_MARK) == 0) {
-        *line = (struct lm_text_line){.number = reader->number};
-        return LM_OK;
-    }
-    reader->position += length + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
-    *end = '\0';
-    while (reader->number == 0 && g_str_has_prefix(start, BYTE_ORDER_MARK))
-        start += strlen(BYTE_ORDER_MARK);
-    *line = (struct lm_text_line){start, (size_t)(end - start), ++reader->number};
+    LM_TRY(fill(reader, LM_TEXT_CHUNK_BYTES, err));
+    *text = (struct lm_bytes){reader->text->str + reader->position, available(reader)};
     return LM_OK;
 }
 
-const char *lm_text_reader_encoding(const struct lm_text_reader *reader)
+/* The line end that ends the record at at, or end. Counts the line breaks within it. A quote out
+ * of place may hide the true end, but then the parser refuses this record. */
+static const char *find_record_end(const char *at, const char *end, char quote, int64_t *breaks)
 {
-    return reader->encoding;
+    for (bool quoted = false;;) {
+        at = lm_find_in_line(at, quote, quote);
+        if (at == end || (!quoted && (*at == '\n' || *at == '\r')))
+            return at;
+        if (*at == '\n' || *at == '\r') {
+            ++*breaks;
+            at = lm_past_line_end(at);
+        } else {
+            quoted ^= *at++ != '\0';
+        }
+    }
+}
+
+static enum lm_code refuse_long(int64_t line, bool has_breaks, size_t limit, struct lm_error *err)
+{
+    return lm_fail(err, LM_INVALID, "line %" PRId64 "%s is over the limit of %zu MiB; %s", line,
+                   has_breaks ? ": the row" : "", limit >> 20,
+                   has_breaks ? "look for a quote that is not closed" : "is this a text file?");
+}
+
+static enum lm_code cut_records(const struct lm_text_reader *reader,
+                                const struct lm_record_rules *rules, struct cut *cut,
+                                struct lm_error *err)
+{
+    const char *start = reader->text->str + reader->position;
+    const char *end = reader->text->str + reader->text->len;
+    *cut = (struct cut){.end = start};
+    while (cut->end < end && cut->records < rules->max_records &&
+           cut->end - start < LM_TEXT_CHUNK_BYTES) {
+        bool is_comment =
+            rules->comment && starts_with(cut->end, (size_t)(end - cut->end), rules->comment);
+        int64_t breaks = 0;
+        const char *stop = find_record_end(cut->end, end, is_comment ? 0 : rules->quote, &breaks);
+        if ((size_t)(stop - cut->end) > rules->max_record_bytes)
+            return cut->records > 0
+                       ? LM_OK
+                       : refuse_long(reader->line, breaks > 0, rules->max_record_bytes, err);
+        /* More of the record may come, or the LF of a CRLF. */
+        if (reader->has_stopped ? stop == end && reader->is_damaged : end - stop < 2)
+            break;
+        cut->end = stop == end ? end : lm_past_line_end(stop);
+        cut->lines += breaks + 1;
+        cut->records++;
+    }
+    return LM_OK;
+}
+
+struct lm_text_cursor lm_text_cursor_of(GString *buffer, struct lm_bytes text, int64_t line)
+{
+    g_string_append_len(g_string_truncate(buffer, 0), text.data, (gssize)text.length);
+    if (text.length > 0 && buffer->str[text.length - 1] != '\n')
+        g_string_append_c(buffer, '\n');
+    pad(buffer);
+    return (struct lm_text_cursor){buffer->str, buffer->str + buffer->len, line};
+}
+
+enum lm_code lm_text_reader_next(struct lm_text_reader *reader, const struct lm_record_rules *rules,
+                                 GString *buffer, struct lm_text_cursor *cursor,
+                                 struct lm_error *err)
+{
+    struct cut cut;
+    size_t wanted = LM_TEXT_CHUNK_BYTES;
+    do {
+        LM_TRY(fill(reader, wanted, err));
+        LM_TRY(cut_records(reader, rules, &cut, err));
+        wanted = available(reader) + 1;
+    } while (cut.records == 0 && !reader->has_stopped);
+    if (cut.records == 0)
+        LM_TRY(lm_text_reader_check(reader, err));
+    const char *start = reader->text->str + reader->position;
+    size_t length = (size_t)(cut.end - start);
+    reader->position += length;
+    if (length > 0 && cut.end[-1] == END_OF_FILE_MARK &&
+        (length == 1 || cut.end[-2] == '\n' || cut.end[-2] == '\r'))
+        length--;
+    *cursor = lm_text_cursor_of(buffer, (struct lm_bytes){start, length}, reader->line);
+    reader->line += cut.lines;
+    return LM_OK;
 }

@@ -5,6 +5,7 @@
 #include "lakemount/base/text.h"
 #include "lakemount/contract/history.h"
 #include "lakemount/lake/names.h"
+#include "lakemount/value/datetime.h"
 
 enum {
     CLOCK_TOLERANCE_MS = 60 * 1000

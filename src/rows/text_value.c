@@ -3,9 +3,8 @@
 
 #include <math.h>
 
+#include "lakemount/base/block.h"
 #include "lakemount/value/print.h"
-
-typedef unsigned char block __attribute__((vector_size(16)));
 
 static const char *const names[] = {"csv", "tsv", "jsonl", "excel"};
 
@@ -30,41 +29,31 @@ bool lm_text_format_parse(const char *name, enum lm_text_format *format)
     return false;
 }
 
-static inline block special_bytes(enum lm_text_format format, block in)
+static inline lm_block special_bytes(enum lm_text_format format, lm_block in)
 {
-    block csv = (block)((in == ',') | (in == '"') | (in == '\n') | (in == '\r') | (in == 0));
+    lm_block csv = (in == ',') | (in == '"') | (in == '\n') | (in == '\r') | (in == 0);
     switch (format) {
     case LM_TEXT_CSV:
         return csv;
     case LM_TEXT_TSV:
-        return (block)((in == '\\') | (in == 0) | ((in >= '\b') & (in <= '\r')));
-    case LM_TEXT_JSONL:
-        return (block)((in == '\\') | (in == '"') | (in < ' ') | (in >= 0x80));
+        return (in == '\\') | (in == 0) | ((in >= '\b') & (in <= '\r'));
+    case LM_TEXT_JSONL: /* bytes beyond ASCII are negative */
+        return (in == '\\') | (in == '"') | (in < ' ');
     default: /* spreadsheets may also split at these */
-        return csv | (block)((in == ';') | (in == '\t'));
+        return csv | (in == ';') | (in == '\t');
     }
 }
 
 const char *lm_text_find_special(enum lm_text_format format, const char *at, const char *end)
 {
-    while (at < end) {
-        size_t size = MIN(sizeof(block), (size_t)(end - at));
-        block in = {0};
-        if (size == sizeof in)
-            memcpy(&in, at, sizeof in);
-        else
-            memcpy(&in, at, size);
-        block found = special_bytes(format, in);
-        uint64_t halves[2];
-        memcpy(halves, &found, sizeof halves);
-        if (halves[0] | halves[1]) {
-            size_t index = halves[0] ? __builtin_ctzll(GUINT64_FROM_LE(halves[0])) / 8
-                                     : __builtin_ctzll(GUINT64_FROM_LE(halves[1])) / 8 + 8;
-            return at + MIN(index, size);
-        }
-        at += size;
+    for (; (size_t)(end - at) >= sizeof(lm_block); at += sizeof(lm_block)) {
+        size_t index = lm_block_first(special_bytes(format, lm_block_load(at)));
+        if (index < sizeof(lm_block))
+            return at + index;
     }
-    return end;
+    lm_block rest = {0};
+    memcpy(&rest, at, (size_t)(end - at));
+    return at + lm_block_first(special_bytes(format, rest)); /* a NUL is always special */
 }
 
 /* These write the special character at *at, and move past it. */

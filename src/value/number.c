@@ -1,7 +1,6 @@
 #include "lakemount/value/number.h"
 
-#include <stdio.h>
-#include <string.h>
+#include "lakemount/value/print.h"
 
 enum {
     MAX_EXPONENT = 1000000,
@@ -103,48 +102,46 @@ bool lm_number_parse(const char *text, struct lm_number *number)
     return true;
 }
 
-/* Writes at least width digits that end before end, and gives their start. printf would take a
- * good part of the time that checking a CSV file does. */
-static char *prepend_digits(char *end, uint64_t value, int width)
+static struct lm_number from_decimal(__int128 unscaled, int scale)
 {
-    for (; value > 0 || width > 0; value /= 10, width--)
-        *--end = (char)('0' + value % 10);
-    return end;
+    char text[LM_PRINT_ROOM];
+    *lm_print_decimal(text, unscaled, 0) = '\0';
+    struct lm_number number;
+    lm_number_parse(text, &number);
+    number.exponent -= number.sign ? scale : 0;
+    return number;
 }
 
 struct lm_number lm_number_from_int(int64_t value)
 {
-    struct lm_number number =
-        lm_number_from_fixed(value < 0 ? -(uint64_t)value : (uint64_t)value, 0);
-    if (value < 0)
-        number.sign = -1;
-    return number;
+    return from_decimal(value, 0);
 }
 
-struct lm_number lm_number_from_fixed(uint64_t whole, uint32_t billionths)
+struct lm_number lm_number_from_time(int64_t seconds, int nanoseconds)
 {
-    char text[40] = "";
-    char *start = prepend_digits(text + sizeof text - 1, billionths, billionths ? 9 : 0);
-    *--start = '.';
-    struct lm_number number = {0};
-    lm_number_parse(prepend_digits(start, whole, 1), &number);
-    return number;
+    return from_decimal((__int128)seconds * 1000000000 + nanoseconds, 9);
 }
 
 struct lm_number lm_number_from_real(double value, bool single_precision)
 {
-    char text[40];
-    for (int digits = 1; digits <= 17; digits++) {
-        char format[16];
-        snprintf(format, sizeof format, "%%.%dg", digits);
-        g_ascii_formatd(text, sizeof text, format, value);
-        double read = g_ascii_strtod(text, NULL);
-        if (single_precision ? (float)read == (float)value : read == value)
-            break;
-    }
-    struct lm_number number = {0};
+    char text[LM_PRINT_ROOM];
+    *lm_print_real(text, value, single_precision) = '\0';
+    struct lm_number number;
     lm_number_parse(text, &number);
     return number;
+}
+
+struct lm_number lm_number_from_row(const struct lm_vector *vector, size_t row)
+{
+    enum lm_type_kind kind = vector->type.kind;
+    if (kind == LM_TYPE_DECIMAL)
+        return from_decimal(lm_vector_decimal(vector, row), vector->type.scale);
+    if (lm_type_is_real(vector->type))
+        return lm_number_from_real(lm_vector_real(vector, row), kind == LM_TYPE_FLOAT);
+    __int128 integer = lm_vector_integer(vector, row);
+    if (kind <= LM_TYPE_DATE)
+        return from_decimal(kind == LM_TYPE_DATE ? integer * 86400 : integer, 0);
+    return from_decimal(integer, kind >= LM_TYPE_TIMESTAMP_NS ? 9 : 6);
 }
 
 bool lm_number_is_whole(const struct lm_number *number)

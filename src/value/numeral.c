@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-enum {
-    MAX_NUMERAL_BYTES = 400
-};
-
 static size_t prefix_length(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);
@@ -57,11 +53,11 @@ static void copy(const char **at, size_t length, char **out)
 }
 
 /* Groups have three digits; India's have two before the last. */
-static bool copy_whole_part(const char **at, const struct lm_numeral_style *style, char **out)
+static bool copy_whole_part(const char **at, const struct lm_numeral_style *style, char **out,
+                            bool *grouped)
 {
     size_t digits = count_digits(*at);
     bool may_group = digits >= 1 && digits <= 3 && **at != '0';
-    bool grouped = false;
     copy(at, digits, out);
     for (size_t mark; may_group && **at && (mark = group_mark_length(*at, style)) > 0;) {
         size_t next = count_digits(*at + mark);
@@ -70,9 +66,9 @@ static bool copy_whole_part(const char **at, const struct lm_numeral_style *styl
         *at += mark;
         copy(at, next, out);
         digits = next;
-        grouped = true;
+        *grouped = true;
     }
-    return !grouped || digits == 3;
+    return !*grouped || digits == 3;
 }
 
 static void copy_fraction_and_exponent(const char **at, char decimal_mark, char **out)
@@ -110,25 +106,25 @@ static bool read_is_negative(const char **at, const struct lm_numeral_style *sty
 }
 
 bool lm_numeral_parse(const char *text, const struct lm_numeral_style *style,
-                      struct lm_number *number)
+                      struct lm_numeral *numeral)
 {
-    if (strnlen(text, MAX_NUMERAL_BYTES) == MAX_NUMERAL_BYTES)
+    if (strnlen(text, LM_NUMERAL_MAX_BYTES) == LM_NUMERAL_MAX_BYTES)
         return false;
+    char *out = numeral->plain;
+    numeral->is_grouped = false;
     if (!strpbrk(text, G_CSET_DIGITS))
-        return !style->whole && lm_number_parse(text, number);
-    char plain[MAX_NUMERAL_BYTES + 1];
-    char *out = plain;
+        return !style->whole && lm_number_parse(strcpy(out, text), &numeral->number);
     const char *at = text;
     if (read_is_negative(&at, style))
         *out++ = '-';
-    if (!copy_whole_part(&at, style, &out))
+    if (!copy_whole_part(&at, style, &out, &numeral->is_grouped))
         return false;
     if (!style->whole)
         copy_fraction_and_exponent(&at, style->decimal_mark, &out);
     *out = '\0';
     if (*at && (!style->decorated || has_minus_at_an_end(at) || strpbrk(at, G_CSET_DIGITS)))
         return false;
-    return lm_number_parse(plain, number);
+    return lm_number_parse(numeral->plain, &numeral->number);
 }
 
 enum lm_numeral_evidence lm_numeral_evidence(const char *text, bool decorated)
@@ -136,13 +132,14 @@ enum lm_numeral_evidence lm_numeral_evidence(const char *text, bool decorated)
     if (!strpbrk(text, ".,"))
         return LM_NUMERAL_SILENT;
     struct lm_numeral_style style = {.decimal_mark = '.', .decorated = decorated};
-    struct lm_number with_point;
-    struct lm_number with_comma;
+    struct lm_numeral with_point;
+    struct lm_numeral with_comma;
     bool point = lm_numeral_parse(text, &style, &with_point);
     style.decimal_mark = ',';
     bool comma = lm_numeral_parse(text, &style, &with_comma);
     if (point != comma)
         return point ? LM_NUMERAL_POINT : LM_NUMERAL_COMMA;
-    return point && lm_number_compare(&with_point, &with_comma) != 0 ? LM_NUMERAL_AMBIGUOUS
-                                                                     : LM_NUMERAL_SILENT;
+    return point && lm_number_compare(&with_point.number, &with_comma.number) != 0
+               ? LM_NUMERAL_AMBIGUOUS
+               : LM_NUMERAL_SILENT;
 }

@@ -2,18 +2,24 @@
 #include <stdlib.h>
 
 #include "lakemount/base/encoding.h"
-#include "lakemount/contract/cell.h"
+#include "lakemount/contract/values.h"
 
 static void try_values(const struct lm_contract_field *field)
 {
     static const char *const values[] = {"",           "12",          "-1 234,5", "NaN",
                                          "2026-09-01", "1.9.26 7:05", "[1]",      "a@b"};
     for (size_t i = 0; i < G_N_ELEMENTS(values); i++) {
-        struct lm_cell cell;
-        if (!lm_cell_is_missing(field, values[i]) && lm_cell_parse(field, values[i], '.', &cell))
-            g_free(lm_cell_violation(field, &cell));
+        struct lm_number number;
+        if (lm_contract_is_missing(field, values[i]) ||
+            !lm_contract_read(field, values[i], '.', &number))
+            continue;
+        g_free(lm_contract_range_violation(field, &number));
+        g_free(lm_contract_length_violation(field, lm_contract_length(field, values[i])));
+        if (field->pattern)
+            g_free(lm_contract_pattern_violation(field,
+                                                 (struct lm_bytes){values[i], strlen(values[i])}));
     }
-    g_free(lm_cell_expectation(field));
+    g_free(lm_contract_expectation(field));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -27,8 +27,5 @@ int64_t lm_date_to_days(struct lm_date date);
 
 /* "2026-09-01T12:00:00.123Z" */
 struct lm_time_text lm_time_format(int64_t time_ms);
-/* A date, then perhaps T or a space, hh:mm[:ss[.fff]] and Z or an offset; the compact spelling
- * too. A bare date means the last millisecond of that day. */
-bool lm_time_parse(const char *text, int64_t *time_ms);
 /* "P1DT12H". A month counts as 30 days and a year as 365. */
 bool lm_duration_parse(const char *text, int64_t *duration_ms);

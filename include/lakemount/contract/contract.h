@@ -66,7 +66,7 @@ struct lm_contract_field {
     const char *pattern_text;
     GRegex *pattern;
     const cJSON *allowed;     /* enum, or categories */
-    GHashTable *allowed_keys; /* of GString: lm_cell_append_key of each */
+    GHashTable *allowed_keys; /* of GString: lm_contract_append_key of each */
 };
 
 /* Fields whose values, taken together, no two rows may share. */
@@ -79,12 +79,14 @@ struct lm_contract_key {
 struct lm_contract_dialect {
     char delimiter; /* 0: tell it from the header */
     char quote;
+    bool states_quote;
     bool has_header;
     int64_t header_row; /* from 1; 0: look for it */
     const char *comment_prefix;
     const char *null_sequence;
     bool case_sensitive_header;
     bool skip_initial_space;
+    const cJSON *skip_blank_rows; /* true or false; NULL if not stated */
 };
 
 struct lm_contract {

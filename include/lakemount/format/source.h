@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "lakemount/base/bytes.h"
 #include "lakemount/base/error.h"
 
 /* Several threads may use one source at once. */
@@ -18,6 +19,8 @@ struct lm_byte_source {
 
 /* Reads from *fd, and can be cancelled. */
 struct lm_byte_source lm_descriptor_source(int *fd);
+/* Borrows bytes. */
+struct lm_byte_source lm_memory_source(struct lm_bytes *bytes);
 /* LM_CORRUPT if the source ends first. */
 enum lm_code lm_source_read_exactly(struct lm_byte_source source, uint64_t offset, void *into,
                                     size_t size, struct lm_error *err);

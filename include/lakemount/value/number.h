@@ -1,9 +1,7 @@
 /* Decimal numbers of any size, compared exactly. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "lakemount/value/vector.h"
 
 enum {
     LM_NUMBER_DIGITS = 100
@@ -23,9 +21,12 @@ struct lm_number {
 /* "-12.5", ".5", "1e-3", "NaN", "-INF". False beyond LM_NUMBER_DIGITS significant digits. */
 bool lm_number_parse(const char *text, struct lm_number *number);
 struct lm_number lm_number_from_int(int64_t value);
-struct lm_number lm_number_from_fixed(uint64_t whole, uint32_t billionths);
+/* An instant or a time of day, as its seconds since 1970 or since midnight. */
+struct lm_number lm_number_from_time(int64_t seconds, int nanoseconds);
 /* The shortest decimal that reads back as value: the 0.1 that the writer meant. */
 struct lm_number lm_number_from_real(double value, bool single_precision);
+/* A row, not null, of a vector of booleans, numbers, dates or times. */
+struct lm_number lm_number_from_row(const struct lm_vector *vector, size_t row);
 bool lm_number_is_whole(const struct lm_number *number);
 /* Neither may be NaN. */
 int lm_number_compare(const struct lm_number *a, const struct lm_number *b);

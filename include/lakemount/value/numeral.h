@@ -10,9 +10,19 @@ struct lm_numeral_style {
     bool whole;             /* digits only: no fraction, exponent, NaN or INF */
 };
 
+enum {
+    LM_NUMERAL_MAX_BYTES = 400
+};
+
+struct lm_numeral {
+    char plain[LM_NUMERAL_MAX_BYTES + 1]; /* "1234.50" */
+    bool is_grouped;                      /* it had marks of thousands */
+    struct lm_number number;
+};
+
 /* A mark of thousands must part groups of the right size, so "12,5" is never 125. */
 bool lm_numeral_parse(const char *text, const struct lm_numeral_style *style,
-                      struct lm_number *number);
+                      struct lm_numeral *numeral);
 
 enum lm_numeral_evidence {
     LM_NUMERAL_SILENT, /* the same with either decimal mark, or a number with neither */

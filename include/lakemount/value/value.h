@@ -26,6 +26,8 @@ char *lm_value_text(struct lm_type type, const struct lm_value *value);
 /* The reverse, also with a space in place of T. LM_INVALID says what form was expected. */
 enum lm_code lm_value_parse(struct lm_type type, const char *text, struct lm_value *value,
                             struct lm_error *err);
+/* What lm_value_parse expects: "YYYY-MM-DD". */
+const char *lm_value_form(enum lm_type_kind kind);
 /* Appends the binary form that bounds use. value is not null. */
 void lm_value_serialize(struct lm_type type, const struct lm_value *value, GString *out);
 

@@ -2,9 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "lakemount/base/clock.h"
-#include "lakemount/base/text.h"
-#include "lakemount/contract/check/check.h"
+#include "contract/check/check_value.h"
 
 enum {
     /* Some writers cut statistics near 64 bytes without saying so. */
@@ -39,85 +37,11 @@ struct lm_type lm_directory_column_type(const struct lm_contract *contract, cons
     }
 }
 
-static bool type_fits(const struct lm_contract_field *field, struct lm_type type)
-{
-    enum lm_type_kind kind = type.kind;
-    switch (field->type) {
-    case LM_CONTRACT_ANY:
-        return true;
-    case LM_CONTRACT_STRING:
-        return kind == LM_TYPE_STRING || kind == LM_TYPE_UUID ||
-               ((kind == LM_TYPE_BINARY || kind == LM_TYPE_FIXED) &&
-                lm_text_equal(field->format, "binary"));
-    case LM_CONTRACT_INTEGER:
-    case LM_CONTRACT_YEAR:
-        return kind == LM_TYPE_INT || kind == LM_TYPE_LONG ||
-               (kind == LM_TYPE_DECIMAL && type.scale == 0);
-    case LM_CONTRACT_NUMBER:
-        return kind >= LM_TYPE_INT && kind <= LM_TYPE_DECIMAL;
-    case LM_CONTRACT_BOOLEAN:
-        return kind == LM_TYPE_BOOLEAN;
-    case LM_CONTRACT_DATE:
-        return kind == LM_TYPE_DATE;
-    case LM_CONTRACT_TIME:
-        return kind == LM_TYPE_TIME;
-    case LM_CONTRACT_DATETIME:
-        return kind >= LM_TYPE_TIMESTAMP && kind <= LM_TYPE_TIMESTAMPTZ_NS;
-    case LM_CONTRACT_ARRAY:
-    case LM_CONTRACT_LIST:
-        return kind == LM_TYPE_LIST || kind == LM_TYPE_STRING;
-    case LM_CONTRACT_OBJECT:
-        return kind == LM_TYPE_STRUCT || kind == LM_TYPE_MAP || kind == LM_TYPE_STRING;
-    default:
-        return kind == LM_TYPE_STRING;
-    }
-}
-
-static bool number_of(struct lm_type type, const struct lm_value *value, const char *text,
-                      struct lm_number *number)
-{
-    int64_t integer = value->integer;
-    switch (type.kind) {
-    case LM_TYPE_FLOAT:
-    case LM_TYPE_DOUBLE:
-        *number = lm_number_from_real(value->real, type.kind == LM_TYPE_FLOAT);
-        return true;
-    case LM_TYPE_DECIMAL:
-        return lm_number_parse(text, number);
-    case LM_TYPE_DATE:
-        *number = lm_moment_number(integer * 86400, 0);
-        return true;
-    case LM_TYPE_TIME:
-    case LM_TYPE_TIMESTAMP:
-    case LM_TYPE_TIMESTAMPTZ:
-        *number = lm_moment_number(integer / 1000000, integer % 1000000 * 1000);
-        return true;
-    case LM_TYPE_TIMESTAMP_NS:
-    case LM_TYPE_TIMESTAMPTZ_NS:
-        *number = lm_moment_number(0, integer);
-        return true;
-    default:
-        *number = lm_number_from_int(integer);
-        return true;
-    }
-}
-
 /* A bound is a value that some row really has. */
 static enum lm_code check_bound(const struct subject *subject, const struct lm_value *bound,
                                 struct lm_error *err)
 {
-    const struct lm_contract_field *field = subject->field;
-    struct lm_type type = subject->column->type;
-    g_autofree char *text = lm_value_text(type, bound);
-    struct lm_cell cell = {
-        .text = text, .length = -1, .has_number = lm_contract_type_is_ordered(field->type)};
-    bool parsed = type.kind == LM_TYPE_STRING
-                      ? lm_cell_parse_plain(field, text, &cell)
-                      : !cell.has_number || number_of(type, bound, text, &cell.number);
-    g_autofree char *expected = parsed ? NULL : lm_cell_expectation(field);
-    g_autofree char *fault =
-        parsed ? lm_cell_violation(field, &cell) : g_strconcat("is not ", expected, NULL);
-    return fault ? lm_refuse_value(field->name, text, fault, err) : LM_OK;
+    return lm_check_value(subject->field, subject->column->type, bound, err);
 }
 
 static bool has_limits(const struct lm_contract_field *field)
@@ -221,13 +145,7 @@ static enum lm_code check_column(const struct subject *subject,
         note_unproven(subject, "the type and values", "an unusual Parquet type");
         return LM_OK;
     }
-    if (!type_fits(field, column->type)) {
-        g_autofree char *type = lm_type_name(column->type);
-        return lm_fail(
-            err, LM_INVALID,
-            "column \"%s\" is %s, but the contract's type is %s; cast it, or change the contract",
-            field->name, type, lm_contract_type_name(field->type));
-    }
+    LM_TRY(lm_check_type(field, column->type, err));
     if (column->children->len > 0) {
         if (field->required && !lm_column_has_no_nulls(footer, column))
             note_unproven(subject, "required values", "a nested column");
@@ -264,10 +182,8 @@ enum lm_code lm_check_parquet(const struct lm_contract *contract,
         const struct lm_contract_field *field = &contract->fields[i];
         struct subject subject = {field, lm_column_child(file->root, field->name),
                                   sole_key(contract, i), notes};
-        struct lm_cell ignored;
-        LM_TRY(subject.column
-                   ? check_column(&subject, file->footer, err)
-                   : lm_check_absent_field(contract, field, file->directories, &ignored, err));
+        LM_TRY(subject.column ? check_column(&subject, file->footer, err)
+                              : lm_check_absent_field(contract, field, file->directories, err));
     }
     g_autoptr(GPtrArray) others = g_ptr_array_new();
     for (size_t i = 0; i < file->root->children->len; i++) {

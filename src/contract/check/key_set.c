@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
+#include "contract/check/key_set.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/random.h"
-#include "lakemount/contract/check/check.h"
 
 struct slot {
     uint64_t hash;

@@ -1,148 +1,128 @@
 #include "lakemount/format/csv/records.h"
 
-#include <csv.h>
-#include <string.h>
+#include <inttypes.h>
 
-struct lm_csv {
-    struct csv_parser parser;
-    GString *text;    /* the record's cells, each with a NUL */
-    GPtrArray *cells; /* into text, once the record is complete */
-    struct lm_csv_record record;
-    size_t bytes;
-    bool within_record;
+#include "lakemount/base/block.h"
+
+#define STRAY_QUOTE                                                                                \
+    "a quote is out of place or not closed; put the whole value in quotes, and double each quote " \
+    "within it"
+#define BAD_ESCAPE                                                                                 \
+    "a backslash starts no escape of PostgreSQL's text format; if backslashes are plain text, "    \
+    "set "                                                                                         \
+    "\"quoteChar\" in the contract's dialect, or name the file .csv"
+
+/* One cell being read. Its text only shrinks, so it is written over itself. */
+struct cell {
+    char *start;
+    char *end;  /* of its text */
+    char *next; /* the first byte that has not been read */
+    enum lm_token_kind kind;
+    const char *fault;
 };
 
-static int is_never_space(unsigned char character G_GNUC_UNUSED)
+static inline char *skip_spaces(char *at)
 {
-    return 0;
+    while (*at == ' ')
+        at++;
+    return at;
 }
 
-static int is_plain_space(unsigned char character)
+static inline void keep_until(struct cell *cell, char *stop)
 {
-    return character == ' ';
+    if (cell->end != cell->next)
+        memmove(cell->end, cell->next, (size_t)(stop - cell->next));
+    cell->end += stop - cell->next;
+    cell->next = stop;
 }
 
-struct lm_csv *lm_csv_new(struct lm_csv_syntax syntax)
+static struct cell read_quoted(const struct lm_csv_syntax *syntax, char *start,
+                               struct lm_text_cursor *cursor)
 {
-    struct lm_csv *csv = g_new0(struct lm_csv, 1);
-    csv_init(&csv->parser, CSV_STRICT | CSV_REPALL_NL);
-    csv_set_delim(&csv->parser, (unsigned char)syntax.delimiter);
-    csv_set_quote(&csv->parser, (unsigned char)syntax.quote);
-    csv_set_space_func(&csv->parser,
-                       syntax.trims && syntax.delimiter != ' ' ? is_plain_space : is_never_space);
-    csv_set_blk_size(&csv->parser, 32 << 10); /* it grows by this much at a time */
-    csv->text = g_string_new(NULL);
-    csv->cells = g_ptr_array_new();
-    return csv;
-}
-
-void lm_csv_free(struct lm_csv *csv)
-{
-    if (!csv)
-        return;
-    csv_free(&csv->parser);
-    g_string_free(csv->text, true);
-    g_ptr_array_unref(csv->cells);
-    g_free(csv);
-}
-
-static void end_cell(void *bytes, size_t length, void *context)
-{
-    struct lm_csv *csv = context;
-    g_string_append_c(g_string_append_len(csv->text, bytes, (gssize)length), '\0');
-    csv->record.count++;
-}
-
-static void end_record(int terminator G_GNUC_UNUSED, void *context)
-{
-    struct lm_csv *csv = context;
-    csv->within_record = false;
-}
-
-static const struct lm_csv_record *finish_record(struct lm_csv *csv)
-{
-    g_ptr_array_set_size(csv->cells, (int)csv->record.count);
-    csv->record.cells = (char **)csv->cells->pdata;
-    char *cell = csv->text->str;
-    for (size_t i = 0; i < csv->record.count; i++, cell += strlen(cell) + 1)
-        csv->record.cells[i] = cell;
-    return &csv->record;
-}
-
-static enum lm_code refuse(const struct lm_csv *csv, const char *fault, struct lm_error *err)
-{
-    return lm_fail(err, LM_INVALID, "line %" G_GINT64_FORMAT ", cell %zu: %s", csv->record.line,
-                   csv->record.count + 1, fault);
-}
-
-enum lm_code lm_csv_feed(struct lm_csv *csv, const struct lm_text_line *line,
-                         const struct lm_csv_record **record, struct lm_error *err)
-{
-    *record = NULL;
-    if (!line->text && csv->within_record)
-        return refuse(
-            csv, "a quote is never closed; close it, or copy the file again if it was cut short",
-            err);
-    if (!line->text)
-        return LM_OK;
-    if (!csv->within_record) {
-        csv->record = (struct lm_csv_record){.line = line->number};
-        csv->bytes = 0;
-        csv->within_record = true;
-        g_string_truncate(csv->text, 0);
+    struct cell cell = {start, start, start, LM_TOKEN_QUOTED_CELL, NULL};
+    for (;;) {
+        keep_until(&cell, lm_find_in_line(cell.next, syntax->quote, syntax->quote));
+        char found = *cell.next;
+        if (cell.next == cursor->end)
+            cell.fault =
+                "a quote is never closed; close it, or copy the file again if it was cut short";
+        if (cell.fault || (!found && !syntax->allows_nul) ||
+            (found == syntax->quote && *++cell.next != syntax->quote))
+            return cell;
+        cursor->line += found == '\n' || (found == '\r' && cell.next[1] != '\n');
+        *cell.end++ = *cell.next++;
     }
-    csv->bytes += line->length + 1;
-    if (csv->bytes > LM_CSV_MAX_RECORD_BYTES + 1)
-        return refuse(
-            csv, "the row is over the limit of 4 MiB; look for a quote that is not closed", err);
-    if (csv_parse(&csv->parser, line->text, line->length, end_cell, end_record, csv) !=
-            line->length ||
-        csv_parse(&csv->parser, "\n", 1, end_cell, end_record, csv) != 1)
-        return refuse(csv,
-                      "a quote is out of place or not closed; put the whole value in quotes, and "
-                      "double each quote within it",
-                      err);
-    if (csv->record.count > LM_CSV_MAX_CELLS)
-        return lm_fail(err, LM_INVALID,
-                       "line %" G_GINT64_FORMAT " has over %d cells; split the file",
-                       csv->record.line, LM_CSV_MAX_CELLS);
-    if (!csv->within_record)
-        *record = finish_record(csv);
-    return LM_OK;
 }
 
-bool lm_csv_is_within_record(const struct lm_csv *csv)
+static struct cell read_escaped(char delimiter, char *start)
 {
-    return csv->within_record;
+    static const char letters[] = "\\btnvfr";
+    struct cell cell = {start, start, start, LM_TOKEN_CELL, NULL};
+    if (start[0] == '\\' && start[1] == 'N' && lm_find_in_line(start, delimiter, 0) == start + 2)
+        return (struct cell){start, start, start + 2, LM_TOKEN_NULL, NULL};
+    for (;;) {
+        keep_until(&cell, lm_find_in_line(cell.next, delimiter, '\\'));
+        if (cell.next == start || *cell.next == '\\')
+            cell.kind = LM_TOKEN_QUOTED_CELL;
+        if (*cell.next != '\\')
+            return cell;
+        const char *letter = memchr(letters, cell.next[1], sizeof letters - 1);
+        if (!letter && strncmp(cell.next, "\\000", 4) != 0) {
+            cell.fault = BAD_ESCAPE;
+            return cell;
+        }
+        *cell.end++ = letter ? "\\\b\t\n\v\f\r"[letter - letters] : '\0';
+        cell.next += letter ? 2 : 4;
+    }
 }
 
-static bool is_space_at(const char *at)
+static inline struct cell read_cell(const struct lm_csv_syntax *syntax, char *at,
+                                    struct lm_text_cursor *cursor)
 {
-    if (!(*at & 0x80))
-        return g_ascii_isspace(*at);
-    gunichar character = g_utf8_get_char(at);
-    return g_unichar_isspace(character) || character == 0xfeff || character == 0x200b;
+    if (!syntax->quote)
+        return read_escaped(syntax->delimiter, at);
+    bool trims = syntax->trims && syntax->delimiter != ' ';
+    at = trims ? skip_spaces(at) : at;
+    if (*at == syntax->quote) {
+        struct cell cell = read_quoted(syntax, at + 1, cursor);
+        cell.next = trims ? skip_spaces(cell.next) : cell.next;
+        return cell;
+    }
+    char *stop = lm_find_in_line(at, syntax->delimiter, syntax->quote);
+    struct cell cell = {at, stop, stop, LM_TOKEN_CELL, NULL};
+    while (trims && cell.end > at && cell.end[-1] == ' ')
+        cell.end--;
+    return cell;
 }
 
-static size_t leading_space(const char *text)
+enum lm_code lm_csv_split(const struct lm_csv_syntax *syntax, struct lm_text_cursor *cursor,
+                          struct lm_text_tokens *cells, struct lm_error *err)
 {
-    const char *at = text;
-    while (*at && is_space_at(at))
-        at = g_utf8_next_char(at);
-    return (size_t)(at - text);
-}
-
-char *lm_csv_trim(char *text)
-{
-    text += leading_space(text);
-    char *end = text + strlen(text);
-    while (end > text && is_space_at(g_utf8_prev_char(end)))
-        end = g_utf8_prev_char(end);
-    *end = '\0';
-    return text;
-}
-
-bool lm_csv_is_blank(const char *text)
-{
-    return !text[leading_space(text)];
+    const struct lm_csv_syntax rules = *syntax; /* a copy, which writes to the text can't alias */
+    int64_t line = cursor->line;
+    cells->count = 0;
+    for (char *at = cursor->at; cells->count < LM_MAX_COLUMNS;) {
+        struct cell cell = read_cell(&rules, at, cursor);
+        char after = *cell.next;
+        if (G_LIKELY(after == rules.delimiter)) {
+            lm_text_tokens_add(cells, cell.kind, cell.start, cell.end);
+            at = cell.next + 1;
+        } else if (after == '\n' || after == '\r') {
+            cursor->at = lm_past_line_end(cell.next);
+            cursor->line++;
+            lm_text_tokens_add(cells, cell.kind, cell.start, cell.end);
+            return LM_OK;
+        } else if (!after && !cell.fault) {
+            return lm_fail(err, LM_INVALID,
+                           "line %" PRId64
+                           " holds a NUL byte, which text never does; remove it, or "
+                           "copy the file again if it is damaged",
+                           cursor->line);
+        } else {
+            return lm_fail(err, LM_INVALID, "line %" PRId64 ", cell %zu: %s", line,
+                           cells->count + 1, cell.fault ?: STRAY_QUOTE);
+        }
+    }
+    return lm_fail(err, LM_INVALID, "line %" PRId64 " has over %d cells; split the file", line,
+                   LM_MAX_COLUMNS);
 }

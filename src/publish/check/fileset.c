@@ -5,6 +5,7 @@
 
 #include "lakemount/base/file.h"
 #include "lakemount/contract/check/check.h"
+#include "lakemount/input/input.h"
 #include "publish/check/table.h"
 
 static bool has_extension(const char *path, const char *const *extensions)
@@ -14,38 +15,19 @@ static bool has_extension(const char *path, const char *const *extensions)
     return g_strv_contains(extensions, extension);
 }
 
-static bool is_csv(const char *path)
-{
-    return has_extension(path, (const char *[]){".csv", ".tsv", ".tab", ".psv", NULL});
-}
-
 static bool is_parquet(const char *path)
 {
     return has_extension(path, (const char *[]){".parquet", ".parq", ".pq", NULL});
 }
 
-static enum lm_code check_encoding(struct lm_byte_source source, const char *encoding,
-                                   struct lm_error *err)
-{
-    g_autoptr(lm_text_reader) lines = NULL;
-    LM_TRY(lm_text_reader_open(source, encoding, &lines, err));
-    struct lm_text_line line;
-    do
-        LM_TRY(lm_text_reader_next(lines, &line, err));
-    while (line.text);
-    return LM_OK;
-}
-
-static enum lm_code check_csv(int stage_fd, const char *path, const struct lm_contract *contract,
-                              struct lm_csv_check *check, struct lm_error *err)
+static enum lm_code check_csv(int stage_fd, const char *path,
+                              const struct lm_input_options *options,
+                              struct lm_row_checker *checker, struct lm_error *err)
 {
     LM_SCOPED_FD int fd = openat(stage_fd, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
-        return lm_fail_errno(err, errno, "can't open it");
-    struct lm_byte_source source = lm_descriptor_source(&fd);
-    if (contract->field_count > 0)
-        return lm_csv_check_file(check, path, source, err);
-    return contract->encoding ? check_encoding(source, contract->encoding, err) : LM_OK;
+        return lm_fail_errno(err, errno, "%s: can't open it", path);
+    return lm_input_check_csv(options, path, lm_descriptor_source(&fd), checker, err);
 }
 
 static enum lm_code check_parquet(int stage_fd, const struct lm_staged_file *staged,
@@ -53,29 +35,28 @@ static enum lm_code check_parquet(int stage_fd, const struct lm_staged_file *sta
                                   struct lm_error *err)
 {
     g_autoptr(lm_parquet_file) file = NULL;
-    if (lm_parquet_file_read(stage_fd, staged, LM_WITH_NANS, &file, err) != LM_OK)
-        return err->code;
-    return lm_check_parquet(contract, file, notes, err);
+    if (lm_parquet_file_read(stage_fd, staged, LM_WITH_NANS, &file, err) != LM_OK ||
+        lm_check_parquet(contract, file, notes, err) != LM_OK)
+        return lm_error_wrap(err, "%s", staged->path);
+    return LM_OK;
 }
 
 enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
                                 const struct lm_contract *contract, GPtrArray *notes,
                                 struct lm_error *err)
 {
-    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, request->stage_fd, notes);
+    g_autoptr(lm_row_checker) checker = lm_row_checker_new(contract, request->stage_fd);
+    struct lm_input_options options = {.contract = contract, .notes = notes};
     const char *first_other = NULL;
     size_t others = 0;
     for (size_t i = 0; i < request->file_count; i++) {
         const struct lm_staged_file *file = &request->files[i];
-        enum lm_code code = LM_OK;
-        if (is_csv(file->path))
-            code = check_csv(request->stage_fd, file->path, contract, check, err);
+        if (lm_input_is_csv(file->path))
+            LM_TRY(check_csv(request->stage_fd, file->path, &options, checker, err));
         else if (is_parquet(file->path) && contract->field_count > 0)
-            code = check_parquet(request->stage_fd, file, contract, notes, err);
+            LM_TRY(check_parquet(request->stage_fd, file, contract, notes, err));
         else if (others++ == 0)
             first_other = file->path;
-        if (code != LM_OK)
-            return lm_error_wrap(err, "%s", file->path);
     }
     if (others > 0 && (contract->field_count > 0 || contract->encoding))
         lm_note(notes, "not checked: %zu file%s named neither .csv, .tsv nor .parquet, such as %s",

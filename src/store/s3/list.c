@@ -1,11 +1,11 @@
 /* ListObjectsV2 and ListMultipartUploads. */
 #include <string.h>
 
-#include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/http/pages.h"
 #include "lakemount/http/url.h"
+#include "lakemount/value/datetime.h"
 #include "store/s3/request.h"
 
 struct listing {

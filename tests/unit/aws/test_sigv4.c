@@ -8,9 +8,9 @@
 #include <cmocka.h>
 
 #include "lakemount/aws/sigv4.h"
-#include "lakemount/base/clock.h"
 #include "lakemount/http/http.h"
 #include "lakemount/http/url.h"
+#include "lakemount/value/datetime.h"
 
 static void assert_signature(struct lm_http_request request, const struct lm_signer *signer,
                              const char *time, const char *expected)

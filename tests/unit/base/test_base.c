@@ -12,6 +12,7 @@
 #include "lakemount/base/memo.h"
 #include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
+#include "lakemount/value/datetime.h"
 
 static void assert_owned_equal(char *actual, const char *expected)
 {

@@ -145,7 +145,7 @@ static void inexact_values_are_refused(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"boolean", "1"},
+        {"boolean", "yes"},
         {"int", "2147483648"},
         {"float", "1e39"},
         {"double", ""},

@@ -8,24 +8,23 @@
 
 #include <fcntl.h>
 
+#include "contract/check/key_set.h"
 #include "lakemount/base/file.h"
-#include "lakemount/contract/check/check.h"
+#include "lakemount/format/token.h"
+#include "lakemount/input/input.h"
 
 #define FIELDS                                                                                     \
     "'schema': {'primaryKey': 'id', 'fields': [{'name': 'id', 'type': 'integer'},"                 \
-    "{'name': 'city', 'constraints': {'enum': ['Тверь', 'Oslo', 'a\\nb']}},"                  \
+    "{'name': 'city', 'constraints': {'enum': ['Тверь', 'Oslo', 'a\\r\\nb']}},"               \
     "{'name': 'amount', 'type': 'number', 'constraints': {'maximum': 1500}}]}"
 #define ORDERS "{" FIELDS "}"
 #define HEADER "id,city,amount\n"
 
-static enum lm_code read_memory(void *context, uint64_t offset, char *into, size_t size,
-                                size_t *got, struct lm_error *err G_GNUC_UNUSED)
-{
-    const GString *bytes = context;
-    *got = MIN(size, bytes->len - offset);
-    memcpy(into, bytes->str + offset, *got);
-    return LM_OK;
-}
+enum {
+    MAX_ROW_BYTES = 4 << 20
+};
+
+static char last_notes[1000];
 
 /* fault is part of the expected message, or NULL if the file must pass. */
 static void expect_bytes(const char *quoted, GString *bytes, const char *fault)
@@ -36,9 +35,14 @@ static void expect_bytes(const char *quoted, GString *bytes, const char *fault)
     if (lm_contract_parse(json, &contract, &err) != LM_OK)
         fail_msg("%s: %s", json, err.text);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(lm_csv_check) check = lm_csv_check_new(contract, -1, notes);
-    enum lm_code code = lm_csv_check_file(
-        check, "a.csv", (struct lm_byte_source){.read = read_memory, .context = bytes}, &err);
+    g_autoptr(lm_row_checker) checker = lm_row_checker_new(contract, -1);
+    struct lm_input_options options = {.contract = contract, .notes = notes};
+    enum lm_code code = lm_input_check_csv(
+        &options, "a.csv", lm_memory_source(&(struct lm_bytes){bytes->str, bytes->len}), checker,
+        &err);
+    g_ptr_array_add(notes, NULL);
+    g_autofree char *joined = g_strjoinv("; ", (char **)notes->pdata);
+    g_strlcpy(last_notes, joined, sizeof last_notes);
     if (fault ? code != LM_INVALID || !strstr(err.text, fault) : code != LM_OK)
         fail_msg("%.200s\nwanted: %s\ngot: %s", bytes->str, fault ? fault : "ok",
                  code ? err.text : "ok");
@@ -243,16 +247,44 @@ static void constraints_hold_exactly_at_their_edges(void **state G_GNUC_UNUSED)
     }
 }
 
+static void what_a_plain_reader_would_see_otherwise_is_noted(void **state G_GNUC_UNUSED)
+{
+    static const char *const cases[][2] = {
+        {HEADER "1,Oslo,1\n\n,,\n\"\",,\n", "skipped 2 rows whose cells are all empty"},
+        {HEADER "1,Oslo,1\n\n,,\n", "line 4 of a.csv"},
+        {HEADER "1,Oslo,\"1,234.5\"\n", "marks of thousands"},
+        {HEADER "1 000,Oslo,1\n", "marks of thousands"},
+        {"ID,city,Amount\n1,Oslo,1\n", "matched \"ID\", \"Amount\" in the header to \"id\""},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        expect(ORDERS, cases[i][0], NULL);
+        if (!strstr(last_notes, cases[i][1]))
+            fail_msg("%s: %s", cases[i][1], last_notes);
+    }
+    expect(ORDERS, HEADER "1,Oslo,1.5\n\n", NULL);
+    assert_string_equal(last_notes, "");
+    expect("{'dialect': {'skipBlankRows': false}, " FIELDS "}", HEADER ",,\n", "required");
+}
+
+static void a_pattern_is_bounded_in_memory_and_steps(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *letters = g_strnfill(3 << 20, 'a');
+    expect_cell("'constraints': {'pattern': '(.|\\\\n)*'}", letters, "32 MiB for a value");
+    expect_cell("'constraints': {'pattern': '[\\\\s\\\\S]*'}", letters, NULL);
+    letters[60] = '\0';
+    expect_cell("'constraints': {'pattern': '(a+)+[bc]'}", letters, "10 million steps");
+}
+
 static void limits_are_refused(void **state G_GNUC_UNUSED)
 {
-    g_autofree char *letters = g_strnfill(LM_TEXT_MAX_LINE + 1, 'x');
+    g_autofree char *letters = g_strnfill(MAX_ROW_BYTES + 1, 'x');
     g_autofree char *long_line = g_strconcat(HEADER, letters, NULL);
     expect(ORDERS, long_line, "line 2 is over the limit of 4 MiB");
-    for (size_t i = 0; i < LM_TEXT_MAX_LINE; i += 1000)
+    for (size_t i = 0; i < MAX_ROW_BYTES; i += 1000)
         letters[i] = '\n';
     g_autofree char *long_row = g_strconcat(HEADER "1,\"", letters, NULL);
     expect(ORDERS, long_row, "the row is over the limit");
-    g_autofree char *commas = g_strnfill(LM_CSV_MAX_CELLS, ',');
+    g_autofree char *commas = g_strnfill(LM_MAX_COLUMNS, ',');
     g_autofree char *wide = g_strconcat(HEADER, commas, NULL);
     expect(ORDERS, wide, "over 20000 cells");
 }
@@ -284,6 +316,8 @@ int main(void)
         cmocka_unit_test(the_dialect_is_followed),
         cmocka_unit_test(every_type_takes_its_values_and_no_others),
         cmocka_unit_test(constraints_hold_exactly_at_their_edges),
+        cmocka_unit_test(what_a_plain_reader_would_see_otherwise_is_noted),
+        cmocka_unit_test(a_pattern_is_bounded_in_memory_and_steps),
         cmocka_unit_test(limits_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
