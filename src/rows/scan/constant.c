@@ -1,6 +1,7 @@
 #include "rows/scan/constant.h"
 
 #include "lakemount/value/cast.h"
+#include "lakemount/value/parse.h"
 
 static const cJSON *initial_default(const struct lm_field *field)
 {
@@ -10,6 +11,17 @@ static const cJSON *initial_default(const struct lm_field *field)
 static enum lm_code append_json(struct lm_vector *vector, const struct lm_field *field,
                                 const cJSON *json, struct lm_error *err);
 
+static enum lm_code append_hex(struct lm_vector *vector, const char *text, struct lm_error *err)
+{
+    g_autofree char *bytes = g_strdup(text);
+    size_t length = strlen(bytes);
+    if (!lm_parse_hex(bytes, &length) ||
+        (vector->type.kind == LM_TYPE_FIXED && length != (size_t)vector->type.precision))
+        return lm_fail(err, LM_CORRUPT, "it is not hexadecimal of the column's length");
+    lm_vector_append_bytes(vector, bytes, length);
+    return LM_OK;
+}
+
 static enum lm_code append_primitive(struct lm_vector *vector, const cJSON *json,
                                      struct lm_error *err)
 {
@@ -17,6 +29,8 @@ static enum lm_code append_primitive(struct lm_vector *vector, const cJSON *json
     const char *text = cJSON_IsBool(json) ? truth : json->valuestring;
     if (!text || vector->type.kind == LM_TYPE_OTHER)
         return lm_fail(err, LM_CORRUPT, "it is not a value of the column's type");
+    if (vector->type.kind == LM_TYPE_BINARY || vector->type.kind == LM_TYPE_FIXED)
+        return append_hex(vector, text, err);
     struct lm_value value = {0};
     LM_TRY(lm_value_parse(vector->type, text, &value, err));
     lm_vector_append_value(vector, &value);
