@@ -41,7 +41,7 @@ _lakemount() {
     unmount) flags=(--lazy) ;;
     publish) flags=(--json --check) ;;
     log) flags=(--json --limit) ;;
-    diff) flags=(--json --quiet) ;;
+    diff) flags=(--json --quiet --rows --key --no-key --stat) ;;
     verify) flags=(--json --deep) ;;
     run) flags=(--json --record --replay --tag --mount) ;;
     lineage) flags=(--json --dot) ;;

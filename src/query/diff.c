@@ -5,11 +5,7 @@
 
 static cJSON *describe_version(const struct lm_version *version, int64_t rows, bool has_deletes)
 {
-    cJSON *row = version->snapshot ? lm_snapshot_describe(version->table, version->snapshot)
-                                   : cJSON_CreateObject();
-    if (!version->snapshot)
-        lm_json_set_id(row, "id", LM_NO_SNAPSHOT);
-    lm_json_set_string(row, "dataset", lm_dataset_name(version->dataset));
+    cJSON *row = lm_version_describe(version);
     if (rows >= 0)
         lm_json_set_int(row, "rows", rows);
     cJSON_AddBoolToObject(row, "rows_before_deletes",

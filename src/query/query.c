@@ -33,7 +33,7 @@ static const struct operation {
     {"status", lm_answer_status},   {"check-name", lm_answer_check_name},
     {"stage", lm_answer_stage},     {"begin-run", lm_answer_begin_run},
     {"end-run", lm_answer_end_run}, {"run-inputs", lm_answer_run_inputs},
-    {"rows", lm_answer_rows},
+    {"rows", lm_answer_rows},       {"diff-rows", lm_answer_diff_rows},
 };
 
 struct lm_query *lm_query_open(const struct lm_query_context *context)

@@ -4,10 +4,21 @@
 
 #include "lakemount/base/text.h"
 #include "lakemount/lake/version.h"
+#include "lakemount/query/history.h"
 
 void lm_version_clear(struct lm_version *version)
 {
     lm_unref(g_steal_pointer(&version->table));
+}
+
+cJSON *lm_version_describe(const struct lm_version *version)
+{
+    cJSON *row = version->snapshot ? lm_snapshot_describe(version->table, version->snapshot)
+                                   : cJSON_CreateObject();
+    if (!version->snapshot)
+        lm_json_set_id(row, "id", LM_NO_SNAPSHOT);
+    lm_json_set_string(row, "dataset", lm_dataset_name(version->dataset));
+    return row;
 }
 
 enum lm_code lm_query_dataset(const struct lm_query_request *request, const cJSON *naming,

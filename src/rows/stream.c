@@ -280,6 +280,14 @@ static int64_t memory_of(const struct group *group)
            1;
 }
 
+static enum lm_code admit(const struct lm_row_stream *stream, int64_t memory, struct lm_error *err)
+{
+    if (!stream->options.never_waits)
+        return lm_admit_needed(budget_of(stream), memory, err);
+    lm_budget_charge(budget_of(stream), memory);
+    return LM_OK;
+}
+
 static void decode_a_batch(struct lm_row_stream *stream, struct group *group)
 {
     bool takes_core = group->rows > 0;
@@ -292,7 +300,7 @@ static void decode_a_batch(struct lm_row_stream *stream, struct group *group)
     begin_job(stream);
     struct lm_error err;
     struct lm_vector *batch = NULL;
-    bool admitted = !must_wait || lm_admit_needed(budget_of(stream), memory, &err) == LM_OK;
+    bool admitted = !must_wait || admit(stream, memory, &err) == LM_OK;
     bool decoded = admitted && group->reader->next(group->reader, &batch, &err) == LM_OK;
     end_job(stream);
 

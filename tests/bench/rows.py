@@ -89,7 +89,7 @@ def _first_rows(bench: Bench, _: str) -> Sample:
     return _ours(bench, _on_s3(bench, LARGE), f"{PROGRAM} cat snapshots/1 --limit 10", 11)
 
 
-DIFF = f"{PROGRAM} diff --rows snapshots/1 snapshots/2 | grep '^[-+][,0-9]'"
+DIFF = f"{PROGRAM} diff --rows snapshots/1 snapshots/2 | grep '^[-+]'"
 
 
 def _one_file_changed(rows: int, bench: Bench, contender: str) -> Sample:

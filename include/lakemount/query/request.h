@@ -30,6 +30,8 @@ struct lm_version {
 
 void lm_version_clear(struct lm_version *version);
 #define LM_SCOPED_VERSION __attribute__((cleanup(lm_version_clear)))
+/* Its row of the log, with "dataset". */
+cJSON *lm_version_describe(const struct lm_version *version);
 
 /* These read "dataset" from naming, and the second "snapshot" too. */
 enum lm_code lm_query_dataset(const struct lm_query_request *request, const cJSON *naming,
@@ -47,6 +49,7 @@ enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *er
 enum lm_code lm_answer_lineage(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_files(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_diff(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_diff_rows(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_rows(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_datasets(struct lm_query_request *request, struct lm_error *err);

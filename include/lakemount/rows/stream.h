@@ -35,6 +35,9 @@ struct lm_row_stream_options {
     size_t count;
     size_t first_group; /* of the first file, to resume there */
     int64_t limit;      /* ends after this many rows, and fetches little more; 0 for no limit */
+    /* The caller holds working memory that it can't give back before this stream has moved, so
+     * the stream must not wait for room. */
+    bool never_waits;
     struct lm_batch_mapper mapper; /* all zeros to get the batches themselves */
 };
 

@@ -5,6 +5,7 @@
 #include "cli/client/mounts.h"
 #include "cli/client/output.h"
 #include "cli/client/usage.h"
+#include "cli/commands/diff_rows.h"
 #include "lakemount/base/text.h"
 #include "lakemount/query/history.h"
 
@@ -107,7 +108,15 @@ int lm_command_diff(int argc, char **argv)
 {
     bool json = false;
     bool quiet = false;
+    bool rows = false;
+    bool stat = false;
+    bool no_key = false;
+    const char *key = NULL;
     const struct lm_option options[] = {
+        {"--rows", .help = "Show the rows that were removed, added or changed", .flag = &rows},
+        {"--key", 'k', "COLUMNS", "With --rows: pair rows by these columns", .value = &key},
+        {"--no-key", .help = "With --rows: do not pair rows", .flag = &no_key},
+        {"--stat", .help = "With --rows: print only counts, and how sums changed", .flag = &stat},
         {"--quiet", 'q', .help = "Print nothing; the exit status tells", .flag = &quiet},
         {"--json", .help = "Print JSON, with ids as strings", .flag = &json},
         {0},
@@ -123,6 +132,7 @@ int lm_command_diff(int argc, char **argv)
                          "  2  the versions could not be compared\n",
         .examples = "  cd /mnt/lake/sales.orders\n"
                     "  lakemount diff at/2026-09-01 current\n"
+                    "  lakemount diff --rows at/2026-09-01 current --key id\n"
                     "  lakemount diff --json current refs/audit | jq -r .files[].path\n",
         .options = options,
         .min_operands = 2,
@@ -133,8 +143,17 @@ int lm_command_diff(int argc, char **argv)
     if (!operands)
         return status;
 
+    if (no_key)
+        key = "";
+    if (rows)
+        return lm_diff_rows(operands[0], operands[1],
+                            &(struct lm_diff_rows_options){key, stat, json, quiet});
     g_autoptr(cJSON) diff = NULL;
     struct lm_error err;
+    if (key || stat) {
+        lm_fail(&err, LM_INVALID, "keys and --stat are about rows; give --rows too");
+        return lm_trouble(&err, json);
+    }
     if (fetch_diff(operands[0], operands[1], &diff, &err) != LM_OK)
         return lm_trouble(&err, json);
     bool differs = cJSON_GetArraySize(lm_json_get(diff, "files")) > 0 ||
