@@ -14,6 +14,7 @@ enum {
 struct origin {
     const struct lm_schema *schema; /* NULL if the metadata has lost it */
     bool by_engine;
+    const char *remark; /* from the summary: how its files differ from that schema; or NULL */
     const struct origin *older;
     const struct lm_schema *compared_with; /* the last schema asked about, and the answer */
     const char *answer;
@@ -44,16 +45,17 @@ int64_t lm_snapshot_count(const struct lm_snapshot *snapshot, const char *key)
 /* Which schemas the files were written under */
 
 static struct origin *add_origin(struct lm_mismatches *mismatches, struct origin *older,
-                                 const struct lm_schema *schema, bool by_engine)
+                                 struct origin origin)
 {
     for (const struct origin *known = older; known; known = known->older) {
-        if (known->schema == schema && known->by_engine == by_engine)
+        if (known->schema == origin.schema && known->by_engine == origin.by_engine &&
+            g_strcmp0(known->remark, origin.remark) == 0)
             return older;
     }
-    struct origin *origin = g_new(struct origin, 1);
-    *origin = (struct origin){.schema = schema, .by_engine = by_engine, .older = older};
-    g_ptr_array_add(mismatches->allocations, origin);
-    return origin;
+    origin.older = older;
+    struct origin *added = g_memdup2(&origin, sizeof origin);
+    g_ptr_array_add(mismatches->allocations, added);
+    return added;
 }
 
 static bool is_by_engine(const struct lm_snapshot *snapshot)
@@ -62,7 +64,7 @@ static bool is_by_engine(const struct lm_snapshot *snapshot)
 }
 
 /* For files whose own commit is unknown: every schema up to that of a later commit. */
-static struct origin *origins_before(struct lm_mismatches *mismatches,
+static struct origin *origins_before(struct lm_mismatches *mismatches, struct origin *origins,
                                      const struct lm_snapshot *later)
 {
     GPtrArray *schemas = mismatches->schemas;
@@ -70,15 +72,15 @@ static struct origin *origins_before(struct lm_mismatches *mismatches,
     /* A table that goes back to an earlier schema reuses its id, so ids then give no order. */
     bool ordered = newest == mismatches->table->metadata->schema && later->schema_id >= 0;
     int last_id = ordered ? later->schema_id : newest->id;
-    struct origin *origins = NULL;
     for (guint i = 0; i < schemas->len; i++) {
         const struct lm_schema *schema = schemas->pdata[i];
         /* Ids count from 0, so a gap is a schema that was cleaned out. */
         if (schema->id > (int64_t)i && (int64_t)i <= last_id)
-            origins = add_origin(mismatches, origins, NULL, true);
+            origins = add_origin(mismatches, origins, (struct origin){.by_engine = true});
         if (schema->id > last_id)
             break;
-        origins = add_origin(mismatches, origins, schema, is_by_engine(later));
+        origins = add_origin(mismatches, origins,
+                             (struct origin){.schema = schema, .by_engine = is_by_engine(later)});
     }
     return origins;
 }
@@ -86,11 +88,16 @@ static struct origin *origins_before(struct lm_mismatches *mismatches,
 static struct origin *add_own_files(struct lm_mismatches *mismatches, struct origin *older,
                                     const struct lm_snapshot *snapshot)
 {
-    if (snapshot->schema_id < 0)
-        return origins_before(mismatches, snapshot);
-    return add_origin(mismatches, older,
-                      lm_metadata_schema(mismatches->table->metadata, snapshot->schema_id),
-                      is_by_engine(snapshot));
+    /* A cherry-pick and a restore add files that were written earlier. */
+    if (snapshot->schema_id < 0 || lm_snapshot_summary(snapshot, "source-snapshot-id") ||
+        lm_snapshot_summary(snapshot, LM_SUMMARY_RESTORED))
+        return origins_before(mismatches, older, snapshot);
+    struct origin origin = {
+        .schema = lm_metadata_schema(mismatches->table->metadata, snapshot->schema_id),
+        .by_engine = is_by_engine(snapshot),
+        .remark = lm_snapshot_summary(snapshot, LM_SUMMARY_STORED_COLUMNS),
+    };
+    return add_origin(mismatches, older, origin);
 }
 
 /* parent is NULL if it has expired, or there is none. */
@@ -109,7 +116,7 @@ static struct lineage derive(struct lm_mismatches *mismatches, const struct lm_s
                                     : lm_snapshot_count(snapshot, "added-delete-files") > 0 ||
                                           (parent && parent->has_deletes && !all_new)};
     if (!all_new)
-        lineage.origins = parent ? parent->origins : origins_before(mismatches, snapshot);
+        lineage.origins = parent ? parent->origins : origins_before(mismatches, NULL, snapshot);
     bool appends = lm_text_equal(lm_snapshot_summary(snapshot, "operation"), "append");
     if (added > 0 || total < 0 || (total > 0 && (all_new || appends)))
         lineage.origins = add_own_files(mismatches, lineage.origins, snapshot);
@@ -259,6 +266,8 @@ static const char *compare(struct lm_mismatches *mismatches, struct origin *orig
     for (const struct origin *origin = origins; origin && comparison.length <= TEXT_LIMIT;
          origin = origin->older) {
         by_engine |= origin->by_engine;
+        if (origin->remark)
+            report(&comparison, "%s", origin->remark);
         if (!origin->schema)
             report(&comparison, "files may be of a schema that the table no longer records");
         else if (origin->schema != schema)
@@ -305,8 +314,9 @@ const char *lm_mismatch_of_file(struct lm_mismatches *mismatches, const struct l
     if (!g_hash_table_lookup_extended(mismatches->file_origins, &entry->snapshot_id, NULL,
                                       &origins)) {
         const struct lm_snapshot *added_by = lm_metadata_snapshot(metadata, entry->snapshot_id);
-        origins = added_by ? add_own_files(mismatches, NULL, added_by)
-                           : origins_before(mismatches, first_snapshot_after(metadata, entry));
+        origins = added_by
+                      ? add_own_files(mismatches, NULL, added_by)
+                      : origins_before(mismatches, NULL, first_snapshot_after(metadata, entry));
         g_hash_table_insert(mismatches->file_origins,
                             g_memdup2(&entry->snapshot_id, sizeof entry->snapshot_id), origins);
     }

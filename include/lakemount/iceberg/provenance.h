@@ -18,3 +18,6 @@
 #define LM_SUMMARY_BYTES "lakemount.total-bytes"
 
 #define LM_PROPERTY_FILESET "lakemount.fileset" /* "1": the version of the list's format */
+
+#define LM_SUMMARY_RESTORED "lakemount.restored-from"
+#define LM_SUMMARY_STORED_COLUMNS "lakemount.stored-columns"

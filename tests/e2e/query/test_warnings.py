@@ -97,6 +97,21 @@ def test_notes_follow_what_the_live_files_may_hold(lake, mount):
     assert "schema: column b was added" in (m / ".lakemount/status").read_text()
 
 
+def test_what_a_publish_recorded_of_its_files_lasts_as_long_as_they_do(tmp_path, mount):
+    table = Handmade(tmp_path / "warehouse/t")
+    remark = {"lakemount.stored-columns": "column part is not in every file"}
+    for number, extra in enumerate([{}, remark, {}, {"lakemount.mode": "replace"}], 1):
+        summary = {"operation": "append", "lakemount.format": "1"} | extra
+        parent = {"parent-snapshot-id": number - 1} if number > 1 else {}
+        manifest = table.manifest([table.entry(str(number))])
+        table.snapshot([manifest], summary=summary, **{"schema-id": 0}, **parent)
+    table.commit()
+    m = mount(tmp_path / "warehouse")
+    note = ["schema: column part is not in every file (see rows/)"]
+    log = Commands(m).json("log", m / "t")["snapshots"]
+    assert [row["notes"] for row in log] == [[], note, note, []]
+
+
 def test_a_commit_from_the_future_is_neither_fresh_nor_hidden(lake, mount):
     m = mount(lake)
     m.publish("a.b", {"1.parquet": ROWS, "_contract.json": '{"freshness": "P1D"}'})
