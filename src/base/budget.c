@@ -10,7 +10,7 @@ enum {
 
 int64_t lm_budget_used(const struct lm_budget *budget)
 {
-    return budget->metadata + budget->working;
+    return budget->metadata + budget->working + budget->converted;
 }
 
 int64_t lm_budget_working_limit(const struct lm_budget *budget)
@@ -35,9 +35,13 @@ bool lm_budget_try_reserve(struct lm_budget *budget, int64_t bytes)
 
 enum lm_code lm_budget_reserve(struct lm_budget *budget, int64_t bytes, struct lm_error *err)
 {
-    while (!reserve_within(budget, bytes, MAX(bytes, lm_budget_working_limit(budget))))
-        LM_TRY(lm_sleep_ms(RETRY_MS, err));
-    return LM_OK;
+    int64_t limit = MAX(bytes, lm_budget_working_limit(budget));
+    enum lm_code code = LM_OK;
+    budget->waiting++;
+    while (code == LM_OK && !reserve_within(budget, bytes, limit))
+        code = lm_sleep_ms(RETRY_MS, err);
+    budget->waiting--;
+    return code;
 }
 
 void lm_budget_charge(struct lm_budget *budget, int64_t bytes)

@@ -40,6 +40,20 @@ enum lm_code lm_cache_get(struct lm_cache *cache, struct lm_store *store, const 
     return LM_OK;
 }
 
+GString *lm_cache_recall(struct lm_cache *cache, const char *scope, const char *name, size_t limit)
+{
+    struct lm_disk *disk = lm_block_cache_disk(cache->blocks);
+    return disk ? lm_disk_get(disk, lm_cache_key(scope, name, 0, 0), limit) : NULL;
+}
+
+void lm_cache_remember(struct lm_cache *cache, const char *scope, const char *name,
+                       const GString *value)
+{
+    struct lm_disk *disk = lm_block_cache_disk(cache->blocks);
+    if (disk)
+        lm_disk_put(disk, lm_cache_key(scope, name, 0, 0), name, value);
+}
+
 void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *location)
 {
     struct lm_disk *disk = lm_block_cache_disk(cache->blocks);

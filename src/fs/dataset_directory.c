@@ -1,8 +1,7 @@
-/* A dataset's directory, whose names are the same for every dataset. */
-#include <errno.h>
-
+/* A dataset's directory. */
 #include "fs/node/listing.h"
 #include "fs/nodes.h"
+#include "fs/rows/nodes.h"
 #include "fs/snapshot/nodes.h"
 #include "fs/staging/staged.h"
 
@@ -11,31 +10,25 @@ static int dataset_lookup(struct lm_fs_request *request, struct lm_node *node, c
 {
     struct lm_fs *fs = request->fs;
     const struct lm_fixed_node *fixed = (struct lm_fixed_node *)node;
-    child->seconds = LM_FOREVER;
-    if (g_str_equal(name, "current"))
-        child->node = lm_current_link_new(fs, fixed);
-    else if (g_str_equal(name, "snapshots"))
-        child->node = lm_snapshots_directory_new(fs, fixed);
-    else if (g_str_equal(name, "refs"))
-        child->node = lm_link_directory_new(fs, fixed, name, LM_LINK_REF);
-    else if (g_str_equal(name, "at"))
-        child->node = lm_link_directory_new(fs, fixed, name, LM_LINK_TIME);
-    else if (g_str_equal(name, "contracts"))
-        child->node = lm_link_directory_new(fs, fixed, name, LM_LINK_CONTRACT);
-    else if (g_str_equal(name, "info"))
+    struct lm_versions_node versions = {{{.hash = node->hash}, fixed->dataset, 0},
+                                        lm_stored_presentation(fs)};
+    *child = (struct lm_child){lm_versions_child(fs, &versions, name), LM_FOREVER};
+    if (child->node)
+        return 0;
+    if (g_str_equal(name, "info"))
         child->node = lm_info_directory_new(fs, fixed);
     else if (g_str_equal(name, "staging"))
         child->node = lm_staging_directory_new(fs, fixed);
     else if (g_str_equal(name, "control"))
         *child = (struct lm_child){lm_control_file_new(fs, fixed), 0};
-    return child->node ? 0 : ENOENT;
+    return child->node ? 0 : lm_rows_lookup(request, fixed, name, child);
 }
 
 static int dataset_open(struct lm_fs_request *request, struct lm_node *node,
                         G_GNUC_UNUSED struct fuse_file_info *info, struct lm_handle **handle)
 {
-    static const char *const names[] = {"at",   "contracts", "control", "current", "info",
-                                        "refs", "snapshots", "staging", NULL};
+    static const char *const names[] = {"at",   "contracts", "control",   "current", "info",
+                                        "refs", "rows",      "snapshots", "staging", NULL};
     /* A dataset that can't be loaded must not look sound. */
     LM_SCOPED struct lm_table *table = NULL;
     int failure =

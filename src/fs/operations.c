@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
+#include "fs/node/parked.h"
 #include "fs/node/replies.h"
 
 enum {
@@ -107,10 +108,31 @@ static void on_forget(fuse_req_t fuse, fuse_ino_t id, uint64_t lookups)
     on_forget_many(fuse, 1, &(struct fuse_forget_data){id, lookups});
 }
 
-static void on_getattr(fuse_req_t fuse, fuse_ino_t id, G_GNUC_UNUSED struct fuse_file_info *info)
+static void park_for_attributes(struct lm_fs_request *request, struct lm_node *node,
+                                const struct fuse_file_info *info,
+                                void (*resume)(struct lm_parked_request *parked, int failure))
+{
+    struct lm_parked_request *parked = lm_park(request);
+    parked->node = node;
+    parked->resume = resume;
+    if (info)
+        parked->info = *info;
+    node->ops->wait(parked);
+}
+
+static void resume_getattr(struct lm_parked_request *parked, int failure)
+{
+    lm_reply_status(&parked->request, failure, parked->node);
+}
+
+static void on_getattr(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
     REQUEST(request, fuse);
-    lm_reply_status(&request, 0, node_of(request.fs, id));
+    struct lm_node *node = node_of(request.fs, id);
+    if (lm_node_is_pending(node))
+        park_for_attributes(&request, node, info, resume_getattr);
+    else
+        lm_reply_status(&request, 0, node);
 }
 
 static void on_setattr(fuse_req_t fuse, fuse_ino_t id, struct stat *wanted, int fields,
@@ -224,19 +246,36 @@ static void on_link(fuse_req_t fuse, fuse_ino_t id, fuse_ino_t parent, const cha
     lm_reply_child(&request, failure, &child);
 }
 
+static void open_node(struct lm_fs_request *request, struct lm_node *node,
+                      struct fuse_file_info *info)
+{
+    struct lm_handle *handle = NULL;
+    int failure = node->ops->open ? node->ops->open(request, node, info, &handle) : EINVAL;
+    if (failure) {
+        fuse_reply_err(request->fuse, failure);
+        return;
+    }
+    register_handle(request->fs, handle, info);
+    if (fuse_reply_open(request->fuse, info) != 0)
+        close_handle(request->fs, handle);
+}
+
+static void resume_open(struct lm_parked_request *parked, int failure)
+{
+    if (failure)
+        fuse_reply_err(parked->request.fuse, failure);
+    else
+        open_node(&parked->request, parked->node, &parked->info);
+}
+
 static void on_open(fuse_req_t fuse, fuse_ino_t id, struct fuse_file_info *info)
 {
     REQUEST(request, fuse);
     struct lm_node *node = node_of(request.fs, id);
-    struct lm_handle *handle = NULL;
-    int failure = node->ops->open ? node->ops->open(&request, node, info, &handle) : EINVAL;
-    if (failure) {
-        fuse_reply_err(fuse, failure);
-        return;
-    }
-    register_handle(request.fs, handle, info);
-    if (fuse_reply_open(fuse, info) != 0)
-        close_handle(request.fs, handle);
+    if (lm_node_is_pending(node))
+        park_for_attributes(&request, node, info, resume_open);
+    else
+        open_node(&request, node, info);
 }
 
 static void on_release(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t id, struct fuse_file_info *info)
@@ -251,8 +290,6 @@ static void on_read(fuse_req_t fuse, G_GNUC_UNUSED fuse_ino_t id, size_t size, o
     REQUEST(request, fuse);
     struct lm_handle *handle = handle_of(info);
     if (handle->ops->read_later) {
-        /* The reply may come from another thread at any moment, and frees the request. */
-        lm_cancel_swap((struct lm_cancel){0});
         handle->ops->read_later(&request, handle, size, offset);
         return;
     }

@@ -16,6 +16,7 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
+#include "lakemount/view/file.h"
 
 enum {
     MOST_THREADS = 512, /* only metadata loads and commands hold one while they wait */
@@ -120,7 +121,8 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     fs->root = lm_root_new(fs);
     fs->snapshot_lru = lm_snapshot_lru_new(fs);
     fs->known_stages = lm_known_stages_new(fs);
-    if (attach(fs, err) != LM_OK || lm_fuse_init(fs->session, err) != LM_OK ||
+    if (lm_views_new(fs->lake_options, options->rows_max, &fs->views, err) != LM_OK ||
+        attach(fs, err) != LM_OK || lm_fuse_init(fs->session, err) != LM_OK ||
         lm_housekeeping_start(fs, &fs->housekeeping, err) != LM_OK) {
         lm_fs_free(fs);
         return err->code;
@@ -215,6 +217,7 @@ void lm_fs_free(struct lm_fs *fs)
     }
     lm_handles_destroy(fs);
     lm_nodes_destroy(fs);
+    lm_views_free(fs->views);
     pthread_rwlock_destroy(&fs->staged_names);
     pthread_mutex_destroy(&fs->handles_lock);
     g_free(fs);

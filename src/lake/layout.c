@@ -1,4 +1,4 @@
-#include "lake/layout.h"
+#include "lakemount/lake/layout.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,11 +2,11 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "lake/layout.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/iceberg/manifest/deletes.h"
 #include "lakemount/lake/fileset.h"
+#include "lakemount/lake/layout.h"
 #include "lakemount/lake/names.h"
 #include "lakemount/lake/object_sizes.h"
 #include "lakemount/lake/tree.h"

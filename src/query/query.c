@@ -27,13 +27,21 @@ static const struct operation {
     const char *name;
     enum lm_code (*answer)(struct lm_query_request *request, struct lm_error *err);
 } operations[] = {
-    {"log", lm_answer_log},         {"lineage", lm_answer_lineage},
-    {"files", lm_answer_files},     {"diff", lm_answer_diff},
-    {"verify", lm_answer_verify},   {"datasets", lm_answer_datasets},
-    {"status", lm_answer_status},   {"check-name", lm_answer_check_name},
-    {"stage", lm_answer_stage},     {"begin-run", lm_answer_begin_run},
-    {"end-run", lm_answer_end_run}, {"run-inputs", lm_answer_run_inputs},
-    {"rows", lm_answer_rows},       {"diff-rows", lm_answer_diff_rows},
+    {"log", lm_answer_log},
+    {"lineage", lm_answer_lineage},
+    {"files", lm_answer_files},
+    {"diff", lm_answer_diff},
+    {"verify", lm_answer_verify},
+    {"datasets", lm_answer_datasets},
+    {"status", lm_answer_status},
+    {"check-name", lm_answer_check_name},
+    {"stage", lm_answer_stage},
+    {"begin-run", lm_answer_begin_run},
+    {"end-run", lm_answer_end_run},
+    {"run-inputs", lm_answer_run_inputs},
+    {"rows", lm_answer_rows},
+    {"stored-path", lm_answer_stored_path},
+    {"diff-rows", lm_answer_diff_rows},
 };
 
 struct lm_query *lm_query_open(const struct lm_query_context *context)

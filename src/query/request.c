@@ -42,8 +42,8 @@ static enum lm_code find_snapshot(struct lm_version *version, enum lm_freshness 
     return LM_OK;
 }
 
-enum lm_code lm_query_version(const struct lm_query_request *request, const cJSON *naming,
-                              struct lm_version *version, struct lm_error *err)
+static enum lm_code find_version(const struct lm_query_request *request, const cJSON *naming,
+                                 struct lm_version *version, struct lm_error *err)
 {
     LM_TRY(lm_query_dataset(request, naming, &version->dataset, err));
     if (!lm_json_get(naming, "snapshot")) {
@@ -62,6 +62,22 @@ enum lm_code lm_query_version(const struct lm_query_request *request, const cJSO
         return lm_fail(err, LM_NOT_FOUND, "%s has no snapshot %s; it may have expired",
                        lm_dataset_name(version->dataset), text);
     version->schema = lm_snapshot_schema(version->table->metadata, version->snapshot);
+    return LM_OK;
+}
+
+enum lm_code lm_query_version(const struct lm_query_request *request, const cJSON *naming,
+                              struct lm_version *version, struct lm_error *err)
+{
+    LM_TRY(find_version(request, naming, version, err));
+    if (!lm_json_get(naming, "schema_id"))
+        return LM_OK;
+    int64_t id = lm_json_int(naming, "schema_id", -1);
+    if (id < 0 || id > INT_MAX)
+        return lm_fail(err, LM_INVALID, "a schema id is a whole number");
+    version->schema = version->table ? lm_metadata_schema(version->table->metadata, (int)id) : NULL;
+    if (!version->schema)
+        return lm_fail(err, LM_NOT_FOUND, "%s has no schema %d; it may have expired",
+                       lm_dataset_name(version->dataset), (int)id);
     return LM_OK;
 }
 

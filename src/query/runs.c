@@ -19,7 +19,8 @@ static enum lm_code find_recorded(const struct lm_query_request *request, const 
     *pin = (struct lm_pin){
         .dataset = version.dataset,
         .ref = (char *)ref,
-        .snapshot_id = version.snapshot ? version.snapshot->id : LM_NO_SNAPSHOT,
+        .version = {version.snapshot ? version.snapshot->id : LM_NO_SNAPSHOT,
+                    version.schema ? version.schema->id : LM_OWN_SCHEMA},
     };
     return LM_OK;
 }
@@ -64,7 +65,9 @@ enum lm_code lm_answer_end_run(struct lm_query_request *request, struct lm_error
         cJSON *row = lm_json_append_object(rows);
         lm_json_set_string(row, "dataset", lm_dataset_name(pin->dataset));
         lm_json_set_string(row, "ref", pin->ref);
-        lm_json_set_id(row, "snapshot", pin->snapshot_id);
+        lm_json_set_id(row, "snapshot", pin->version.snapshot_id);
+        if (pin->version.schema_id != LM_OWN_SCHEMA)
+            lm_json_set_int(row, "schema_id", pin->version.schema_id);
         lm_json_set_string(row, "table_uuid", pin->table_uuid);
         lm_json_set_string(row, "source", request->context->source);
     }

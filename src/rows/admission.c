@@ -52,9 +52,11 @@ enum lm_code lm_admit_needed(struct lm_budget *budget, int64_t bytes, struct lm_
 {
     GList waiter = {0};
     enum lm_code code = LM_OK;
+    budget->waiting++;
     set_waiting(&waiter, true);
     while (code == LM_OK && !take_turn(&waiter, budget, bytes))
         code = lm_sleep_ms(POLL_MS, err);
     set_waiting(&waiter, false);
+    budget->waiting--;
     return code;
 }

@@ -154,7 +154,7 @@ struct question {
 
 /* A nested run sees what the run around it sees, unless it replays. */
 static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
-                           const struct question *question, int64_t *snapshot_id,
+                           const struct question *question, struct lm_version_name *version,
                            struct lm_error *err)
 {
     LM_LOCKED(&pins->lock);
@@ -170,7 +170,7 @@ static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
                            name, run->uid, question->caller->uid);
         const struct lm_pinned_ref *pinned = lm_run_pinned(run, question->dataset, question->ref);
         if (pinned) {
-            *snapshot_id = pinned->snapshot_id;
+            *version = pinned->version;
             break;
         }
         if (run->replaying)
@@ -181,9 +181,10 @@ static enum lm_code answer(struct lm_pins *pins, const GArray *ancestors,
     for (guint i = 0; i < runs->len; i++) {
         struct lm_run *run = runs->pdata[i];
         if (i < asked)
-            lm_run_note_read(run, question->dataset, question->table, question->ref, *snapshot_id);
-        if (*snapshot_id != LM_NO_SNAPSHOT && may_pin(run, question->caller))
-            g_hash_table_add(run->inputs, g_strdup_printf("%s@%" PRId64, name, *snapshot_id));
+            lm_run_note_read(run, question->dataset, question->table, question->ref, *version);
+        if (version->snapshot_id != LM_NO_SNAPSHOT && may_pin(run, question->caller))
+            g_hash_table_add(run->inputs,
+                             g_strdup_printf("%s@%" PRId64, name, version->snapshot_id));
     }
     return LM_OK;
 }
@@ -222,15 +223,15 @@ static void note_refusal(struct lm_pins *pins, const GArray *ancestors, const st
 
 enum lm_code lm_pins_resolve(struct lm_pins *pins, const struct lm_caller *caller,
                              struct lm_dataset *dataset, const struct lm_table *table,
-                             const char *ref, int64_t *snapshot_id, struct lm_error *err)
+                             const char *ref, struct lm_version_name *version, struct lm_error *err)
 {
     g_autoptr(GArray) ancestors = NULL;
     LM_TRY(find_ancestors(pins, caller, &ancestors, err));
     if (!ancestors)
         return LM_OK;
     struct question question = {caller, dataset, table, ref};
-    if (answer(pins, ancestors, &question, snapshot_id, err) == LM_OK &&
-        check_retained(&question, *snapshot_id, err) == LM_OK)
+    if (answer(pins, ancestors, &question, version, err) == LM_OK &&
+        check_retained(&question, version->snapshot_id, err) == LM_OK)
         return LM_OK;
     note_refusal(pins, ancestors, err);
     return err->code;
@@ -247,7 +248,7 @@ bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++) {
         const struct lm_pinned_ref *pinned = lm_run_pinned(runs->pdata[i], dataset, ref);
         if (pinned && pinned->seen) {
-            *snapshot_id = pinned->snapshot_id;
+            *snapshot_id = pinned->version.snapshot_id;
             return true;
         }
     }
@@ -268,16 +269,25 @@ void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrAr
         g_ptr_array_add(inputs, g_strdup(name->data));
 }
 
+static int schema_after_commit(struct lm_dataset *dataset, const char *ref_name)
+{
+    struct lm_error ignored;
+    LM_SCOPED struct lm_table *table = lm_dataset_peek(dataset, &ignored);
+    const struct lm_snapshot_ref *ref = table ? lm_metadata_ref(table->metadata, ref_name) : NULL;
+    return ref && ref->is_branch ? table->metadata->schema->id : LM_OWN_SCHEMA;
+}
+
 void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct lm_dataset *dataset,
                   const char *ref, int64_t snapshot_id)
 {
     g_autoptr(GArray) ancestors = ancestors_of(pins, caller);
     if (!ancestors)
         return;
+    struct lm_version_name version = {snapshot_id, schema_after_commit(dataset, ref)};
     LM_LOCKED(&pins->lock);
     g_autoptr(GPtrArray) runs = runs_of(pins, ancestors);
     for (guint i = 0; i < runs->len && may_pin(runs->pdata[i], caller); i++)
-        lm_run_pin(runs->pdata[i], dataset, ref, snapshot_id)->seen = true;
+        lm_run_pin(runs->pdata[i], dataset, ref, version)->seen = true;
 }
 
 bool lm_pins_base(struct lm_pins *pins, const struct lm_caller *caller,
@@ -336,7 +346,7 @@ enum lm_code lm_pins_begin(struct lm_pins *pins, const struct lm_caller *caller,
     for (guint i = 0; replay && i < replay->len; i++) {
         const struct lm_pin *pin = &g_array_index(replay, struct lm_pin, i);
         if (!lm_run_pinned(run, pin->dataset, pin->ref))
-            lm_run_pin(run, pin->dataset, pin->ref, pin->snapshot_id);
+            lm_run_pin(run, pin->dataset, pin->ref, pin->version);
     }
     g_ptr_array_add(pins->runs, run);
     pins->active = pins->runs->len;

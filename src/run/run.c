@@ -28,7 +28,7 @@ struct lm_pinned_ref *lm_run_pinned(const struct lm_run *run, const struct lm_da
 }
 
 struct lm_pinned_ref *lm_run_pin(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
-                                 int64_t snapshot_id)
+                                 struct lm_version_name version)
 {
     struct lm_pinned_ref *pinned = lm_run_pinned(run, dataset, ref);
     if (!pinned) {
@@ -36,7 +36,7 @@ struct lm_pinned_ref *lm_run_pin(struct lm_run *run, struct lm_dataset *dataset,
         *pinned = (struct lm_pinned_ref){.dataset = dataset, .ref = g_strdup(ref)};
         g_hash_table_add(run->refs, pinned);
     }
-    pinned->snapshot_id = snapshot_id;
+    pinned->version = version;
     return pinned;
 }
 
@@ -83,13 +83,13 @@ void lm_run_free(void *data)
 }
 
 void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const struct lm_table *table,
-                      const char *ref, int64_t snapshot_id)
+                      const char *ref, struct lm_version_name version)
 {
     struct lm_pinned_ref *pinned = lm_run_pinned(run, dataset, ref);
     if (!pinned)
-        pinned = lm_run_pin(run, dataset, ref, snapshot_id);
+        pinned = lm_run_pin(run, dataset, ref, version);
     pinned->has_base = true;
-    pinned->base = (struct lm_run_base){.snapshot_id = snapshot_id};
+    pinned->base = (struct lm_run_base){.snapshot_id = version.snapshot_id};
     if (pinned->seen)
         return;
     pinned->seen = true;
@@ -97,7 +97,7 @@ void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const stru
         .dataset = dataset,
         .ref = g_strdup(ref),
         .table_uuid = table ? g_strdup(table->metadata->uuid) : NULL,
-        .snapshot_id = snapshot_id,
+        .version = version,
     };
     g_array_append_val(run->report->pins, pin);
 }

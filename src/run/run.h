@@ -7,7 +7,7 @@
 struct lm_pinned_ref {
     struct lm_dataset *dataset;
     char *ref;
-    int64_t snapshot_id;
+    struct lm_version_name version;
     bool seen; /* false for a replayed answer that nothing has asked for yet */
     bool has_base;
     struct lm_run_base base;
@@ -29,7 +29,7 @@ void lm_run_free(void *data);
 struct lm_pinned_ref *lm_run_pinned(const struct lm_run *run, const struct lm_dataset *dataset,
                                     const char *ref);
 struct lm_pinned_ref *lm_run_pin(struct lm_run *run, struct lm_dataset *dataset, const char *ref,
-                                 int64_t snapshot_id);
+                                 struct lm_version_name version);
 /* Pins and reports the answer, if it is the run's first for that ref. table may be NULL. */
 void lm_run_note_read(struct lm_run *run, struct lm_dataset *dataset, const struct lm_table *table,
-                      const char *ref, int64_t snapshot_id);
+                      const char *ref, struct lm_version_name version);

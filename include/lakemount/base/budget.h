@@ -8,9 +8,11 @@
 #include "lakemount/base/error.h"
 
 struct lm_budget {
-    int64_t limit;            /* memory= */
-    _Atomic int64_t metadata; /* held by tables, manifests, trees and inodes */
-    _Atomic int64_t working;  /* reserved by scans, conversions and other work under way */
+    int64_t limit;             /* memory= */
+    _Atomic int64_t metadata;  /* held by tables, manifests, trees and inodes */
+    _Atomic int64_t working;   /* reserved by scans, conversions and other work under way */
+    _Atomic int64_t converted; /* held by bytes of rows/, which give way to both */
+    _Atomic int waiting;       /* threads that wait for memory; idle work should make room */
 };
 
 /* What data blocks can't have. */

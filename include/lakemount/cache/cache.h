@@ -18,7 +18,13 @@ enum lm_code lm_cache_get(struct lm_cache *cache, struct lm_store *store, const 
                           const char *location, size_t limit, GString **content,
                           struct lm_error *err);
 
-/* Drops what lm_cache_get gave, if it proved damaged, so that the store is asked again. */
+/* A small value that was worked out from objects, kept in the disk cache if there is one. Both
+ * block. NULL if it is not there, or is damaged. */
+GString *lm_cache_recall(struct lm_cache *cache, const char *scope, const char *name, size_t limit);
+void lm_cache_remember(struct lm_cache *cache, const char *scope, const char *name,
+                       const GString *value);
+
+/* Drops what either gave, if it proved damaged, so that the store is asked again. */
 void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *location);
 
 /* Drops all that memory and disk hold of objects that have been deleted, and fails the later reads

@@ -33,7 +33,7 @@ void lm_version_clear(struct lm_version *version);
 /* Its row of the log, with "dataset". */
 cJSON *lm_version_describe(const struct lm_version *version);
 
-/* These read "dataset" from naming, and the second "snapshot" too. */
+/* These read "dataset" from naming, and the second "snapshot" and "schema_id" too. */
 enum lm_code lm_query_dataset(const struct lm_query_request *request, const cJSON *naming,
                               struct lm_dataset **dataset, struct lm_error *err);
 enum lm_code lm_query_version(const struct lm_query_request *request, const cJSON *naming,
@@ -51,6 +51,7 @@ enum lm_code lm_answer_files(struct lm_query_request *request, struct lm_error *
 enum lm_code lm_answer_diff(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_diff_rows(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_rows(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_stored_path(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_datasets(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_status(struct lm_query_request *request, struct lm_error *err);

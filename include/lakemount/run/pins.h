@@ -3,18 +3,20 @@
 #pragma once
 
 #include "lakemount/lake/lake.h"
+#include "lakemount/lake/version_name.h"
 
 struct lm_pins;
 
 struct lm_pins *lm_pins_new(void);
 void lm_pins_free(struct lm_pins *pins);
 
-/* What a ref of dataset means to caller. snapshot_id comes in as the ref's head in table (NULL, and
+/* What a ref of dataset means to caller. version comes in as what the ref means in table (NULL, and
  * LM_NO_SNAPSHOT, if there is none), and is replaced by the pinned answer. "current" is main. An
  * error means that a replay can't be honoured. */
 enum lm_code lm_pins_resolve(struct lm_pins *pins, const struct lm_caller *caller,
                              struct lm_dataset *dataset, const struct lm_table *table,
-                             const char *ref, int64_t *snapshot_id, struct lm_error *err);
+                             const char *ref, struct lm_version_name *version,
+                             struct lm_error *err);
 /* Whether caller's run has read or moved this ref, and where it takes it to be. */
 bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
                   const struct lm_dataset *dataset, const char *ref, int64_t *snapshot_id);
@@ -42,7 +44,7 @@ struct lm_pin {
     struct lm_dataset *dataset;
     char *ref;
     char *table_uuid; /* may be NULL */
-    int64_t snapshot_id;
+    struct lm_version_name version;
 };
 
 struct lm_run_report {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/client/tree_path.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
@@ -141,20 +142,6 @@ static const struct lm_mount_entry *mount_holding(const GPtrArray *mounts, const
     return best;
 }
 
-static void read_tree_path(const char *tree_path, struct lm_place *place)
-{
-    g_auto(GStrv) parts = g_strsplit(tree_path + strspn(tree_path, "/"), "/", 4);
-    guint count = g_strv_length(parts);
-    if (count == 0 || parts[0][0] == '.')
-        return;
-    place->dataset = g_strdup(parts[0]);
-    place->is_version = count >= 3 && g_str_equal(parts[1], "snapshots");
-    if (place->is_version && !g_str_equal(parts[2], "empty"))
-        place->snapshot = g_strdup(parts[2]);
-    if (place->is_version)
-        place->within = g_strdup(parts[3]);
-}
-
 static enum lm_code refuse_path(const char *path, int errnum, struct lm_error *err)
 {
     if (errnum == ENOTCONN)
@@ -182,7 +169,7 @@ enum lm_code lm_place_find(const char *path, struct lm_place *place, struct lm_e
     if (!place->mountpoint)
         return refuse_partial(entry, err);
     g_autofree char *tree_path = g_strconcat(entry->root, real_path + strlen(entry->path), NULL);
-    read_tree_path(tree_path, place);
+    lm_tree_path_read(tree_path, place);
     return LM_OK;
 }
 
@@ -243,6 +230,20 @@ static enum lm_code find_by_id(const char *path, const char *at, struct lm_place
     g_free(place->snapshot);
     place->snapshot = g_strdup(at ? at + 1 : path);
     place->is_version = true;
+    place->has_schema = false;
+    return LM_OK;
+}
+
+/* Finds again the version at path, as long as its link moves between the two questions. */
+static enum lm_code settle_version(const char *path, struct lm_place *place, struct lm_error *err)
+{
+    enum {
+        MOST_TRIES = 5
+    };
+    if (place->format)
+        return place->within ? lm_tree_path_to_stored(place, err) : LM_OK;
+    for (int i = 0; i < MOST_TRIES && !lm_tree_path_find_schema(path, place); i++)
+        LM_TRY(lm_place_find(path, place, err));
     return LM_OK;
 }
 
@@ -254,7 +255,7 @@ enum lm_code lm_place_find_version(const char *path, struct lm_place *place, str
         return find_by_id(path, at, place, err);
     LM_TRY(lm_place_find_dataset(path, place, err));
     if (place->is_version)
-        return LM_OK;
+        return settle_version(path, place, err);
     g_autofree char *current = g_build_filename(path, "current", NULL);
     if (lm_place_find(current, place, err) == LM_NOT_FOUND ||
         (place->mountpoint && !place->is_version))
@@ -262,12 +263,14 @@ enum lm_code lm_place_find_version(const char *path, struct lm_place *place, str
                        "%s is not a version; name a dataset, or its current, snapshots/ID, "
                        "refs/NAME or at/TIME",
                        path);
-    return place->is_version ? LM_OK : err->code;
+    return place->is_version ? settle_version(current, place, err) : err->code;
 }
 
 cJSON *lm_place_name(const struct lm_place *place, cJSON *object)
 {
     lm_json_set_string(object, "dataset", place->dataset);
     lm_json_set_string(object, "snapshot", place->snapshot);
+    if (place->has_schema)
+        lm_json_set_int(object, "schema_id", place->schema_id);
     return object;
 }

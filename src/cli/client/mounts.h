@@ -27,6 +27,8 @@ struct lm_place {
     char *within;       /* the path below the snapshot, or NULL */
     const char *format; /* the view of a path in rows/, or NULL */
     bool is_version;
+    bool has_schema; /* the name means schema_id, and not the snapshot's own */
+    int schema_id;
 };
 
 void lm_place_clear(struct lm_place *place);
@@ -35,7 +37,8 @@ void lm_place_clear(struct lm_place *place);
 /* Each takes any path in a mount, and follows symlinks as a reader would. */
 enum lm_code lm_place_find(const char *path, struct lm_place *place, struct lm_error *err);
 enum lm_code lm_place_find_dataset(const char *path, struct lm_place *place, struct lm_error *err);
-/* A dataset means its current version, and DATASET@ID that snapshot. */
+/* A dataset means its current version, and DATASET@ID that snapshot. within is a path of the
+ * stored view, also for a place in rows/. */
 enum lm_code lm_place_find_version(const char *path, struct lm_place *place, struct lm_error *err);
-/* Sets "dataset" and "snapshot", as requests name a version. Returns object. */
+/* Sets "dataset", "snapshot" and "schema_id", as requests name a version. Returns object. */
 cJSON *lm_place_name(const struct lm_place *place, cJSON *object);

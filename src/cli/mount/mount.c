@@ -37,6 +37,8 @@ static const char help[] =
     "  cache_dir=DIR       turn the disk cache on\n"
     "  cache_size=SIZE     its limit (10G)\n"
     "  deletes=raw         serve files that have row-level deletes as stored\n"
+    "  schema=strict       withhold stored files whose columns are not the table's\n"
+    "  rows_max=SIZE       the most stored bytes behind one file of rows/ (4G)\n"
     "  size=object         ask the store for sizes, not the manifests\n"
     "  allow_path=DIR      let tables name local files under DIR (may repeat)\n"
     "  hide_snapshots      list nothing in snapshots/; ids still resolve\n"
@@ -127,6 +129,8 @@ static enum lm_code attach(struct mount *mount, struct lm_error *err)
         .has_writers = options->writers >= 0,
         .writers = (gid_t)options->writers,
         .hide_snapshots = options->hide_snapshots,
+        .strict_schema = options->strict_schema,
+        .rows_max = options->rows_max,
     };
     lm_daemon_hold_signals();
     return lm_fs_mount(&fs, &mount->fs, err);

@@ -21,6 +21,8 @@ struct lm_mount_options {
     bool raw_deletes;
     bool object_sizes;
     bool hide_snapshots;
+    bool strict_schema;
+    uint64_t rows_max;
     int64_t refresh_ms;
     int64_t timeout_ms;
     uint64_t memory;

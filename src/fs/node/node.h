@@ -10,6 +10,7 @@
 #define LM_FOREVER 1e9
 
 struct lm_fs;
+struct lm_parked_request;
 
 struct lm_fs_request {
     struct lm_fs *fs;
@@ -76,6 +77,12 @@ struct lm_node_ops {
     void (*refresh)(struct lm_node *node, struct lm_node *model);
     void (*destroy)(struct lm_fs *fs, struct lm_node *node);
 
+    /* For a node whose attributes take long to find. While it is pending the kernel keeps none of
+     * them, and stat and open are parked: wait calls lm_parked_resume once, on any thread. A node
+     * never becomes pending again. */
+    bool (*is_pending)(const struct lm_node *node);
+    void (*wait)(struct lm_parked_request *parked);
+
     /* status comes with the defaults: the inode number, owner, one link and the mount's time. */
     int (*getattr)(struct lm_fs_request *request, struct lm_node *node, struct stat *status);
     int (*lookup)(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -120,6 +127,11 @@ void *lm_node_hold(struct lm_fs *fs, void *node);
 /* Accepts NULL. */
 void lm_node_release(struct lm_fs *fs, void *object, uint64_t references);
 uint64_t lm_node_hash(uint64_t parent_hash, const char *name);
+
+static inline bool lm_node_is_pending(const struct lm_node *node)
+{
+    return node->ops->is_pending && node->ops->is_pending(node);
+}
 
 static inline bool lm_opens_for_writing(const struct fuse_file_info *info)
 {

@@ -32,7 +32,7 @@ int lm_child_entry(struct lm_fs_request *request, const struct lm_child *child,
         (struct fuse_entry_param){.ino = (uintptr_t)child->node, .entry_timeout = child->seconds};
     if (!child->node)
         return 0;
-    entry->attr_timeout = child->node->ops->attribute_seconds;
+    entry->attr_timeout = lm_node_is_pending(child->node) ? 0 : child->node->ops->attribute_seconds;
     int failure = get_status(request, child->node, &entry->attr);
     if (failure)
         lm_node_release(request->fs, child->node, 1);

@@ -22,6 +22,7 @@ struct lm_fs {
     struct lm_node *root;
     struct lm_snapshot_lru *snapshot_lru;
     struct lm_housekeeping *housekeeping;
+    struct lm_views *views;
     struct lm_known_stages *known_stages;
     struct lm_readdirplus_policy readdirplus;
 

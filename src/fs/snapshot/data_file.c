@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "fs/node/parked.h"
 #include "fs/snapshot/nodes.h"
+#include "fs/snapshot/warnings.h"
 #include "lakemount/base/log.h"
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/object_sizes.h"
@@ -14,6 +16,8 @@ struct data_file {
     struct lm_tree *tree;
     const struct lm_file *file;
     int64_t mtime_ms;
+    struct lm_dataset *dataset;
+    int refused_schema; /* under which schema=strict withholds it; else LM_OWN_SCHEMA */
 };
 
 struct data_handle {
@@ -30,12 +34,18 @@ static struct lm_tree *place_of(struct lm_fs *fs, struct lm_node *node, const st
     return lm_ref(data->tree);
 }
 
+static bool has_other_columns(const struct lm_node *node)
+{
+    return ((const struct data_file *)node)->refused_schema != LM_OWN_SCHEMA;
+}
+
 static int data_getattr(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
     const struct lm_file *file = NULL;
     LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
-    status->st_mode =
-        lm_tree_withholds(tree, file) ? S_IFREG : lm_read_only_mode(request->fs, S_IFREG);
+    status->st_mode = lm_tree_withholds(tree, file) || has_other_columns(node)
+                          ? S_IFREG
+                          : lm_read_only_mode(request->fs, S_IFREG);
     status->st_size = lm_tree_size(tree, file);
     lm_status_set_time(status, ((struct data_file *)node)->mtime_ms);
     return 0;
@@ -58,28 +68,11 @@ static void data_describe(struct lm_fs_request *request, struct lm_node *node,
     lm_properties_set(attributes, "partition", entry->partition->path);
 }
 
-static void reply_read(void *context, const struct iovec *parts, int count,
-                       const struct lm_error *err)
-{
-    g_autofree struct lm_fs_request *request = context;
-    if (err)
-        fuse_reply_err(request->fuse, lm_read_failure(err));
-    else
-        fuse_reply_iov(request->fuse, parts, count);
-    request->fs->unanswered--;
-}
-
-static bool is_abandoned(void *request)
-{
-    return lm_fs_request_abandoned(request);
-}
-
 static void data_read(struct lm_fs_request *request, struct lm_handle *handle, size_t size,
                       off_t offset)
 {
-    request->fs->unanswered++;
-    lm_reader_read(((struct data_handle *)handle)->reader, (uint64_t)offset, size, reply_read,
-                   is_abandoned, g_memdup2(request, sizeof *request));
+    lm_reader_read(((struct data_handle *)handle)->reader, (uint64_t)offset, size,
+                   lm_parked_reply_read, lm_parked_is_abandoned, lm_park(request));
 }
 
 static void data_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handle)
@@ -88,24 +81,13 @@ static void data_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handl
     g_free(handle);
 }
 
-static int data_open(struct lm_fs_request *request, struct lm_node *node,
-                     struct fuse_file_info *info, struct lm_handle **handle)
+int lm_object_open(struct lm_fs_request *request, struct lm_tree *tree, const struct lm_file *file,
+                   struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {.read_later = data_read, .release = data_release};
-    if (lm_opens_for_writing(info))
-        return lm_refuse_change();
-    const struct lm_file *file = NULL;
-    LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
     struct lm_object object;
     lm_tree_object(tree, file, &object);
-    g_autofree char *location = object.location;
-    if (lm_tree_withholds(tree, file)) {
-        lm_log(
-            LM_ERROR,
-            "%s has row-level deletes, so reading it would show deleted rows; " LM_DELETES_REMEDY,
-            location);
-        return EACCES;
-    }
+    G_GNUC_UNUSED g_autofree char *location = object.location;
     struct data_handle opened = {{.ops = &ops}, NULL};
     struct lm_error err;
     const struct lm_loader *loader = &request->fs->lake_options->loader;
@@ -117,15 +99,50 @@ static int data_open(struct lm_fs_request *request, struct lm_node *node,
                        &err) != LM_OK)
         return lm_read_failure(&err);
     *handle = g_memdup2(&opened, sizeof opened);
-    info->keep_cache = 1;
     return 0;
+}
+
+static int refuse_withheld(const struct data_file *data, const struct lm_tree *tree,
+                           const struct lm_file *file)
+{
+    g_autofree char *location = lm_tree_location(tree, file);
+    struct lm_version_name version = {tree->snapshot_id, data->refused_schema};
+    g_autofree char *remedy =
+        lm_rows_remedy(data->dataset, lm_version_name_shorten(tree->table, version));
+    if (lm_tree_withholds(tree, file))
+        lm_log(LM_ERROR,
+               "%s has row-level deletes, so reading it would show deleted rows; "
+               "%s, " LM_DELETES_REMEDY,
+               location, remedy);
+    else
+        lm_log(LM_ERROR,
+               "%s may have other columns than the table; %s, or mount without -o schema=strict to "
+               "read it as stored",
+               location, remedy);
+    return EACCES;
+}
+
+static int data_open(struct lm_fs_request *request, struct lm_node *node,
+                     struct fuse_file_info *info, struct lm_handle **handle)
+{
+    if (lm_opens_for_writing(info))
+        return lm_refuse_change();
+    const struct data_file *data = (struct data_file *)node;
+    const struct lm_file *file = NULL;
+    LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
+    if (lm_tree_withholds(tree, file) || has_other_columns(node))
+        return refuse_withheld(data, tree, file);
+    lm_warn_of_misreading(request->fs, data->dataset, tree);
+    info->keep_cache = 1;
+    return lm_object_open(request, tree, file, handle);
 }
 
 static bool data_same(const struct lm_node *a, const struct lm_node *b)
 {
     const struct data_file *first = (const struct data_file *)a;
     const struct data_file *second = (const struct data_file *)b;
-    return lm_tree_same_file(first->tree, first->file, second->tree, second->file);
+    return first->refused_schema == second->refused_schema &&
+           lm_tree_same_file(first->tree, first->file, second->tree, second->file);
 }
 
 static void data_adopt(struct lm_node *node)
@@ -150,7 +167,8 @@ static void data_destroy(G_GNUC_UNUSED struct lm_fs *fs, struct lm_node *node)
     lm_unref(((struct data_file *)node)->tree);
 }
 
-struct lm_node *lm_data_file_new(struct lm_fs *fs, struct lm_tree *tree, const struct lm_file *file)
+static struct lm_node *data_file_new(struct lm_fs *fs, const struct lm_shown_version *version,
+                                     struct lm_tree *tree, const struct lm_file *file)
 {
     static const struct lm_node_ops ops = {
         .size = sizeof(struct data_file),
@@ -163,6 +181,34 @@ struct lm_node *lm_data_file_new(struct lm_fs *fs, struct lm_tree *tree, const s
         .open = data_open,
         .describe = data_describe,
     };
-    struct data_file model = {{.ops = &ops, .hash = lm_tree_file_hash(tree, file)}, tree, file, 0};
+    struct data_file model = {{.ops = &ops, .hash = lm_tree_file_hash(tree, file)},
+                              .tree = tree,
+                              .file = file,
+                              .dataset = version->dataset,
+                              .refused_schema = LM_OWN_SCHEMA};
+    if (fs->options.strict_schema && lm_file_has_other_columns(fs, version, tree, file)) {
+        model.refused_schema = version->schema_id;
+        model.node.hash = lm_node_hash(model.node.hash, "withheld");
+    }
     return lm_node_intern(fs, &model);
+}
+
+static enum lm_code get_tree(struct lm_fs *fs, const struct lm_shown_version *version,
+                             struct lm_table *table, const struct lm_snapshot *snapshot,
+                             struct lm_tree **tree, struct lm_error *err)
+{
+    LM_TRY(lm_tree_get(fs->options.context.lake, table, snapshot, tree, err));
+    lm_warn_of_withheld_files(version->dataset, *tree);
+    return LM_OK;
+}
+
+const struct lm_presentation *lm_stored_presentation(const struct lm_fs *fs)
+{
+    static const struct lm_presentation usual = {
+        .get_tree = get_tree, .file_new = data_file_new, .file_hash = lm_tree_file_hash};
+    static const struct lm_presentation strict = {.depends_on_schema = true,
+                                                  .get_tree = get_tree,
+                                                  .file_new = data_file_new,
+                                                  .file_hash = lm_tree_file_hash};
+    return fs->options.strict_schema ? &strict : &usual;
 }

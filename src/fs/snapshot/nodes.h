@@ -1,23 +1,38 @@
-/* The nodes of snapshots and their links. Each function gives a reference. */
+/* The nodes of versions and their links. Each function that gives a node gives a reference. */
 #pragma once
 
-#include "fs/node/fixed_node.h"
+#include "fs/snapshot/presentation.h"
 #include "lakemount/lake/links.h"
-#include "lakemount/lake/tree.h"
 
-struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
-struct lm_node *lm_link_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
+/* The child of parent that is called current, snapshots, refs, at or contracts; else NULL. */
+struct lm_node *lm_versions_child(struct lm_fs *fs, const struct lm_versions_node *parent,
+                                  const char *name);
+
+/* The presentation of files as they are stored. */
+const struct lm_presentation *lm_stored_presentation(const struct lm_fs *fs);
+/* Opens one of a snapshot's objects for reading, whether or not the stored view withholds it. */
+int lm_object_open(struct lm_fs_request *request, struct lm_tree *tree, const struct lm_file *file,
+                   struct lm_handle **handle);
+
+/* The rest is for this folder. */
+
+struct lm_node *lm_versions_node_new(struct lm_fs *fs, const struct lm_node_ops *ops,
+                                     const struct lm_versions_node *parent, const char *name,
+                                     int variant);
+bool lm_versions_node_same(const struct lm_node *a, const struct lm_node *b);
+/* name, less the extension of a whole version's file. g_free it. */
+char *lm_versions_stem(const struct lm_versions_node *parent, const char *name);
+
+/* name is "current", with or without such an extension. */
+struct lm_node *lm_current_link_new(struct lm_fs *fs, const struct lm_versions_node *parent,
+                                    const char *name);
+struct lm_node *lm_link_directory_new(struct lm_fs *fs, const struct lm_versions_node *parent,
                                       const char *name, enum lm_link_kind kind);
-struct lm_node *lm_snapshots_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent);
-struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
+struct lm_node *lm_snapshots_directory_new(struct lm_fs *fs, const struct lm_versions_node *parent);
+/* The table has the snapshot and the schema that name means. */
+struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_versions_node *parent,
                                           const struct lm_table *table,
-                                          const struct lm_snapshot *snapshot);
-struct lm_node *lm_data_file_new(struct lm_fs *fs, struct lm_tree *tree,
-                                 const struct lm_file *file);
-
-/* Where current leads while there is no snapshot. */
-#define LM_EMPTY_SNAPSHOT "empty"
-
-#define LM_DELETES_REMEDY                                                                          \
-    "rewrite the files with an engine (OPTIMIZE, rewrite_data_files), or mount with -o "           \
-    "deletes=raw to read them as stored"
+                                          struct lm_version_name name);
+/* The version whose directory is top, as one file that is called name in parent. */
+int lm_whole_file_lookup(struct lm_fs *fs, struct lm_node *top, struct lm_node *parent,
+                         const char *name, struct lm_node **file);

@@ -5,17 +5,15 @@
 
 #include "fs/snapshot/nodes.h"
 #include "fs/snapshot/snapshot_lru.h"
-#include "lakemount/base/log.h"
 #include "lakemount/base/text.h"
 
 struct directory {
     struct lm_node node;
     struct directory *parent; /* held; NULL at the top */
     char *name;               /* NULL at the top */
-    struct lm_dataset *dataset;
-    uint64_t table_identity;
-    int64_t snapshot_id;
-    int64_t committed_ms;
+    struct lm_shown_version version;
+    uint64_t inode_hash; /* unlike the node's hash, it may be the same in another version */
+    int64_t mtime_ms;
 };
 
 struct directory_handle {
@@ -33,29 +31,17 @@ static struct directory *top_of(struct directory *node)
     return node;
 }
 
-static int find_snapshot(const struct directory *node, struct lm_table **table,
+/* Leaves snapshot NULL for the empty version. */
+static int find_snapshot(const struct lm_shown_version *version, struct lm_table **table,
                          const struct lm_snapshot **snapshot)
 {
-    int failure = lm_fs_request_table(node->dataset, LM_KNOWN, table);
+    int failure = lm_fs_request_table(version->dataset, LM_KNOWN, table);
     if (failure)
         return failure;
-    bool same_table = *table && lm_table_identity(*table) == node->table_identity;
-    *snapshot = same_table ? lm_metadata_snapshot((*table)->metadata, node->snapshot_id) : NULL;
-    return *snapshot ? 0 : ENOENT;
-}
-
-/* The kernel refuses a mode 0000 file to anyone but root without asking us, so say why beforehand.
- */
-static void announce_withheld(const struct directory *node, const struct lm_tree *tree)
-{
-    size_t count = 0;
-    for (size_t i = 0; tree->deletes && i < tree->file_count; i++)
-        count += lm_tree_withholds(tree, &tree->files[i]);
-    if (count > 0)
-        lm_log(LM_WARNING,
-               "%s: snapshot %" PRId64 ": row-level deletes apply to %zu of its files, which can't "
-               "be opened; " LM_DELETES_REMEDY,
-               lm_dataset_name(node->dataset), node->snapshot_id, count);
+    if (!*table || lm_table_identity(*table) != version->table_identity)
+        return ENOENT;
+    *snapshot = lm_metadata_snapshot((*table)->metadata, version->snapshot_id);
+    return *snapshot || version->snapshot_id == LM_NO_SNAPSHOT ? 0 : ENOENT;
 }
 
 static int get_tree(struct lm_fs *fs, struct directory *node, struct lm_tree **tree)
@@ -65,15 +51,15 @@ static int get_tree(struct lm_fs *fs, struct directory *node, struct lm_tree **t
         return 0;
     LM_SCOPED struct lm_table *table = NULL;
     const struct lm_snapshot *snapshot = NULL;
-    int failure = find_snapshot(node, &table, &snapshot);
+    int failure = find_snapshot(&node->version, &table, &snapshot);
     if (failure)
         return failure;
     struct lm_error err;
-    if (lm_tree_get(fs->options.context.lake, table, snapshot, tree, &err) != LM_OK) {
-        lm_error_wrap(&err, "%s", lm_dataset_name(node->dataset));
+    if (node->version.presentation->get_tree(fs, &node->version, table, snapshot, tree, &err) !=
+        LM_OK) {
+        lm_error_wrap(&err, "%s", lm_dataset_name(node->version.dataset));
         return lm_read_failure(&err);
     }
-    announce_withheld(node, *tree);
     return 0;
 }
 
@@ -106,19 +92,41 @@ static int enter(struct lm_fs *fs, struct directory *node, struct lm_tree **tree
 }
 
 static struct lm_node *subdirectory_new(struct lm_fs *fs, struct directory *parent,
-                                        const char *name)
+                                        const struct lm_tree *tree,
+                                        const struct lm_directory *directory)
 {
-    struct directory model = {
-        {.ops = parent->node.ops, .hash = lm_node_hash(parent->node.hash, name)},
-        parent,
-        (char *)name,
-        parent->dataset,
-        parent->table_identity,
-        parent->snapshot_id,
-        parent->committed_ms};
+    uint64_t hash = lm_node_hash(parent->node.hash, directory->name);
+    struct directory model = {{.ops = parent->node.ops, .hash = hash},
+                              .parent = parent,
+                              .name = (char *)directory->name,
+                              .version = parent->version,
+                              .inode_hash = hash,
+                              .mtime_ms = parent->mtime_ms};
+    const struct lm_presentation *presentation = parent->version.presentation;
+    if (presentation->identify_directory)
+        presentation->identify_directory(tree, directory, &model.inode_hash, &model.mtime_ms);
     struct lm_node *node = lm_node_intern(fs, &model);
     lm_snapshot_lru_add_directory(fs->snapshot_lru, &top_of(parent)->node, node);
     return node;
+}
+
+static struct lm_node *file_new(struct lm_fs *fs, const struct directory *parent,
+                                struct lm_tree *tree, const struct lm_file *file)
+{
+    return parent->version.presentation->file_new(fs, &parent->version, tree, file);
+}
+
+int lm_whole_file_lookup(struct lm_fs *fs, struct lm_node *top, struct lm_node *parent,
+                         const char *name, struct lm_node **file)
+{
+    LM_SCOPED struct lm_tree *tree = NULL;
+    const struct lm_directory *directory = NULL;
+    int failure = enter(fs, (struct directory *)top, &tree, &directory);
+    if (failure)
+        return failure;
+    lm_snapshot_lru_add_whole_file(fs->snapshot_lru, top, parent, name);
+    *file = file_new(fs, (struct directory *)top, tree, NULL);
+    return 0;
 }
 
 static int directory_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -130,11 +138,12 @@ static int directory_lookup(struct lm_fs_request *request, struct lm_node *node,
     if (failure)
         return failure;
     const struct lm_file *file = lm_tree_find_file(tree, directory, name);
+    const struct lm_directory *below = file ? NULL : lm_tree_find_directory(tree, directory, name);
     if (file) {
-        child->node = lm_data_file_new(request->fs, tree, file);
+        child->node = file_new(request->fs, (struct directory *)node, tree, file);
         lm_readdirplus_note_lookup(&request->fs->readdirplus, request->caller.process);
-    } else if (lm_tree_find_directory(tree, directory, name)) {
-        child->node = subdirectory_new(request->fs, (struct directory *)node, name);
+    } else if (below) {
+        child->node = subdirectory_new(request->fs, (struct directory *)node, tree, below);
     }
     child->seconds = LM_FOREVER;
     return 0;
@@ -156,16 +165,19 @@ static bool directory_child_at(struct lm_fs_request *request, struct lm_handle *
         const struct lm_file *file = &opened->tree->files[directory->first_file + index];
         listed->name = file->name;
         listed->type = S_IFREG;
-        listed->inode = lm_inode_number(lm_tree_file_hash(opened->tree, file));
+        listed->inode =
+            lm_inode_number(opened->node->version.presentation->file_hash(opened->tree, file));
         if (opened->detail == LM_LIST_ATTRIBUTES || (opened->detail == LM_LIST_PROBE && index > 0))
-            listed->child.node = lm_data_file_new(request->fs, opened->tree, file);
+            listed->child.node = file_new(request->fs, opened->node, opened->tree, file);
         return true;
     }
     index -= directory->file_count;
     if (index >= directory->directory_count)
         return false;
-    listed->name = opened->tree->directories[directory->first_directory + index].name;
-    listed->child.node = subdirectory_new(request->fs, opened->node, listed->name);
+    const struct lm_directory *below =
+        &opened->tree->directories[directory->first_directory + index];
+    listed->name = below->name;
+    listed->child.node = subdirectory_new(request->fs, opened->node, opened->tree, below);
     return true;
 }
 
@@ -185,16 +197,18 @@ static int directory_open(struct lm_fs_request *request, struct lm_node *node,
     int failure = enter(request->fs, (struct directory *)node, &tree, &directory);
     if (failure)
         return failure;
+    bool names_alone = ((struct directory *)node)->version.presentation->lists_names_alone;
     struct directory_handle opened = {{.ops = &ops},
                                       (struct directory *)node,
                                       g_steal_pointer(&tree),
                                       directory,
-                                      lm_readdirplus_choose(&request->fs->readdirplus,
-                                                            request->caller.process,
-                                                            directory->file_count)};
+                                      names_alone ? LM_LIST_NAMES
+                                                  : lm_readdirplus_choose(&request->fs->readdirplus,
+                                                                          request->caller.process,
+                                                                          directory->file_count)};
     *handle = g_memdup2(&opened, sizeof opened);
     /* A kept listing of names alone would leave the next ls -l to look up every file. */
-    info->cache_readdir = opened.detail != LM_LIST_NAMES;
+    info->cache_readdir = names_alone || opened.detail != LM_LIST_NAMES;
     info->keep_cache = 1;
     return 0;
 }
@@ -203,7 +217,8 @@ static int directory_getattr(struct lm_fs_request *request, struct lm_node *node
                              struct stat *status)
 {
     status->st_mode = lm_read_only_mode(request->fs, S_IFDIR);
-    lm_status_set_time(status, ((struct directory *)node)->committed_ms);
+    status->st_ino = lm_inode_number(((struct directory *)node)->inode_hash);
+    lm_status_set_time(status, ((struct directory *)node)->mtime_ms);
     return 0;
 }
 
@@ -213,7 +228,7 @@ static void directory_describe(G_GNUC_UNUSED struct lm_fs_request *request, stru
     const struct directory *top = (struct directory *)node;
     LM_SCOPED struct lm_table *table = NULL;
     const struct lm_snapshot *snapshot = NULL;
-    if (top->parent || find_snapshot(top, &table, &snapshot) != 0)
+    if (top->parent || find_snapshot(&top->version, &table, &snapshot) != 0 || !snapshot)
         return;
     g_hash_table_insert(attributes, g_strdup("snapshot"),
                         g_strdup_printf("%" PRId64, snapshot->id));
@@ -230,8 +245,11 @@ static bool directory_same(const struct lm_node *a, const struct lm_node *b)
     const struct directory *first = (const struct directory *)a;
     const struct directory *second = (const struct directory *)b;
     return first->parent == second->parent && lm_text_equal(first->name, second->name) &&
-           first->dataset == second->dataset && first->table_identity == second->table_identity &&
-           first->snapshot_id == second->snapshot_id;
+           first->version.presentation == second->version.presentation &&
+           first->version.dataset == second->version.dataset &&
+           first->version.table_identity == second->version.table_identity &&
+           first->version.snapshot_id == second->version.snapshot_id &&
+           first->version.schema_id == second->version.schema_id;
 }
 
 static void directory_adopt(struct lm_node *node)
@@ -249,9 +267,8 @@ static void directory_destroy(struct lm_fs *fs, struct lm_node *node)
     lm_node_release(fs, directory->parent, 1);
 }
 
-struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_fixed_node *parent,
-                                          const struct lm_table *table,
-                                          const struct lm_snapshot *snapshot)
+struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_versions_node *parent,
+                                          const struct lm_table *table, struct lm_version_name name)
 {
     static const struct lm_node_ops ops = {
         .size = sizeof(struct directory),
@@ -264,10 +281,18 @@ struct lm_node *lm_snapshot_directory_new(struct lm_fs *fs, const struct lm_fixe
         .open = directory_open,
         .describe = directory_describe,
     };
-    uint64_t identity = lm_table_identity(table);
-    uint64_t hash = lm_node_hash(parent->node.hash ^ identity ^ (uint64_t)snapshot->id, "snapshot");
-    struct directory model = {
-        {.ops = &ops, .hash = hash}, NULL, NULL, parent->dataset, identity, snapshot->id,
-        snapshot->timestamp_ms};
+    struct lm_shown_version version = {parent->presentation, parent->fixed.dataset,
+                                       lm_table_identity(table), name.snapshot_id, LM_OWN_SCHEMA};
+    if (parent->presentation->depends_on_schema)
+        version.schema_id = lm_version_name_schema(table, name)->id;
+    /* The kernel allows a directory one name, so each spelling of a version has its own node. */
+    uint64_t seed = parent->fixed.node.hash ^ version.table_identity ^ (uint64_t)name.snapshot_id;
+    uint64_t hash = lm_node_hash(seed + (uint64_t)name.schema_id - LM_OWN_SCHEMA, "snapshot");
+    const struct lm_snapshot *snapshot = lm_metadata_snapshot(table->metadata, name.snapshot_id);
+    struct directory model = {{.ops = &ops, .hash = hash},
+                              .version = version,
+                              .inode_hash = hash,
+                              .mtime_ms = snapshot ? snapshot->timestamp_ms
+                                                   : table->metadata->last_updated_ms};
     return lm_node_intern(fs, &model);
 }

@@ -22,6 +22,8 @@ struct entry {
     const struct lm_node *snapshot; /* kept alive by the directories below it */
     struct lm_tree *tree;
     GHashTable *directories; /* node, held -> its lm_directory in tree, or NULL if not entered */
+    struct lm_node *whole_parent; /* held; NULL unless the version was looked up as one file */
+    char *whole_name;
     int64_t used_ms;
     GList link;
 };
@@ -62,8 +64,8 @@ void lm_snapshot_lru_touch(struct lm_snapshot_lru *lru, const struct lm_node *sn
         g_queue_unlink(&lru->recency, &entry->link);
     } else {
         entry = g_new(struct entry, 1);
-        *entry = (struct entry){
-            snapshot, lm_ref(tree), g_hash_table_new(NULL, NULL), 0, {.data = entry}};
+        *entry = (struct entry){snapshot, lm_ref(tree), g_hash_table_new(NULL, NULL),
+                                .link = {.data = entry}};
         g_hash_table_insert(lru->by_snapshot, (void *)snapshot, entry);
     }
     g_queue_push_tail_link(&lru->recency, &entry->link);
@@ -79,6 +81,17 @@ void lm_snapshot_lru_add_directory(struct lm_snapshot_lru *lru, const struct lm_
     struct entry *entry = g_hash_table_lookup(lru->by_snapshot, snapshot);
     if (entry && !g_hash_table_contains(entry->directories, node))
         g_hash_table_insert(entry->directories, lm_node_hold(lru->fs, node), NULL);
+}
+
+void lm_snapshot_lru_add_whole_file(struct lm_snapshot_lru *lru, const struct lm_node *snapshot,
+                                    struct lm_node *parent, const char *name)
+{
+    LM_LOCKED(&lru->lock);
+    struct entry *entry = g_hash_table_lookup(lru->by_snapshot, snapshot);
+    if (entry && !entry->whole_parent) {
+        entry->whole_parent = lm_node_hold(lru->fs, parent);
+        entry->whole_name = g_strdup(name);
+    }
 }
 
 /* Invalidating a directory would break getcwd for a process inside it. Pruning drops it only if it
@@ -112,6 +125,11 @@ static void evict(struct lm_snapshot_lru *lru, struct entry *entry)
             prune_directory(lru->fs, node);
         lm_node_release(lru->fs, node, 1);
     }
+    if (entry->whole_parent && !lru->fs->stopping)
+        fuse_lowlevel_notify_inval_entry(lru->fs->session, (uintptr_t)entry->whole_parent,
+                                         entry->whole_name, strlen(entry->whole_name));
+    lm_node_release(lru->fs, entry->whole_parent, 1);
+    g_free(entry->whole_name);
     g_hash_table_destroy(entry->directories);
     lm_unref(entry->tree);
     g_free(entry);

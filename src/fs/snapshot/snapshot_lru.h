@@ -18,5 +18,8 @@ void lm_snapshot_lru_touch(struct lm_snapshot_lru *lru, const struct lm_node *sn
 /* Records that the kernel is about to learn of a subdirectory, though not yet of its files. */
 void lm_snapshot_lru_add_directory(struct lm_snapshot_lru *lru, const struct lm_node *snapshot,
                                    struct lm_node *node);
+/* Records that the kernel is about to learn of the whole version as a file in parent. */
+void lm_snapshot_lru_add_whole_file(struct lm_snapshot_lru *lru, const struct lm_node *snapshot,
+                                    struct lm_node *parent, const char *name);
 /* Evicts the least recently used snapshot if its time has come. Never call it from a request. */
 bool lm_snapshot_lru_evict(struct lm_snapshot_lru *lru);

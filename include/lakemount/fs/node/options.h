@@ -14,4 +14,6 @@ struct lm_fs_options {
     bool has_writers;
     gid_t writers;
     bool hide_snapshots;
+    bool strict_schema;
+    uint64_t rows_max;
 };
