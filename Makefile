@@ -112,7 +112,7 @@ demo: deps ## Build, then publish two versions of a sample dataset and compare t
 
 tools: ## Install what the tests lack, from Debian and conda-forge
 	@packaging/install-packages.sh build test
-	@tests/scripts/install-tools.sh env trino seaweedfs
+	@tests/scripts/install-tools.sh env trino seaweedfs hive
 
 test: tools ## Run the unit tests, then the tests through a real mount
 	@$(MAKE) -s $(PARALLEL) test-programs

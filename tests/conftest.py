@@ -17,14 +17,14 @@ from rig.fakes.shape import Shape
 from rig.lake import KINDS, Lake
 from rig.mount import Mount
 from rig.s3 import S3
-from rig.servers.clients import Postgres, RestCatalog, Trino
+from rig.servers.clients import Hive, Postgres, RestCatalog, Trino
 from rig.servers.processes import ATTACH_VARIABLE, Servers
 from rig.tools import PROGRAM, MissingToolError, isolate_environment
 
 IN_CI = os.environ.get("CI") == "true"
 OPTIONAL_MODULES = frozenset(
     "boto3 botocore duckdb fastavro numpy pandas psycopg2 pyarrow pyiceberg pyroaring"
-    " sqlalchemy zstandard".split()
+    " sqlalchemy thrift zstandard".split()
 )
 MOUNT_SETTINGS = ("foreground", "env", "wrapper", "mountpoint", "watchdog")
 
@@ -106,6 +106,11 @@ def postgres(servers: Servers) -> Postgres:
 @pytest.fixture(scope="session")
 def rest(servers: Servers) -> RestCatalog:
     return servers.rest
+
+
+@pytest.fixture(scope="session")
+def hive(servers: Servers) -> Hive:
+    return servers.hive
 
 
 @pytest.fixture(scope="session")

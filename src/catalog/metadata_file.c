@@ -183,7 +183,8 @@ enum lm_code lm_catalog_draft(const struct lm_catalog *catalog, const char *home
         g_strconcat(lm_location_is_local(home) ? "file://" : "", home, NULL);
     LM_SCOPED struct lm_metadata *metadata = NULL;
     LM_TRY(lm_metadata_create(definition, location, &metadata, err));
-    LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, home);
+    g_autofree char *directory = lm_location_normalize(home);
+    LM_SCOPED struct lm_store *store = lm_catalog_confine(catalog, directory);
     *draft = lm_table_new(metadata, store, NULL, NULL);
     (*draft)->draft = true;
     return LM_OK;

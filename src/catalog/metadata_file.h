@@ -50,7 +50,7 @@ enum lm_code lm_metadata_file_write(struct lm_store *store, const struct lm_meta
  * certain. A failure is only logged. */
 void lm_metadata_file_delete_old(const struct lm_table *base, const struct lm_table *next);
 
-/* A draft at home, which is normalized. */
+/* A draft at home, which it records as it is spelled. */
 enum lm_code lm_catalog_draft(const struct lm_catalog *catalog, const char *home,
                               const struct lm_table_definition *definition, struct lm_table **draft,
                               struct lm_error *err);

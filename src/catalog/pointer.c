@@ -1,6 +1,7 @@
 #include "catalog/pointer.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
@@ -79,9 +80,10 @@ enum lm_code lm_pointer_commit(struct lm_catalog *catalog, const char *name, con
 
 static bool is_occupied(const char *home, const GPtrArray *taken)
 {
+    g_autofree char *directory = lm_location_normalize(home);
     for (guint i = 0; i < taken->len; i++) {
         g_autofree char *location = lm_location_normalize(taken->pdata[i]);
-        if (lm_location_below(location, home) || lm_text_equal(location, home))
+        if (lm_location_below(location, directory) || lm_text_equal(location, directory))
             return true;
     }
     return false;
@@ -106,15 +108,32 @@ static bool stop_listing(void *context, const struct lm_listed *listed)
     return false;
 }
 
-enum lm_code lm_pointer_open_warehouse(const struct lm_catalog *catalog, GHashTable *properties,
-                                       char **warehouse, struct lm_error *err)
+enum lm_code lm_pointer_check_warehouse(const struct lm_catalog *catalog, const char *warehouse,
+                                        struct lm_error *err)
 {
-    const char *given = lm_properties_get(properties, "warehouse");
-    *warehouse = given ? lm_location_normalize(given) : NULL;
-    if (!given || lm_location_is_local(*warehouse))
+    g_autofree char *location = warehouse ? lm_location_normalize(warehouse) : NULL;
+    if (!location || lm_location_is_local(location))
         return LM_OK;
-    if (lm_location_is_s3(*warehouse))
-        return lm_store_list(catalog->store, *warehouse, "", stop_listing, NULL, err);
+    if (lm_location_is_s3(location))
+        return lm_store_list(catalog->store, location, "", stop_listing, NULL, err);
     return lm_fail(err, LM_INVALID,
-                   "warehouse=%s is neither an absolute directory nor s3://BUCKET/PREFIX", given);
+                   "warehouse=%s is neither an absolute directory nor s3://BUCKET/PREFIX", warehouse);
+}
+
+enum lm_code lm_pointer_check_keys(const struct lm_catalog *catalog, const GPtrArray *locations,
+                                   struct lm_error *err)
+{
+    g_autofree char *sample = NULL;
+    for (guint i = 0; i < locations->len; i++) {
+        g_autofree char *location = lm_location_normalize(locations->pdata[i]);
+        if (lm_location_is_local(location))
+            return LM_OK;
+        if (!sample && lm_location_is_s3(location))
+            sample = g_steal_pointer(&location);
+    }
+    if (!sample || lm_store_list(catalog->store, sample, "", stop_listing, NULL, err) == LM_OK)
+        return LM_OK;
+    /* Good keys may be meant for other tables than this one. */
+    bool of_this_table = strstr(err->text, "AccessDenied") || strstr(err->text, "NoSuchBucket");
+    return of_this_table ? LM_OK : err->code;
 }

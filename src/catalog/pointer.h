@@ -40,6 +40,10 @@ enum lm_code lm_pointer_commit(struct lm_catalog *catalog, const char *name, con
 enum lm_code lm_pointer_draft(const struct lm_catalog *catalog, const char *usual_home,
                               const GPtrArray *taken, const struct lm_table_definition *definition,
                               struct lm_table **draft, struct lm_error *err);
-/* Checks warehouse=, and the keys for it. Gives it normalized, or NULL if there is none. */
-enum lm_code lm_pointer_open_warehouse(const struct lm_catalog *catalog, GHashTable *properties,
-                                       char **warehouse, struct lm_error *err);
+/* Checks warehouse=, which may be NULL, and the keys for it. */
+enum lm_code lm_pointer_check_warehouse(const struct lm_catalog *catalog, const char *warehouse,
+                                        struct lm_error *err);
+/* For want of a warehouse, tries the S3 endpoint and keys on one of the catalog's locations. It
+ * leaves them alone if any location is local, since the mount is then of use without S3. */
+enum lm_code lm_pointer_check_keys(const struct lm_catalog *catalog, const GPtrArray *locations,
+                                   struct lm_error *err);

@@ -10,14 +10,14 @@ from rig.s3 import S3
 from rig.servers.clients import SQL_CATALOG
 from rig.servers.processes import Servers
 
-KINDS = ("local", "s3", "sqlite", "postgres", "rest")
+KINDS = ("local", "s3", "sqlite", "postgres", "rest", "hive")
 
 
 @dataclass
 class Lake:
     """Kinds "local" and "sqlite" keep their objects on disk, the others in MinIO.
 
-    "postgres" and "rest" share one catalog with Trino and with other tests, so every dataset
+    "postgres", "rest" and "hive" share a catalog with Trino and with other tests, so every dataset
     belongs in `namespace` (or one that starts with it), and the mount shows only those.
     """
 
@@ -46,6 +46,12 @@ class Lake:
             if kind == "s3":
                 return Lake(kind, warehouse, options, warehouse, name, s3)
             options["datasets"] = f"{name}*"
+            if kind == "hive":
+                uri, options["warehouse"] = servers.hive.url, warehouse
+                lake = Lake(kind, uri, options, warehouse, name, s3, uri)
+                lake.catalog = servers.hive.catalog()
+                lake.catalog.create_namespace(name, {"location": f"{warehouse}/{name}.db"})
+                return lake
             if kind == "postgres":
                 uri = servers.postgres.uri()
                 options |= {"warehouse": warehouse, "catalog": SQL_CATALOG}
@@ -60,9 +66,9 @@ class Lake:
         return f"{self.namespace}.{table}"
 
     def behind(self, proxy: FaultProxy) -> "Lake":
-        """The same lake, with lakemount's S3 and REST requests going through `proxy`."""
+        """The same lake, with lakemount's S3, REST and Thrift requests going through `proxy`."""
         options = self.options | ({"endpoint": proxy.front(self.s3.url)} if self.s3 else {})
-        source = proxy.front(self.catalog_uri) if self.kind == "rest" else self.source
+        source = proxy.front(self.catalog_uri) if self.kind in ("rest", "hive") else self.source
         return replace(self, source=source, options=options)
 
     @cached_property
@@ -128,6 +134,8 @@ class Lake:
     def close(self, servers: Servers) -> None:
         if self.kind in ("postgres", "rest"):
             servers.postgres.forget_namespaces(self.namespace)
+        if self.kind == "hive":
+            servers.hive.forget_namespaces(self.namespace)
         if self.kind in ("postgres", "sqlite"):
             self.catalog.engine.dispose()
 

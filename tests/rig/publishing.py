@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from rig.fakes.faults import Request
+from rig.fakes.thrift_faults import COMMITS
 from rig.lake import Lake
 
 
@@ -45,7 +46,9 @@ def stages(dataset_directory: os.PathLike) -> list[str]:
 
 
 def is_commit(request: Request) -> bool:
-    """The request that commits; for an SQL catalog, the last one before that."""
+    """The request that commits; for SQL or Hive, also the write of the metadata file."""
+    if request.method == "CALL":
+        return request.path in COMMITS
     if request.to_catalog:
         return request.method == "POST" and b'"updates"' in request.body
     return request.method == "PUT" and request.path.endswith(".metadata.json")

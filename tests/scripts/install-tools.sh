@@ -6,8 +6,9 @@ set -euo pipefail
 tools=${LAKEMOUNT_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/lakemount-tools}
 declare -A environments=(
     [env]="python=3.13 pyiceberg=0.11 pyarrow pandas sqlalchemy psycopg2 fastavro zstandard
-        python-duckdb boto3 pytest pytest-xdist ruff minio-server rclone"
+        python-duckdb boto3 thrift pytest pytest-xdist ruff minio-server rclone"
     [trino]=trino-server
+    [hive]=pyspark=4.1 # for the metastore's jars alone, so without its dependencies
     [seaweedfs]=seaweedfs
     [s3fs]=s3fs-fuse
 )
@@ -37,5 +38,6 @@ for name; do
     echo "Installing ${missing[*]} into $prefix"
     action=create
     [[ ! -d $prefix/conda-meta ]] || action=install
+    [[ $name != hive ]] || missing+=(--no-deps)
     "$conda" "$action" -y -q -p "$prefix" --override-channels -c conda-forge "${missing[@]}" >/dev/null
 done

@@ -1,6 +1,7 @@
 /* Opens the kind of catalog that a source names. */
 #include <string.h>
 
+#include "catalog/hive/hive.h"
 #include "catalog/rest/rest.h"
 #include "catalog/sql/sql.h"
 #include "catalog/warehouse/warehouse.h"
@@ -29,12 +30,14 @@ static enum lm_code open_backend(const struct lm_catalog_options *options,
     const char *scheme = g_uri_peek_scheme(source);
     if (lm_text_equal(scheme, "http") || lm_text_equal(scheme, "https"))
         return lm_rest_catalog_open(options, catalog, err);
+    if (lm_text_equal(scheme, "thrift"))
+        return lm_hive_catalog_open(options, catalog, err);
     if (lm_database_knows(source))
         return lm_sql_catalog_open(options, catalog, err);
     g_autofree char *shown = lm_location_redact(options->source);
     return lm_fail(err, LM_INVALID,
                    "%s is not a source that lakemount knows; give a directory, s3://BUCKET/PREFIX, "
-                   "a metadata file, http(s)://HOST, sqlite:///FILE or postgresql://HOST/DATABASE",
+                   "a metadata file, http(s)://HOST, thrift://HOST:PORT, sqlite:///FILE or postgresql://HOST/DATABASE",
                    shown);
 }
 

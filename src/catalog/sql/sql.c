@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "lakemount/base/location.h"
+
 #define INITIALISE_PROPERTY "init_catalog_tables"
 
 void lm_sql_entry_clear(lm_sql_entry *entry)
@@ -195,5 +197,13 @@ enum lm_code lm_sql_catalog_open(const struct lm_catalog_options *options,
         LM_TRY(create_sql_tables(sql, err));
     LM_TRY(choose_catalog(sql, lm_properties_get(options->properties, "catalog-name"), initialise,
                           err));
-    return lm_pointer_open_warehouse(*catalog, options->properties, &sql->warehouse, err);
+
+    const char *warehouse = lm_properties_get(options->properties, "warehouse");
+    if (warehouse) {
+        sql->warehouse = lm_location_normalize(warehouse);
+        return lm_pointer_check_warehouse(*catalog, warehouse, err);
+    }
+    g_autoptr(GPtrArray) pointers = g_ptr_array_new_with_free_func(g_free);
+    LM_TRY(lm_sql_all_pointers(sql, pointers, err));
+    return lm_pointer_check_keys(*catalog, pointers, err);
 }

@@ -19,6 +19,7 @@ static const char help[] =
     "  /dir, s3://bucket/prefix            a warehouse, or one table\n"
     "  .../NAME.metadata.json              one table at exactly that state\n"
     "  http(s)://...                       a REST catalog\n"
+    "  thrift://HOST:PORT                  a Hive Metastore\n"
     "  sqlite:///FILE, postgresql://...    a SQL catalog\n"
     "\n"
     "  -f, --foreground    stay in the foreground, and log to stderr\n"

@@ -14,12 +14,13 @@ from rig.catalogs import (
     ids,
     make_table,
     problems,
+    refusal_to_mount,
     shown_ids,
     stored_ids,
 )
 from rig.fakes.faults import Fault
 from rig.lake import KINDS, Lake
-from rig.tools import REGION, wait_until
+from rig.tools import PROGRAM, REGION, wait_until
 
 
 @pytest.fixture(params=[*KINDS, "seaweedfs"])
@@ -96,7 +97,7 @@ def test_creates_commits_and_yields_to_another_writer(any_lake, mount):
     assert lake.load(dataset).refs()["audited"].snapshot_id == m.current(dataset)
 
 
-@pytest.mark.lakes()
+@pytest.mark.lakes("local", "s3", "sqlite", "postgres", "rest")  # Hive allows none of them
 def test_awkward_names_stay_text(lake, mount):
     names = ["two words", "größe", "it's\";--", "a+b&c"]
     for name in names[:2]:
@@ -130,10 +131,11 @@ def test_nested_namespaces_and_dots_in_names(lake, mount):
 
 
 def is_commit(request):
+    """For Hive, the first of the steps: another writer can't get in once the table is locked."""
     return "/tables/" in request.path or request.path.endswith(".metadata.json")
 
 
-@pytest.mark.lakes("s3", "postgres", "rest")
+@pytest.mark.lakes("s3", "postgres", "rest", "hive")
 def test_a_commit_that_loses_a_race_is_made_again(lake, mount, faults):
     table = make_table(lake, lake.dataset(), 1)
     m = mount(lake.behind(faults))
@@ -144,7 +146,7 @@ def test_a_commit_that_loses_a_race_is_made_again(lake, mount, faults):
     assert len([name for name in lake.objects() if name.endswith(".metadata.json")]) == 4
 
 
-@pytest.mark.lakes("s3", "postgres", "rest")
+@pytest.mark.lakes("s3", "postgres", "rest", "hive")
 def test_a_first_publish_joins_a_table_that_was_made_meanwhile(lake, mount, faults):
     m = mount(lake.behind(faults))
     faults.before(lambda _: make_table(lake, lake.dataset(), 1), method="PUT", path="snap-")
@@ -177,7 +179,7 @@ def test_a_broken_table_harms_no_other(lake, mount):
     assert shown_ids(m, lake.dataset("good")) == [1]
 
 
-@pytest.mark.lakes("s3", "rest")
+@pytest.mark.lakes("s3", "rest", "hive")
 def test_listing_loads_no_table_and_an_idle_mount_is_silent(lake, mount, faults):
     for name in ("a", "b"):
         make_table(lake, lake.dataset(name))
@@ -198,9 +200,9 @@ def test_datasets_option_hides_the_rest(lake, mount):
     assert datasets(m) == ["sales.orders", "sales.returns"]
 
 
-@pytest.mark.lakes("postgres", "rest")
+@pytest.mark.lakes("postgres", "rest", "hive")
 def test_trino_and_lakemount_share_a_table(lake, mount, trino):
-    schema = f"{'rest' if lake.kind == 'rest' else 'jdbc'}.{lake.namespace}"
+    schema = f"{'jdbc' if lake.kind == 'postgres' else lake.kind}.{lake.namespace}"
     location = f"{lake.warehouse}/{lake.namespace}/theirs"
     trino.sql(
         f"CREATE TABLE {schema}.theirs WITH (location = '{location}') AS SELECT BIGINT '1' id"
@@ -232,3 +234,44 @@ def test_old_metadata_files_are_deleted_if_the_table_asks(lake, mount):
         assert len(files) == count
         assert lake.get(lake.load(lake.dataset(name)).metadata.metadata_log[-1].metadata_file)
         assert stored_ids(lake, lake.dataset(name)) == [0, 1, 2]
+
+
+def call_catalog(lake, *words):
+    """What a call of the catalog interface fails with, or nothing."""
+    command = [PROGRAM.parent / "tests/programs/catalog_call", lake.source]
+    command += [lake.s3.url if lake.s3 else "", *words]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (bool(done.stdout), "")
+    return done.stdout
+
+
+@pytest.mark.lakes()
+def test_rename_and_drop_leave_the_data_alone(lake, mount):
+    first, other, name = lake.dataset("first"), lake.dataset("other"), f"{lake.namespace}new.t"
+    make_table(lake, first, 1)
+    make_table(lake, other)
+    (data,) = lake.planned(first)
+    m = mount(lake, refresh=0)
+    if lake.catalog_uri:
+        assert call_catalog(lake, "rename", first, other).startswith("EEXIST")
+        assert call_catalog(lake, "rename", first, name) == ""
+        assert call_catalog(lake, "rename", first, name).startswith("ENOENT")
+        assert stored_ids(lake, name) == shown_ids(m, name) == [1]
+    else:
+        assert "can't be renamed" in call_catalog(lake, "rename", first, name)
+        name = first
+    assert call_catalog(lake, "drop", name) == ""
+    assert call_catalog(lake, "drop", name).startswith("ENOENT")
+    assert datasets(m.remount()) == [other]
+    assert lake.get(data)
+
+
+@pytest.mark.lakes("postgres", "hive")
+def test_a_wrong_s3_key_is_refused_without_a_warehouse(lake, mount, faults):
+    make_table(lake, lake.dataset())
+    lake = lake.behind(faults)
+    wrong = {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
+    assert "check the secret key" in refusal_to_mount(mount, lake, warehouse=None, env=wrong)
+    assert len(faults.seen("GET")) <= 2
+    faults.inject(Fault.DENIED, method="GET")  # the keys may be meant for other tables
+    assert datasets(mount(lake, warehouse=None)) == [lake.dataset()]

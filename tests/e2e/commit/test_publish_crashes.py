@@ -54,7 +54,7 @@ def settle(m, dataset, number, outcome):
 
 
 @pytest.mark.slow
-@pytest.mark.lakes("s3", "postgres", "rest")
+@pytest.mark.lakes("s3", "postgres", "rest", "hive")
 def test_a_kill_after_every_request(lake, mount, faults):
     m = mount(lake.behind(faults))
     for step in itertools.count(1):

@@ -1,4 +1,4 @@
-"""An HTTP proxy that logs requests and spoils the ones that its rules pick."""
+"""An HTTP and Thrift proxy that logs requests and spoils the ones that its rules pick."""
 
 import enum
 import http.client
@@ -127,10 +127,12 @@ class FaultProxy:
 
     def front(self, url: str) -> str:
         """The address that leads to the server at `url` through this proxy."""
-        port = urlsplit(url).port
+        from rig.fakes.thrift_faults import ThriftExchange
+
+        port, scheme = urlsplit(url).port, urlsplit(url).scheme
         if port not in self._listeners:
-            self._listeners[port] = _Listener(self, port)
-        return f"http://127.0.0.1:{self._listeners[port].server_port}"
+            self._listeners[port] = _Listener(self, port, ThriftExchange if scheme == "thrift" else _Exchange)
+        return f"{scheme}://127.0.0.1:{self._listeners[port].server_port}"
 
     def inject(self, faults: Fault | Iterable[Fault], **picking: object) -> Rule:
         """Spoil requests with a fault, or with a seeded choice among several.
@@ -184,8 +186,8 @@ class FaultProxy:
 class _Listener(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, proxy: FaultProxy, upstream_port: int) -> None:
-        super().__init__(("127.0.0.1", 0), _Exchange)
+    def __init__(self, proxy: FaultProxy, upstream_port: int, exchange: type) -> None:
+        super().__init__(("127.0.0.1", 0), exchange)
         self.proxy = proxy
         self.upstream_port = upstream_port
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

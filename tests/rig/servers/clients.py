@@ -1,4 +1,4 @@
-"""PostgreSQL, the REST catalogs and Trino as their clients see them."""
+"""PostgreSQL, the catalog services and Trino as their clients see them."""
 
 import json
 import urllib.request
@@ -51,13 +51,49 @@ class RestCatalog:
         return f"http://127.0.0.1:{self.port}"
 
 
+@dataclass
+class Hive:
+    """A Hive Metastore, and the store that holds its tables."""
+
+    port: int
+    s3: S3
+
+    @property
+    def url(self) -> str:
+        return f"thrift://127.0.0.1:{self.port}"
+
+    def catalog(self) -> Any:
+        """PyIceberg's client, for one thread at a time."""
+        from pyiceberg.catalog.hive import HiveCatalog
+
+        patience = {"lock-check-max-wait-time": "0.2", "lock-check-retries": "300"}
+        return HiveCatalog("hive", uri=self.url, **patience, **self.s3.properties)
+
+    def call(self, method: str, *arguments: object) -> Any:
+        """Call the server's Thrift interface directly."""
+        with self.catalog()._client as client:
+            return getattr(client, method)(*arguments)
+
+    def locks(self, database: str) -> list[Any]:
+        from hive_metastore.ttypes import ShowLocksRequest
+
+        return self.call("show_locks", ShowLocksRequest(database)).locks
+
+    def forget_namespaces(self, prefix: str) -> None:
+        for database in self.call("get_databases", f"{prefix}*"):
+            self.call("drop_database", database, False, True)
+
+
 class TrinoError(Exception):
     """The query failed."""
 
 
 @dataclass
 class Trino:
-    """Catalogs "jdbc" and "rest" show the same tables; "file" is for register_table."""
+    """Catalogs "jdbc" and "rest" show the same tables, and "hive" the metastore's.
+
+    "file" is for register_table.
+    """
 
     port: int
 

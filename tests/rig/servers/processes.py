@@ -18,11 +18,11 @@ from pathlib import Path
 
 from rig.s3 import S3
 from rig.servers import recipes
-from rig.servers.clients import Postgres, RestCatalog, Trino
+from rig.servers.clients import Hive, Postgres, RestCatalog, Trino
 from rig.tools import process_alive, wait_until
 
 ATTACH_VARIABLE = "LAKEMOUNT_SERVERS"
-NAMES = ("minio", "postgres", "rest", "seaweedfs", "trino")
+NAMES = ("minio", "postgres", "rest", "hive", "seaweedfs", "trino")
 START_SECONDS = 400
 
 
@@ -59,6 +59,11 @@ class Servers:
         return RestCatalog(port, self.minio)
 
     @cached_property
+    def hive(self) -> Hive:
+        (port,) = self._ensure("hive", lambda at: recipes.hive(at, self.minio))
+        return Hive(port, self.minio)
+
+    @cached_property
     def seaweedfs(self) -> RestCatalog:
         s3_port, catalog_port = self._ensure("seaweedfs", recipes.seaweedfs)
         return RestCatalog(catalog_port, S3(s3_port))
@@ -66,7 +71,7 @@ class Servers:
     @cached_property
     def trino(self) -> Trino:
         def recipe(at: Path) -> recipes.Recipe:
-            return recipes.trino(at, self.minio, self.postgres, self.rest)
+            return recipes.trino(at, self.minio, self.postgres, self.rest, self.hive)
 
         return Trino(*self._ensure("trino", recipe))
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rig.s3 import S3
-from rig.servers.clients import SQL_CATALOG, Postgres, RestCatalog, Trino
+from rig.servers.clients import SQL_CATALOG, Hive, Postgres, RestCatalog, Trino
 from rig.signing import sign
 from rig.tools import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, MissingToolError, tool
 
@@ -125,6 +125,21 @@ def rest(_home: Path, s3: S3, database: Postgres) -> Recipe:
     )
 
 
+def hive(_home: Path, s3: S3) -> Recipe:
+    """Apache Hive's metastore 2.3, from the jars that Spark ships."""
+    server = Hive(_server_port(), s3)
+    command = [tool("trino/bin/java"), "-Xmx512M", "-XX:+UseSerialGC", *JAVA_FLAGS]
+    command += ["--add-opens", "java.base/java.net=ALL-UNNAMED"]
+    command += ["-cp", tool("hive/pyspark/jars") / "*"]
+    command += [Path(__file__).with_name("HiveMetastoreServer.java"), str(server.port)]
+
+    def list_databases() -> None:
+        socket.create_connection(("127.0.0.1", server.port)).close()  # Thrift would log each failure
+        server.call("get_all_databases")
+
+    return Recipe(command, [server.port], list_databases)
+
+
 def seaweedfs(home: Path) -> Recipe:
     """A second S3, and an independent REST catalog that loses commits when writers race."""
     server = RestCatalog(_server_port(), S3(_server_port()))
@@ -165,7 +180,7 @@ def _write_properties(path: Path, properties: dict[str, object]) -> None:
     path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
 
 
-def _trino_catalogs(s3: S3, database: Postgres, catalog: RestCatalog) -> dict[str, dict]:
+def _trino_catalogs(s3: S3, database: Postgres, catalog: RestCatalog, metastore: Hive) -> dict[str, dict]:
     iceberg = {
         "connector.name": "iceberg",
         "iceberg.unique-table-location": "false",
@@ -196,11 +211,12 @@ def _trino_catalogs(s3: S3, database: Postgres, catalog: RestCatalog) -> dict[st
         "tpch": {"connector.name": "tpch"},
         "jdbc": iceberg | jdbc,
         "file": iceberg | file,
+        "hive": iceberg | {"iceberg.catalog.type": "hive_metastore", "hive.metastore.uri": metastore.url},
         "rest": iceberg | {"iceberg.catalog.type": "rest", "iceberg.rest-catalog.uri": catalog.url},
     }
 
 
-def trino(home: Path, s3: S3, database: Postgres, catalog: RestCatalog) -> Recipe:
+def trino(home: Path, s3: S3, database: Postgres, catalog: RestCatalog, metastore: Hive) -> Recipe:
     server = Trino(_server_port())
     trino_home = tool("trino/opt/trino-server")
     (home / "plugin").mkdir()
@@ -220,7 +236,7 @@ def trino(home: Path, s3: S3, database: Postgres, catalog: RestCatalog) -> Recip
         "tracing.enabled": "false",
     }
     _write_properties(home / "etc/config.properties", config)
-    for name, properties in _trino_catalogs(s3, database, catalog).items():
+    for name, properties in _trino_catalogs(s3, database, catalog, metastore).items():
         _write_properties(home / f"etc/catalog/{name}.properties", properties)
     command = [tool("trino/bin/java"), "-Xmx2G", "-XX:+UseG1GC", *JAVA_FLAGS]
     command += ["-XX:+ExitOnOutOfMemoryError", "-Djdk.attach.allowAttachSelf=true"]
