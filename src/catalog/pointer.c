@@ -117,7 +117,8 @@ enum lm_code lm_pointer_check_warehouse(const struct lm_catalog *catalog, const 
     if (lm_location_is_s3(location))
         return lm_store_list(catalog->store, location, "", stop_listing, NULL, err);
     return lm_fail(err, LM_INVALID,
-                   "warehouse=%s is neither an absolute directory nor s3://BUCKET/PREFIX", warehouse);
+                   "warehouse=%s is neither an absolute directory nor s3://BUCKET/PREFIX",
+                   warehouse);
 }
 
 enum lm_code lm_pointer_check_keys(const struct lm_catalog *catalog, const GPtrArray *locations,

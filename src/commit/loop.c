@@ -6,6 +6,7 @@
 #include "lakemount/base/log.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/random.h"
+#include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
     LONGEST_BACKOFF_MS = 500,
     LEAST_PATIENCE_MS = 60 * 1000, /* with other writers, who show that the catalog works */
     MOST_UNANSWERED = 3,
+    MOST_REFUSALS = 5,      /* a rival's commit may take a moment to show */
     RELOAD_AFTER_MS = 2000, /* of preparing: a reload then costs less than the likely lost race */
 };
 
@@ -27,6 +29,7 @@ struct loop {
     int64_t began_ms;
     unsigned conflicts;
     unsigned unanswered;
+    unsigned refusals;      /* conflicts in a row after which the table had not changed */
     struct lm_error answer; /* the catalog's last */
     bool done;
     GPtrArray *pending;     /* the objects of commits that were sent, and may yet be found */
@@ -189,13 +192,25 @@ static enum lm_code judge(struct loop *loop, struct lm_error *err)
     return LM_OK;
 }
 
+static bool is_same_state(const struct lm_table *a, const struct lm_table *b)
+{
+    bool a_exists = a && !a->draft, b_exists = b && !b->draft;
+    if (!a_exists || !b_exists)
+        return a_exists == b_exists;
+    return lm_text_equal(a->metadata_location, b->metadata_location) &&
+           a->metadata->last_updated_ms == b->metadata->last_updated_ms;
+}
+
 static enum lm_code wait_and_judge(struct loop *loop, struct lm_error *err)
 {
     bool refused = loop->answer.code == LM_CONFLICT;
     lm_metric_add(refused ? &conflicts : &unanswered, 1);
     unsigned before = refused ? loop->conflicts++ : loop->unanswered++;
     LM_TRY(lm_sleep_ms(lm_backoff_ms(before, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS), err));
+    LM_SCOPED struct lm_table *base = lm_ref(loop->transaction->table);
     LM_TRY(lm_transaction_reload(loop->transaction, err));
+    bool unchanged = refused && is_same_state(base, loop->transaction->table);
+    loop->refusals = unchanged ? loop->refusals + 1 : 0;
     return judge(loop, err);
 }
 
@@ -217,6 +232,10 @@ static enum lm_code check_patience(const struct loop *loop, struct lm_error *err
     if (loop->answer.code == LM_UNKNOWN &&
         (loop->unanswered >= MOST_UNANSWERED || spent_ms > timeout_ms))
         return lm_fail(err, LM_IO, "%s", loop->answer.text);
+    /* Nessie, for one, answers with a conflict to what it will never accept. */
+    if (loop->refusals >= MOST_REFUSALS)
+        return lm_fail(err, LM_IO, "%s (the table has not changed, so trying again will not help)",
+                       loop->answer.text);
     if (loop->answer.code == LM_CONFLICT && spent_ms > MAX(LEAST_PATIENCE_MS, 2 * timeout_ms))
         return lm_fail(err, LM_IO, "other writers got in first %u times (%s); try again",
                        loop->conflicts, loop->answer.text);

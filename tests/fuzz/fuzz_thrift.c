@@ -32,7 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     lm_hive_table_location(table);
     g_autoptr(GString) call = g_string_new(NULL);
     lm_wire_write_call(call, "m", table);
-    if (call->len != reply->len - rest.length || memcmp(call->str + 4, reply->str + 4, call->len - 4) != 0)
+    if (call->len != reply->len - rest.length ||
+        memcmp(call->str + 4, reply->str + 4, call->len - 4) != 0)
         abort();
     return 0;
 }

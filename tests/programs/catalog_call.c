@@ -31,7 +31,8 @@ int main(int count, char **words)
         return 2;
     g_autoptr(GHashTable) properties = lm_properties_new();
     lm_properties_set(properties, "s3.endpoint", words[2]);
-    struct lm_catalog_options options = {.source = words[1], .properties = properties, .timeout_ms = 30000};
+    struct lm_catalog_options options = {
+        .source = words[1], .properties = properties, .timeout_ms = 30000};
     struct lm_error err;
     enum lm_code code = run(&options, words + 3, &err);
     if (code != LM_OK)

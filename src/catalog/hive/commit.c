@@ -11,9 +11,12 @@ enum {
     NAME_LIMIT = 128
 };
 
-static const struct lm_hive_method create_database = {"create_database", .exceptions = {[1] = LM_EXISTS}};
-static const struct lm_hive_method create_table = {"create_table", true, {[1] = LM_EXISTS, [2] = LM_IO, [4] = LM_IO}};
-static const struct lm_hive_method alter_table = {"alter_table_with_environment_context", true, {[1] = LM_IO}};
+static const struct lm_hive_method create_database = {"create_database",
+                                                      .exceptions = {[1] = LM_EXISTS}};
+static const struct lm_hive_method create_table = {
+    "create_table", true, {[1] = LM_EXISTS, [2] = LM_IO, [4] = LM_IO}};
+static const struct lm_hive_method alter_table = {
+    "alter_table_with_environment_context", true, {[1] = LM_IO}};
 static const struct lm_hive_method drop_table = {"drop_table", true, {[1] = LM_NOT_FOUND}};
 
 static enum lm_code check_spelling(const char *name, struct lm_error *err)
@@ -158,7 +161,8 @@ static enum lm_code change_begin(change *begun, const struct lm_table *base, str
     begun->identifier = lm_identifier_parse(begun->name);
     bool locks = begun->session.hive->locks;
     if (base)
-        LM_TRY(lm_properties_read_flag(base->metadata->properties, LM_HIVE_LOCK_PROPERTY, &locks, err));
+        LM_TRY(lm_properties_read_flag(base->metadata->properties, LM_HIVE_LOCK_PROPERTY, &locks,
+                                       err));
     if (locks)
         LM_TRY(lm_hive_lock(&begun->session, begun->identifier, &begun->lock, err));
     LM_TRY(lm_hive_get_table(&begun->session, begun->name, &begun->table, err));
@@ -207,7 +211,8 @@ static enum lm_code review_refusal(lm_hive_session *session, const struct lm_poi
 
 static enum lm_code swap_pointer(const struct lm_pointer_swap *swap, struct lm_error *err)
 {
-    g_auto(change) swapping = {.session.hive = (struct lm_hive_catalog *)swap->catalog, .name = swap->name};
+    g_auto(change)
+        swapping = {.session.hive = (struct lm_hive_catalog *)swap->catalog, .name = swap->name};
     enum lm_code code;
     if (swap->from) {
         LM_TRY(change_begin(&swapping, swap->base, err));

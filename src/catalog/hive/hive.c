@@ -16,10 +16,13 @@ enum {
 
 static const struct lm_hive_method get_all_databases = {.name = "get_all_databases"};
 static const struct lm_hive_method get_all_tables = {.name = "get_all_tables"};
-static const struct lm_hive_method get_database = {"get_database", .exceptions = {[1] = LM_NOT_FOUND}};
+static const struct lm_hive_method get_database = {"get_database",
+                                                   .exceptions = {[1] = LM_NOT_FOUND}};
 /* Hive 4 has dropped the forms of these two without "_req", and Hive 2.3 is the first with it. */
-static const struct lm_hive_method get_table = {"get_table_req", .exceptions = {[2] = LM_NOT_FOUND}};
-static const struct lm_hive_method get_tables = {"get_table_objects_by_name_req", .exceptions = {[3] = LM_NOT_FOUND}};
+static const struct lm_hive_method get_table = {"get_table_req",
+                                                .exceptions = {[2] = LM_NOT_FOUND}};
+static const struct lm_hive_method get_tables = {"get_table_objects_by_name_req",
+                                                 .exceptions = {[3] = LM_NOT_FOUND}};
 
 /* Takes wanted, which is a table's name or a list of them. */
 static lm_wire_value *tables_request(const char *database, lm_wire_value *wanted)
@@ -71,7 +74,8 @@ static enum lm_code get_names(lm_hive_session *session, const struct lm_hive_met
     LM_TRY(lm_hive_call(session, method, arguments, &result, err));
     *names = lm_wire_take(result, 0, LM_WIRE_LIST);
     if (!*names || (lm_wire_count(*names) > 0 && (*names)->item_type != LM_WIRE_STRING))
-        return lm_fail(err, LM_CORRUPT, "the Hive Metastore's reply to %s has no names", method->name);
+        return lm_fail(err, LM_CORRUPT, "the Hive Metastore's reply to %s has no names",
+                       method->name);
     return LM_OK;
 }
 
@@ -95,7 +99,8 @@ static void note_tables(struct listing *listing, const char *database, const lm_
         const lm_wire_value *table = tables->items->pdata[i];
         const char *name = lm_hive_table_name(table), *location = lm_hive_table_location(table);
         if (listing->names && name && lm_hive_table_pointer(table))
-            g_ptr_array_add(listing->names, lm_identifier_name((char *[]){(char *)database, NULL}, name));
+            g_ptr_array_add(listing->names,
+                            lm_identifier_name((char *[]){(char *)database, NULL}, name));
         if (listing->locations && location)
             g_ptr_array_add(listing->locations, g_strdup(location));
     }
@@ -231,9 +236,11 @@ static enum lm_code check_server(struct lm_hive_catalog *hive, struct lm_error *
     g_autoptr(lm_wire_value) databases = NULL;
     LM_TRY(get_names(&session, &get_all_databases, lm_wire_new_struct(), &databases, err));
     g_autoptr(GPtrArray) locations = g_ptr_array_new_with_free_func(g_free);
-    for (size_t i = 0; !hive->warehouse && i < MIN(lm_wire_count(databases), DATABASES_TO_TRY); i++) {
+    for (size_t i = 0; !hive->warehouse && i < MIN(lm_wire_count(databases), DATABASES_TO_TRY);
+         i++) {
         g_autofree char *location = NULL;
-        enum lm_code code = lm_hive_database_location(&session, name_at(databases, i), &location, err);
+        enum lm_code code =
+            lm_hive_database_location(&session, name_at(databases, i), &location, err);
         if (!session.connected)
             return code;
         if (code == LM_OK && g_str_has_prefix(location, "s3"))

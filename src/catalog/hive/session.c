@@ -47,9 +47,10 @@ static enum lm_code wait_for(const struct exchange *exchange, short events, stru
 
 static enum lm_code fail_closed(struct lm_error *err)
 {
-    return lm_fail(err, LM_IO,
-                   "the connection was closed; if that always happens, the server may want Kerberos "
-                   "(SASL), TLS or a framed transport, which are not supported");
+    return lm_fail(
+        err, LM_IO,
+        "the connection was closed; if that always happens, the server may want Kerberos "
+        "(SASL), TLS or a framed transport, which are not supported");
 }
 
 static enum lm_code send_all(struct exchange *exchange, const GString *bytes, struct lm_error *err)
@@ -140,7 +141,8 @@ static enum lm_code connect_any(const struct exchange *exchange, struct lm_error
         /* A server that does not answer must leave time for the others. */
         int64_t now_ms = lm_monotonic_ms();
         struct exchange share = {.session = session,
-                                 .deadline_ms = now_ms + (exchange->deadline_ms - now_ms) / (servers->len - i)};
+                                 .deadline_ms = now_ms + (exchange->deadline_ms - now_ms) /
+                                                             (servers->len - i)};
         session->server = (first + i) % servers->len;
         code = connect_server(&share, servers->pdata[session->server], err);
     }
@@ -223,7 +225,8 @@ enum lm_code lm_hive_call(lm_hive_session *session, const struct lm_hive_method 
 {
     struct lm_hive_catalog *hive = session->hive;
     struct exchange exchange = {.session = session,
-                                .deadline_ms = session->deadline_ms ?: lm_monotonic_ms() + hive->timeout_ms};
+                                .deadline_ms =
+                                    session->deadline_ms ?: lm_monotonic_ms() + hive->timeout_ms};
     g_autoptr(lm_wire_value) reply = NULL;
     bool rejected = false;
     enum lm_code code = connect_and_ask(&exchange, method->name, arguments, &reply, &rejected, err);

@@ -98,14 +98,22 @@ lm_wire_value *lm_hive_table_new(char *const *identifier, const char *owner)
 
 static void append_type(GString *out, const struct lm_field *field)
 {
-    static const char *const names[LM_TYPE_OTHER + 1] = {
-        [LM_TYPE_BOOLEAN] = "boolean", [LM_TYPE_INT] = "int", [LM_TYPE_LONG] = "bigint",
-        [LM_TYPE_FLOAT] = "float", [LM_TYPE_DOUBLE] = "double", [LM_TYPE_DECIMAL] = "decimal",
-        [LM_TYPE_DATE] = "date", [LM_TYPE_TIMESTAMP] = "timestamp",
-        [LM_TYPE_TIMESTAMPTZ] = "timestamp", [LM_TYPE_TIMESTAMP_NS] = "timestamp",
-        [LM_TYPE_TIMESTAMPTZ_NS] = "timestamp", [LM_TYPE_FIXED] = "binary",
-        [LM_TYPE_BINARY] = "binary", [LM_TYPE_STRUCT] = "struct", [LM_TYPE_LIST] = "array",
-        [LM_TYPE_MAP] = "map"};
+    static const char *const names[LM_TYPE_OTHER + 1] = {[LM_TYPE_BOOLEAN] = "boolean",
+                                                         [LM_TYPE_INT] = "int",
+                                                         [LM_TYPE_LONG] = "bigint",
+                                                         [LM_TYPE_FLOAT] = "float",
+                                                         [LM_TYPE_DOUBLE] = "double",
+                                                         [LM_TYPE_DECIMAL] = "decimal",
+                                                         [LM_TYPE_DATE] = "date",
+                                                         [LM_TYPE_TIMESTAMP] = "timestamp",
+                                                         [LM_TYPE_TIMESTAMPTZ] = "timestamp",
+                                                         [LM_TYPE_TIMESTAMP_NS] = "timestamp",
+                                                         [LM_TYPE_TIMESTAMPTZ_NS] = "timestamp",
+                                                         [LM_TYPE_FIXED] = "binary",
+                                                         [LM_TYPE_BINARY] = "binary",
+                                                         [LM_TYPE_STRUCT] = "struct",
+                                                         [LM_TYPE_LIST] = "array",
+                                                         [LM_TYPE_MAP] = "map"};
     g_string_append(out, names[field->type.kind] ?: "string");
     if (field->type.kind == LM_TYPE_DECIMAL)
         g_string_append_printf(out, "(%d,%d)", field->type.precision, field->type.scale);

@@ -2,10 +2,14 @@
 
 #include <string.h>
 
+#include "catalog/rest/headers.h"
 #include "lakemount/base/clock.h"
+#include "lakemount/base/encoding.h"
+#include "lakemount/base/file.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
+#include "lakemount/http/url.h"
 
 enum {
     REPLY_LIMIT = 1 << 20,
@@ -19,6 +23,8 @@ struct lm_rest_auth {
     struct lm_http *http;
     char *token_url;
     char *form;         /* the token request; NULL without client credentials */
+    GPtrArray *headers; /* of the token request */
+    char *token_file;   /* absolute; may be NULL */
     GPtrArray *secrets; /* those that the user gave, as given and as sent */
 
     pthread_mutex_t lock;
@@ -80,25 +86,47 @@ static char *token_url(const char *catalog_url, GHashTable *properties)
     return lm_location_join(catalog_url, url ? url : "v1/oauth/tokens");
 }
 
+static bool is_same_origin(const char *a, const char *b)
+{
+    g_autofree char *host_a = lm_url_authority(a), *host_b = lm_url_authority(b);
+    return lm_text_equal(g_uri_peek_scheme(a), g_uri_peek_scheme(b)) &&
+           g_ascii_strcasecmp(host_a, host_b) == 0;
+}
+
+/* Polaris needs its realm's header here. But a header may be a secret, and is for the catalog. */
+static GPtrArray *token_headers(const char *url, const char *catalog_url, GHashTable *properties)
+{
+    GPtrArray *headers = g_ptr_array_new_null_terminated(0, g_free, TRUE);
+    lm_rest_headers_add(headers, "Content-Type", "application/x-www-form-urlencoded");
+    lm_rest_headers_add(headers, "Accept", "application/json");
+    if (is_same_origin(url, catalog_url))
+        lm_rest_headers_add_configured(headers, properties);
+    return headers;
+}
+
 struct lm_rest_auth *lm_rest_auth_new(struct lm_http *http, const char *catalog_url,
                                       const char *user_information, GHashTable *properties)
 {
     struct lm_rest_auth *auth = g_new0(struct lm_rest_auth, 1);
     auth->http = http;
     auth->token_url = token_url(catalog_url, properties);
+    auth->headers = token_headers(auth->token_url, catalog_url, properties);
     auth->secrets = g_ptr_array_new_with_free_func(g_free);
     auth->renew_ms = auth->expires_ms = INT64_MAX;
     pthread_mutex_init(&auth->lock, NULL);
     lm_cond_init(&auth->fetched);
 
     const char *credential = lm_properties_get(properties, "credential");
-    if (credential)
+    const char *token_file = lm_properties_get(properties, "token-file");
+    if (token_file)
+        auth->token_file = g_canonicalize_filename(token_file, NULL);
+    else if (credential)
         auth->form = build_form(auth, credential, properties);
     const char *token = lm_properties_get(properties, "token");
-    if (token) {
+    if (token && !token_file) {
         add_secret(auth, token);
         auth->value = g_strconcat("Bearer ", token, NULL);
-    } else if (user_information && !credential) {
+    } else if (user_information && !credential && !token_file) {
         auth->value = basic_value(auth, user_information);
     }
     GHashTableIter all;
@@ -116,6 +144,8 @@ void lm_rest_auth_free(struct lm_rest_auth *auth)
     pthread_cond_destroy(&auth->fetched);
     pthread_mutex_destroy(&auth->lock);
     g_ptr_array_unref(auth->secrets);
+    g_ptr_array_unref(auth->headers);
+    g_free(auth->token_file);
     g_free(auth->token_url);
     g_free(auth->form);
     g_free(auth->value);
@@ -161,11 +191,10 @@ static int64_t lifetime_ms(const cJSON *reply)
 
 static enum lm_code fetch(struct lm_rest_auth *auth, struct lm_error *err)
 {
-    static const char *const headers[] = {"Content-Type: application/x-www-form-urlencoded",
-                                          "Accept: application/json", NULL};
+    LM_TRY(lm_rest_headers_check(auth->headers, err));
     struct lm_http_request request = {.method = "POST",
                                       .url = auth->token_url,
-                                      .headers = headers,
+                                      .headers = (const char *const *)auth->headers->pdata,
                                       .body = auth->form,
                                       .body_length = strlen(auth->form),
                                       .response_limit = REPLY_LIMIT,
@@ -210,8 +239,38 @@ static void renew(struct lm_rest_auth *auth)
     pthread_cond_broadcast(&auth->fetched);
 }
 
+static enum lm_code read_token_file(const char *path, char **value, struct lm_error *err)
+{
+    g_autoptr(GString) text = NULL;
+    if (lm_file_read(path, REPLY_LIMIT, &text, err) != LM_OK || lm_text_decode(text, err) != LM_OK)
+        return lm_fail(err, LM_DENIED, "token-file in config=: %s", err->text);
+    const char *token = g_strstrip(text->str);
+    if (!*token || strpbrk(token, " \t\r\n"))
+        return lm_fail(err, LM_DENIED, "the token-file %s must hold one token and nothing else",
+                       path);
+    *value = g_strconcat("Bearer ", token, NULL);
+    return LM_OK;
+}
+
+/* Reading it for each request costs less than the request. While whatever renews it has the file
+ * missing or empty, the last token serves. */
+static enum lm_code value_from_file(struct lm_rest_auth *auth, char **value, struct lm_error *err)
+{
+    char *fresh = NULL;
+    enum lm_code code = read_token_file(auth->token_file, &fresh, err);
+    LM_LOCKED(&auth->lock);
+    if (fresh) {
+        g_free(auth->value);
+        auth->value = fresh;
+    }
+    *value = g_strdup(auth->value);
+    return *value ? LM_OK : code;
+}
+
 enum lm_code lm_rest_auth_value(struct lm_rest_auth *auth, char **value, struct lm_error *err)
 {
+    if (auth->token_file)
+        return value_from_file(auth, value, err);
     LM_LOCKED(&auth->lock);
     bool waited = false;
     for (; auth->fetching && !is_usable(auth); waited = true) {
@@ -238,5 +297,5 @@ bool lm_rest_auth_reject(struct lm_rest_auth *auth, const char *value)
     LM_LOCKED(&auth->lock);
     if (auth->form && lm_text_equal(auth->value, value))
         g_clear_pointer(&auth->value, g_free);
-    return auth->form != NULL;
+    return auth->form || auth->token_file;
 }

@@ -1,4 +1,5 @@
-/* The Authorization header for a REST catalog: fixed, or OAuth2 tokens renewed in good time. */
+/* The Authorization header for a REST catalog: fixed, read from a file, or OAuth2 tokens renewed in
+ * good time. */
 #pragma once
 
 #include "lakemount/http/http.h"

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "catalog/backend.h"
+#include "catalog/rest/headers.h"
+#include "catalog/rest/table_session.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
-
-#define DELEGATION_HEADER "X-Iceberg-Access-Delegation"
 
 void lm_rest_reply_clear(lm_rest_reply *reply)
 {
@@ -14,18 +14,6 @@ void lm_rest_reply_clear(lm_rest_reply *reply)
     cJSON_Delete(reply->json);
     g_free(reply->reason);
     *reply = (lm_rest_reply){0};
-}
-
-/* The first header of a name wins. */
-static void add_header(GPtrArray *headers, const char *name, const char *value)
-{
-    size_t length = strlen(name);
-    for (guint i = 0; i < headers->len; i++) {
-        const char *header = headers->pdata[i];
-        if (g_ascii_strncasecmp(header, name, length) == 0 && header[length] == ':')
-            return;
-    }
-    g_ptr_array_add(headers, g_strdup_printf("%s: %s", name, value));
 }
 
 static enum lm_code build_headers(const struct lm_rest_client *client,
@@ -36,26 +24,17 @@ static enum lm_code build_headers(const struct lm_rest_client *client,
         g_ptr_array_add(headers, g_strdup(request->header));
     /* A signature takes the Authorization header; Java and PyIceberg move the token likewise. */
     if (authorization)
-        add_header(headers, client->signing ? "Original-Authorization" : "Authorization",
-                   authorization);
-    GHashTableIter all;
-    g_hash_table_iter_init(&all, client->properties);
-    for (void *key, *value; g_hash_table_iter_next(&all, &key, &value);)
-        if (g_str_has_prefix(key, "header.") && *(char *)value)
-            add_header(headers, (char *)key + strlen("header."), value);
-    add_header(headers, "Accept", "application/json");
+        lm_rest_headers_add(headers, client->signing ? "Original-Authorization" : "Authorization",
+                            authorization);
+    lm_rest_headers_add_configured(headers, client->properties);
+    lm_rest_headers_add(headers, "Accept", "application/json");
     if (request->body)
-        add_header(headers, "Content-Type", "application/json");
+        lm_rest_headers_add(headers, "Content-Type", "application/json");
     if (request->wants_keys &&
-        !g_hash_table_contains(client->properties, "header." DELEGATION_HEADER))
-        add_header(headers, DELEGATION_HEADER, "vended-credentials");
+        !g_hash_table_contains(client->properties, "header." LM_DELEGATION_HEADER))
+        lm_rest_headers_add(headers, LM_DELEGATION_HEADER, "vended-credentials");
 
-    for (guint i = 0; i < headers->len; i++) {
-        const char *header = headers->pdata[i];
-        if (strpbrk(header, "\r\n"))
-            return lm_fail(err, LM_INVALID, "the HTTP header %.*s has a line break in it",
-                           (int)strcspn(header, ":\r\n"), header);
-    }
+    LM_TRY(lm_rest_headers_check(headers, err));
     g_ptr_array_add(headers, NULL);
     return LM_OK;
 }
@@ -105,7 +84,10 @@ static enum lm_code send_once(const struct lm_rest_client *client, const char *u
                               bool *expired, struct lm_error *err)
 {
     g_autofree char *authorization = NULL;
-    LM_TRY(lm_rest_auth_value(client->auth, &authorization, err));
+    if (request->token)
+        authorization = g_strconcat("Bearer ", request->token, NULL);
+    else
+        LM_TRY(lm_rest_auth_value(client->auth, &authorization, err));
     g_autoptr(GPtrArray) headers = g_ptr_array_new_with_free_func(g_free);
     LM_TRY(build_headers(client, request, authorization, headers, err));
     LM_SCOPED struct lm_aws_keys *keys = NULL;
@@ -123,7 +105,8 @@ static enum lm_code send_once(const struct lm_rest_client *client, const char *u
         .sign = lm_sigv4_sign,
         .signer = keys ? &signer : NULL,
         .remedy = "check the catalog's URL, and that it is running",
-        .idempotent = !strcmp(request->method, "GET") || !strcmp(request->method, "HEAD")};
+        .idempotent = request->idempotent || !strcmp(request->method, "GET") ||
+                      !strcmp(request->method, "HEAD")};
     lm_rest_reply_clear(reply);
     LM_TRY(lm_http_send(client->http, &http_request, &reply->response, err));
 
@@ -131,29 +114,28 @@ static enum lm_code send_once(const struct lm_rest_client *client, const char *u
     lm_json_parse(reply->response.body->str, reply->response.body->len, &reply->json, &ignored);
     if (reply->response.status / 100 != 2)
         reply->reason = read_reason(client, reply, authorization);
-    *expired = drop_expired(client, reply, authorization, keys);
+    *expired = !request->token && drop_expired(client, reply, authorization, keys);
     return LM_OK;
 }
 
-static enum lm_code send_to(const struct lm_rest_client *client, const char *url,
-                            const struct lm_rest_request *request, lm_rest_reply *reply,
-                            struct lm_error *err)
+char *lm_rest_url(const struct lm_rest_client *client, const char *path)
 {
-    bool expired;
-    LM_TRY(send_once(client, url, request, reply, &expired, err));
-    return expired ? send_once(client, url, request, reply, &expired, err) : LM_OK;
+    /* Some prefixes hold slashes, and some come percent-encoded; both must stay as they are. */
+    const char *prefix = lm_properties_get(client->properties, "prefix");
+    g_autofree char *segment = g_uri_escape_string(prefix ? prefix : "", "/%:@!$&'()*+,;=", FALSE);
+    g_autofree char *versioned = g_build_path("/", "v1", segment, path, NULL);
+    return lm_location_join(client->url, versioned);
 }
 
 enum lm_code lm_rest_send(const struct lm_rest_client *client,
                           const struct lm_rest_request *request, lm_rest_reply *reply,
                           struct lm_error *err)
 {
-    /* Some prefixes hold slashes, and some come percent-encoded; both must stay as they are. */
-    const char *prefix = lm_properties_get(client->properties, "prefix");
-    g_autofree char *segment = g_uri_escape_string(prefix ? prefix : "", "/%:@!$&'()*+,;=", FALSE);
-    g_autofree char *path = g_build_path("/", "v1", segment, request->path, NULL);
-    g_autofree char *url = lm_location_join(client->url, path);
-    return send_to(client, url, request, reply, err);
+    g_autofree char *url =
+        request->url ? g_strdup(request->url) : lm_rest_url(client, request->path);
+    bool expired;
+    LM_TRY(send_once(client, url, request, reply, &expired, err));
+    return expired ? send_once(client, url, request, reply, &expired, err) : LM_OK;
 }
 
 enum lm_code lm_rest_check(const struct lm_rest_client *client, const lm_rest_reply *reply,
@@ -166,11 +148,13 @@ enum lm_code lm_rest_check(const struct lm_rest_client *client, const lm_rest_re
         return lm_fail(err, LM_IO, "could not %s: the reply of %s is not a JSON object", action,
                        client->url);
     bool denied = status == 401 || status == 403 || status == 419;
-    return lm_fail(err, denied ? LM_DENIED : LM_IO, "could not %s: %s answered HTTP %ld: %s%s",
-                   action, client->url, status, reply->reason,
-                   denied ? "; check token, credential or rest.sigv4-enabled in config=, and their "
-                            "permissions"
-                          : "");
+    return lm_fail(
+        err, denied ? LM_DENIED : LM_IO, "could not %s: %s answered HTTP %ld: %s%s", action,
+        client->url, status, reply->reason,
+        denied
+            ? "; check token, token-file, credential or rest.sigv4-enabled in config=, and their "
+              "permissions"
+            : "");
 }
 
 char *lm_rest_namespace(const struct lm_rest_client *client, char *const *levels, size_t count)
@@ -246,6 +230,12 @@ static void set_url(struct lm_rest_client *client, char *url)
     client->url = url;
 }
 
+bool lm_rest_may_follow(const struct lm_rest_client *client, const char *url)
+{
+    bool in_clear = lm_text_equal(g_uri_peek_scheme(client->url), "http");
+    return g_str_has_prefix(url, "https://") || (in_clear && g_str_has_prefix(url, "http://"));
+}
+
 static void apply_config(struct lm_rest_client *client)
 {
     const cJSON *overrides = lm_json_get(client->config, "overrides");
@@ -257,11 +247,8 @@ static void apply_config(struct lm_rest_client *client)
     lm_properties_merge_json(client->served, overrides);
     lm_properties_merge(client->properties, client->served);
 
-    /* A server behind a TLS proxy may not know it, and must not draw our token into the clear. */
     const char *uri = lm_json_string(overrides, "uri");
-    bool in_clear = lm_text_equal(g_uri_peek_scheme(client->url), "http");
-    if (uri &&
-        (g_str_has_prefix(uri, "https://") || (in_clear && g_str_has_prefix(uri, "http://"))))
+    if (uri && lm_rest_may_follow(client, uri))
         set_url(client, lm_location_redact(uri));
 }
 
@@ -273,7 +260,8 @@ static enum lm_code fetch_config(struct lm_rest_client *client, struct lm_error 
     if (warehouse)
         g_string_append_uri_escaped(g_string_append(url, "?warehouse="), warehouse, NULL, FALSE);
     g_auto(lm_rest_reply) reply = {0};
-    if (send_to(client, url->str, &(struct lm_rest_request){.method = "GET"}, &reply, err) != LM_OK)
+    struct lm_rest_request request = {.method = "GET", .url = url->str};
+    if (lm_rest_send(client, &request, &reply, err) != LM_OK)
         return lm_error_wrap(err, "REST catalog %s", client->url);
     enum lm_code code = lm_rest_check(client, &reply, "read the catalog's configuration", err);
     if (code == LM_IO)
@@ -294,6 +282,7 @@ static void destroy_client(void *object)
     cJSON_Delete(client->config);
     lm_rest_auth_free(client->auth);
     lm_unref(client->signing);
+    lm_rest_sessions_free(client->sessions);
     g_free(client);
 }
 
@@ -318,6 +307,7 @@ enum lm_code lm_rest_client_open(const struct lm_catalog_options *options,
     LM_SCOPED struct lm_rest_client *opened = g_new0(struct lm_rest_client, 1);
     lm_shared_init(&opened->shared, destroy_client);
     opened->http = options->http;
+    opened->sessions = lm_rest_sessions_new();
     opened->served = lm_properties_new();
     opened->properties = lm_properties_new();
     lm_properties_merge(opened->properties, options->properties);
@@ -327,6 +317,9 @@ enum lm_code lm_rest_client_open(const struct lm_catalog_options *options,
     opened->auth =
         lm_rest_auth_new(opened->http, opened->url, user_information, opened->properties);
     LM_TRY(prepare_signing(opened, err));
+    opened->allows_signer = true;
+    LM_TRY(lm_properties_read_flag(opened->properties, LM_REMOTE_SIGNING, &opened->allows_signer,
+                                   err));
     LM_TRY(fetch_config(opened, err));
     apply_config(opened);
     *client = g_steal_pointer(&opened);

@@ -5,6 +5,9 @@
 #include "lakemount/aws/credentials.h"
 #include "lakemount/catalog/catalog.h"
 
+#define LM_DELEGATION_HEADER "X-Iceberg-Access-Delegation"
+#define LM_REMOTE_SIGNING "s3.remote-signing-enabled"
+
 /* Immutable once open. Shared, since a table's store asks it for new keys. */
 struct lm_rest_client {
     struct lm_shared shared;
@@ -15,12 +18,17 @@ struct lm_rest_client {
     cJSON *config;          /* its reply */
     struct lm_rest_auth *auth;
     struct lm_credentials *signing; /* NULL without SigV4 */
+    bool allows_signer;             /* the user has not turned remote signing off */
+    struct lm_rest_sessions *sessions;
 };
 
 struct lm_rest_request {
     const char *method;
     const char *path; /* below the prefix, percent-encoded, perhaps with a query */
+    const char *url;  /* in place of path */
     const cJSON *body;
+    const char *token;  /* in place of the catalog's own; may be NULL */
+    bool idempotent;    /* though it is neither GET nor HEAD */
     const char *header; /* one more; may be NULL */
     bool wants_keys;    /* asks the server to vend storage credentials */
 };
@@ -42,7 +50,7 @@ bool lm_rest_advertises(const struct lm_rest_client *client, const char *endpoin
 /* Whether it lists its endpoints, and not that one. */
 bool lm_rest_lacks(const struct lm_rest_client *client, const char *endpoint);
 
-/* As lm_http_send; only GET and HEAD are idempotent. Tries once more if the credentials have
+/* As lm_http_send. Tries once more if the credentials have
  * expired. */
 enum lm_code lm_rest_send(const struct lm_rest_client *client,
                           const struct lm_rest_request *request, lm_rest_reply *reply,
@@ -50,6 +58,12 @@ enum lm_code lm_rest_send(const struct lm_rest_client *client,
 /* LM_OK for a success with a JSON object, else LM_DENIED or LM_IO. action ends "could not ...". */
 enum lm_code lm_rest_check(const struct lm_rest_client *client, const lm_rest_reply *reply,
                            const char *action, struct lm_error *err);
+
+/* The URL of a path below the prefix. */
+char *lm_rest_url(const struct lm_rest_client *client, const char *path);
+/* Whether a URL that the server names may be sent our credentials. One behind a TLS proxy may not
+ * know that it is, and must not draw them into the clear. */
+bool lm_rest_may_follow(const struct lm_rest_client *client, const char *url);
 
 /* The first count of levels as one path segment or query value. */
 char *lm_rest_namespace(const struct lm_rest_client *client, char *const *levels, size_t count);

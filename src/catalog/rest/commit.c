@@ -1,6 +1,9 @@
 /* Sends a commit, a drop or a rename, and sorts the reply into applied, refused and unknown. */
+#include <string.h>
+
 #include "catalog/rest/rest.h"
 #include "lakemount/base/clock.h"
+#include "lakemount/base/log.h"
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
 #include "lakemount/base/thread.h"
@@ -59,9 +62,11 @@ static int64_t wait_before_resend(enum lm_code code, const lm_rest_reply *reply,
     return lm_backoff_ms(sends - 1, FIRST_WAIT_MS, LONGEST_WAIT_S * 1000);
 }
 
-/* in_doubt tells whether any of the sends may have been applied without our hearing so. */
-static enum lm_code deliver(const struct lm_rest_client *client, struct lm_rest_request request,
-                            lm_rest_reply *reply, bool *in_doubt, struct lm_error *err)
+/* table is the path of one whose own token is to be used, or "".
+ * in_doubt tells whether any of the sends may have been applied without our hearing so. */
+static enum lm_code deliver(const struct lm_rest_client *client, const char *table,
+                            struct lm_rest_request request, lm_rest_reply *reply, bool *in_doubt,
+                            struct lm_error *err)
 {
     int64_t lifetime_ms = key_lifetime_ms(client);
     int64_t key_usable_until_ms = lm_monotonic_ms() + lifetime_ms / 2;
@@ -70,7 +75,7 @@ static enum lm_code deliver(const struct lm_rest_client *client, struct lm_rest_
     request.header = key;
     *in_doubt = false;
     for (unsigned sends = 1;; sends++) {
-        enum lm_code code = lm_rest_send(client, &request, reply, err);
+        enum lm_code code = lm_rest_send_for_table(client, table, request, reply, err);
         *in_doubt |= leaves_doubt(code, reply->response.status);
         int64_t wait_ms =
             wait_before_resend(code, reply, sends, key && lm_monotonic_ms() < key_usable_until_ms);
@@ -89,6 +94,27 @@ static bool has_moved(struct lm_catalog *catalog, const char *name, struct lm_ta
            !lm_text_equal(current->metadata_location, base->metadata_location);
 }
 
+static bool is_s3_tables(const struct lm_rest_client *client)
+{
+    const char *warehouse = lm_properties_get(client->properties, "warehouse") ?: "";
+    return lm_text_equal(lm_properties_get(client->properties, "rest.signing-name"), "s3tables") ||
+           strstr(warehouse, ":s3tablescatalog/"); /* through Glue */
+}
+
+static void warn_of_stopped_expiry(const char *name, const struct lm_commit *commit,
+                                   const struct lm_table *base)
+{
+    for (const cJSON *update = commit->updates->child; update; update = update->next) {
+        const char *ref = lm_json_string(update, "ref-name");
+        if (lm_text_equal(lm_json_string(update, "action"), "set-snapshot-ref") &&
+            !lm_text_equal(ref, LM_MAIN_BRANCH) && !lm_metadata_ref(base->metadata, ref))
+            lm_log(LM_WARNING,
+                   "%s: S3 Tables expires no snapshot of a table that has a tag or a branch; drop "
+                   "the ref %s when it is no longer needed",
+                   name, ref);
+    }
+}
+
 enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct lm_table *base,
                             const struct lm_commit *commit, struct lm_table **table,
                             struct lm_error *err)
@@ -100,13 +126,15 @@ enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct
     g_auto(lm_rest_reply) reply = {0};
     bool in_doubt;
     struct lm_rest_request request = {.method = "POST", .path = path, .body = body};
-    enum lm_code code = deliver(rest->client, request, &reply, &in_doubt, err);
+    enum lm_code code = deliver(rest->client, path, request, &reply, &in_doubt, err);
     long status = code == LM_OK ? reply.response.status : 0;
     g_autofree char *action = g_strconcat("commit to ", name, NULL);
     if (code == LM_OK)
         code = lm_rest_check(rest->client, &reply, action, err);
     if (code == LM_OK)
         code = lm_rest_committed_table(rest, path, &reply, base, table, err);
+    if (code == LM_OK && is_s3_tables(rest->client))
+        warn_of_stopped_expiry(name, commit, base);
     if (code == LM_OK)
         return LM_OK;
 
@@ -114,7 +142,7 @@ enum lm_code lm_rest_commit(struct lm_catalog *catalog, const char *name, struct
     if (in_doubt || status / 100 == 2)
         return lm_fail(err, LM_UNKNOWN, "%s", err->text);
     if (status == 409 || (status == 400 && has_moved(catalog, name, base)))
-        return lm_fail(err, LM_CONFLICT, "another writer committed to %s first: %s", name,
+        return lm_fail(err, LM_CONFLICT, "the catalog refused the commit to %s: %s", name,
                        reply.reason);
     return code;
 }
@@ -125,7 +153,7 @@ static enum lm_code change_name(const struct lm_rest_client *client, struct lm_r
 {
     g_auto(lm_rest_reply) reply = {0};
     bool in_doubt;
-    enum lm_code code = deliver(client, request, &reply, &in_doubt, err);
+    enum lm_code code = deliver(client, "", request, &reply, &in_doubt, err);
     long status = code == LM_OK ? reply.response.status : 0;
     if (status / 100 == 2)
         return LM_OK;
@@ -156,7 +184,7 @@ enum lm_code lm_rest_drop(struct lm_catalog *catalog, const char *name, struct l
             !lm_text_equal(current->metadata->uuid, base->metadata->uuid))
             return lm_catalog_lost_race(name, err);
     }
-    /* Said outright, since Lakekeeper purges by default. */
+    /* Said outright, since a server with another default would delete the data. */
     g_autofree char *target = g_strconcat(path, "?purgeRequested=false", NULL);
     struct lm_rest_request request = {.method = "DELETE", .path = target};
     return change_name(client, request, "drop", name, err);

@@ -57,10 +57,9 @@ static enum lm_code rest_load(struct lm_catalog *catalog, const char *name, stru
     LM_TRY(lm_rest_table_path(rest->client, name, &path, err));
     g_autofree char *condition =
         known && known->version ? g_strconcat("If-None-Match: ", known->version, NULL) : NULL;
-    struct lm_rest_request request = {
-        .method = "GET", .path = path, .header = condition, .wants_keys = true};
+    struct lm_rest_request request = {.method = "GET", .path = path, .header = condition};
     g_auto(lm_rest_reply) reply = {0};
-    LM_TRY(lm_rest_send(rest->client, &request, &reply, err));
+    LM_TRY(lm_rest_send_load(rest->client, path, request, &reply, err));
     if (condition && reply.response.status == 304) {
         *table = lm_ref(known);
         return LM_OK;

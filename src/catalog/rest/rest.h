@@ -2,7 +2,7 @@
 #pragma once
 
 #include "catalog/metadata_file.h"
-#include "catalog/rest/client.h"
+#include "catalog/rest/table_session.h"
 
 struct lm_rest_catalog {
     struct lm_catalog base;
@@ -13,9 +13,14 @@ enum lm_code lm_rest_catalog_open(const struct lm_catalog_options *options,
                                   struct lm_catalog **catalog, struct lm_error *err);
 
 /* Replaces store with a view that has the storage settings and credentials of the catalog, and of
- * loaded, which is its reply for the table at path. */
+ * loaded, which is its reply for the table at path. scope is the table's directory. */
 enum lm_code lm_rest_vend(struct lm_rest_client *client, const char *path, const cJSON *loaded,
-                          struct lm_store **store, struct lm_error *err);
+                          const char *scope, struct lm_store **store, struct lm_error *err);
+
+/* As lm_vendor's sign, for the table at that path. */
+enum lm_code lm_rest_sign(const struct lm_rest_client *client, const char *table,
+                          const struct lm_unsigned_request *request, GPtrArray *headers,
+                          struct lm_error *err);
 
 /* The table in a successful reply to a load or a create. previous, which may be NULL, is an
  * earlier state whose parts are used again. */

@@ -65,8 +65,10 @@ static enum lm_code build_table(struct lm_rest_catalog *rest, const char *path,
         return LM_OK;
     }
 
+    g_autofree char *home =
+        metadata ? lm_location_normalize(metadata->location) : lm_metadata_file_home(location);
     if (!inherits)
-        LM_TRY(lm_rest_vend(rest->client, path, reply->json, &store, err));
+        LM_TRY(lm_rest_vend(rest->client, path, reply->json, home, &store, err));
     if (!metadata)
         LM_TRY(lm_metadata_file_parse(store, location, &metadata, NULL, err));
     *table = lm_metadata_file_table(metadata, store, location);
@@ -74,10 +76,23 @@ static enum lm_code build_table(struct lm_rest_catalog *rest, const char *path,
     return LM_OK;
 }
 
+/* The server then applies row filters and column masks, which the stored files would bypass. */
+static enum lm_code refuse_server_planning(const struct lm_rest_catalog *rest,
+                                           const lm_rest_reply *reply, struct lm_error *err)
+{
+    const char *mode = lm_rest_table_setting(rest->client, reply->json, "scan-planning-mode");
+    if (!mode || g_ascii_strcasecmp(mode, "server") != 0)
+        return LM_OK;
+    return lm_fail(err, LM_UNSUPPORTED,
+                   "the catalog sets scan-planning-mode=server, which forbids reading the table's "
+                   "manifests; read it with an engine that lets the catalog plan its scans");
+}
+
 enum lm_code lm_rest_table(struct lm_rest_catalog *rest, const char *path,
                            const lm_rest_reply *reply, struct lm_table *previous,
                            struct lm_table **table, struct lm_error *err)
 {
+    LM_TRY(refuse_server_planning(rest, reply, err));
     return build_table(rest, path, reply, previous, NULL, table, err);
 }
 
@@ -93,6 +108,7 @@ enum lm_code lm_rest_draft(struct lm_rest_catalog *rest, const char *path,
                            const lm_rest_reply *reply, struct lm_table **draft,
                            struct lm_error *err)
 {
+    LM_TRY(refuse_server_planning(rest, reply, err));
     const cJSON *json = lm_json_get(reply->json, "metadata");
     if (!json)
         return lm_fail(err, LM_CORRUPT, "%s sent no metadata for the new table", rest->client->url);
@@ -102,7 +118,7 @@ enum lm_code lm_rest_draft(struct lm_rest_catalog *rest, const char *path,
     LM_SCOPED struct lm_store *store = lm_location_is_local(home)
                                            ? lm_catalog_confine_to_allowed(&rest->base)
                                            : lm_catalog_confine(&rest->base, home);
-    LM_TRY(lm_rest_vend(rest->client, path, reply->json, &store, err));
+    LM_TRY(lm_rest_vend(rest->client, path, reply->json, home, &store, err));
     *draft = lm_table_new(metadata, store, NULL, NULL);
     (*draft)->draft = true;
     return LM_OK;

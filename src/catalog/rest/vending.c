@@ -78,14 +78,17 @@ static GHashTable *properties_for(const struct lm_rest_client *client, const cJS
 static enum lm_code renew(void *context, GHashTable **properties, struct lm_error *err)
 {
     const struct lease *lease = context;
-    /* Loading the table works on every server, and brings its other settings along. */
-    g_autofree char *path = g_strconcat(lease->path, "?snapshots=refs", NULL);
-    struct lm_rest_request request = {.method = "GET", .path = path, .wants_keys = true};
     g_auto(lm_rest_reply) reply = {0};
-    LM_TRY(lm_rest_send(lease->client, &request, &reply, err));
-    LM_TRY(lm_rest_check(lease->client, &reply, "renew the table's storage credentials", err));
+    LM_TRY(lm_rest_renew_table(lease->client, lease->path, &reply, err));
     *properties = properties_for(lease->client, reply.json, lease->prefix);
     return LM_OK;
+}
+
+static enum lm_code sign(void *context, const struct lm_unsigned_request *request,
+                         GPtrArray *headers, struct lm_error *err)
+{
+    const struct lease *lease = context;
+    return lm_rest_sign(lease->client, lease->path, request, headers, err);
 }
 
 static void release(void *context)
@@ -98,16 +101,23 @@ static void release(void *context)
 }
 
 static enum lm_code vend_prefix(struct lm_rest_client *client, const char *path,
-                                const cJSON *loaded, const char *prefix, struct lm_store **store,
-                                struct lm_error *err)
+                                const cJSON *loaded, const char *scope, const char *prefix,
+                                struct lm_store **store, struct lm_error *err)
 {
     g_autoptr(GHashTable) properties = properties_for(client, loaded, prefix);
-    if (g_hash_table_size(properties) == 0)
+    /* Keys are faster than a signer, which costs a round trip for each request. */
+    g_autofree char *signer =
+        lm_properties_get(properties, "s3.access-key-id") ? NULL : lm_rest_signer_url(client, path);
+    if (g_hash_table_size(properties) == 0 && !signer)
         return LM_OK;
     struct lease *lease = g_new(struct lease, 1);
     *lease = (struct lease){lm_ref(client), g_strdup(path), g_strdup(prefix)};
     struct lm_store *view;
-    struct lm_vendor vendor = {.renew = renew, .context = lease, .release = release};
+    struct lm_vendor vendor = {.renew = renew,
+                               .context = lease,
+                               .release = release,
+                               .sign = signer ? sign : NULL,
+                               .scope = scope};
     if (lm_store_vend(*store, prefix, properties, vendor, &view, err) != LM_OK)
         return lm_error_wrap(err, "the storage settings from %s", client->url);
     lm_unref(*store);
@@ -116,7 +126,7 @@ static enum lm_code vend_prefix(struct lm_rest_client *client, const char *path,
 }
 
 enum lm_code lm_rest_vend(struct lm_rest_client *client, const char *path, const cJSON *loaded,
-                          struct lm_store **store, struct lm_error *err)
+                          const char *scope, struct lm_store **store, struct lm_error *err)
 {
     enum {
         MAX_CREDENTIALS = 64
@@ -125,13 +135,13 @@ enum lm_code lm_rest_vend(struct lm_rest_client *client, const char *path, const
     if (cJSON_GetArraySize(credentials) > MAX_CREDENTIALS)
         return lm_fail(err, LM_CORRUPT, "%s sent over %d storage credentials for one table",
                        client->url, MAX_CREDENTIALS);
-    LM_TRY(vend_prefix(client, path, loaded, ALL_OF_S3, store, err));
+    LM_TRY(vend_prefix(client, path, loaded, scope, ALL_OF_S3, store, err));
     const cJSON *credential;
     cJSON_ArrayForEach(credential, credentials)
     {
         g_autofree char *prefix = prefix_of(credential);
         if (prefix && strcmp(prefix, ALL_OF_S3) != 0)
-            LM_TRY(vend_prefix(client, path, loaded, prefix, store, err));
+            LM_TRY(vend_prefix(client, path, loaded, scope, prefix, store, err));
     }
     return LM_OK;
 }

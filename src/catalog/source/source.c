@@ -37,7 +37,8 @@ static enum lm_code open_backend(const struct lm_catalog_options *options,
     g_autofree char *shown = lm_location_redact(options->source);
     return lm_fail(err, LM_INVALID,
                    "%s is not a source that lakemount knows; give a directory, s3://BUCKET/PREFIX, "
-                   "a metadata file, http(s)://HOST, thrift://HOST:PORT, sqlite:///FILE or postgresql://HOST/DATABASE",
+                   "a metadata file, http(s)://HOST, thrift://HOST:PORT, sqlite:///FILE or "
+                   "postgresql://HOST/DATABASE",
                    shown);
 }
 

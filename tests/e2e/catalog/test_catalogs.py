@@ -19,12 +19,17 @@ from rig.catalogs import (
     stored_ids,
 )
 from rig.fakes.faults import Fault
+from rig.fakes.rest_profiles import PROFILES
 from rig.lake import KINDS, Lake
 from rig.tools import PROGRAM, REGION, wait_until
 
 
-@pytest.fixture(params=[*KINDS, "seaweedfs"])
+@pytest.fixture(params=[*KINDS, *PROFILES, "seaweedfs"])
 def any_lake(request, make_lake, unique, tmp_path):
+    if request.param in PROFILES:
+        service = PROFILES[request.param](make_lake("rest"))
+        request.addfinalizer(service.close)
+        return service.served(tmp_path)
     if request.param != "seaweedfs":
         return make_lake(request.param)
     server = request.getfixturevalue("seaweedfs")
@@ -79,7 +84,7 @@ def test_follows_what_another_writer_does(any_lake, mount):
     wait_until(lambda: datasets(m) == [late], "the listing to lose it")
 
 
-def test_creates_commits_and_yields_to_another_writer(any_lake, mount):
+def test_creates_commits_and_yields_to_another_writer(any_lake, mount, request):
     lake, dataset = any_lake, f"{any_lake.namespace}new.orders"
     m = mount(lake, refresh=3600)
     m.publish(dataset, {"a.parquet": ids(1)})
@@ -92,9 +97,10 @@ def test_creates_commits_and_yields_to_another_writer(any_lake, mount):
     lake.load(dataset).append(ids(4))
     assert failure(m.control, dataset, "publish replacing mode=replace").errno == errno.ESTALE
     m.control(dataset, "publish adding mode=append")
-    m.control(dataset, "tag audited")
     assert stored_ids(lake, dataset) == shown_ids(m, dataset) == [1, 3, 4]
-    assert lake.load(dataset).refs()["audited"].snapshot_id == m.current(dataset)
+    if request.node.callspec.id != "nessie":  # which has no tags of a table's own
+        m.control(dataset, "tag audited")
+        assert lake.load(dataset).refs()["audited"].snapshot_id == m.current(dataset)
 
 
 @pytest.mark.lakes("local", "s3", "sqlite", "postgres", "rest")  # Hive allows none of them
@@ -272,6 +278,6 @@ def test_a_wrong_s3_key_is_refused_without_a_warehouse(lake, mount, faults):
     lake = lake.behind(faults)
     wrong = {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
     assert "check the secret key" in refusal_to_mount(mount, lake, warehouse=None, env=wrong)
-    assert len(faults.seen("GET")) <= 2
+    assert len({request.target for request in faults.seen("GET")}) == 1
     faults.inject(Fault.DENIED, method="GET")  # the keys may be meant for other tables
     assert datasets(mount(lake, warehouse=None)) == [lake.dataset()]

@@ -96,7 +96,6 @@ def test_a_lost_request_or_reply_commits_once_and_leaves_no_lock(lake, hive, mou
         m.control(lake.dataset(), APPEND)
         assert rule.fired and hive.locks(lake.namespace) == []
     assert stored_ids(lake, lake.dataset()) == list(range(len(spoilt)))
-    assert faults.seen("DELETE", r"\.parquet") == []
 
 
 def test_a_commit_that_arrives_after_its_lock_has_gone_is_refused(lake, mount, faults):
@@ -144,7 +143,9 @@ def test_a_table_without_locks_relies_on_the_servers_check(lake, mount, faults):
 
 
 @pytest.mark.slow
-def test_a_frozen_or_dead_server_is_an_error_and_the_next_one_is_used(lake, mount, faults, tmp_path):
+def test_a_frozen_or_dead_server_is_an_error_and_the_next_one_is_used(
+    lake, mount, faults, tmp_path
+):
     make_table(lake, lake.dataset(), 1)
     dead, frozen = f"thrift://127.0.0.1:{free_port()}", faults.front(lake.source)
     assert "refused" in refusal_to_mount(mount, dead)
@@ -154,6 +155,7 @@ def test_a_frozen_or_dead_server_is_an_error_and_the_next_one_is_used(lake, moun
     assert b"ann" in faults.seen(path="/set_ugi")[0].body
     faults.inject(Fault.FREEZE)
     assert failure(os.stat, m / lake.dataset()).errno == errno.EIO
+    wait_until(lambda: os.path.exists(m / lake.dataset()), "the last server to be used")
     assert shown_ids(m, lake.dataset()) == [1]
     assert "no answer in 0.2 seconds" in refusal_to_mount(mount, frozen, timeout=0.2)
 

@@ -131,7 +131,9 @@ class FaultProxy:
 
         port, scheme = urlsplit(url).port, urlsplit(url).scheme
         if port not in self._listeners:
-            self._listeners[port] = _Listener(self, port, ThriftExchange if scheme == "thrift" else _Exchange)
+            self._listeners[port] = _Listener(
+                self, port, ThriftExchange if scheme == "thrift" else _Exchange
+            )
         return f"{scheme}://127.0.0.1:{self._listeners[port].server_port}"
 
     def inject(self, faults: Fault | Iterable[Fault], **picking: object) -> Rule:

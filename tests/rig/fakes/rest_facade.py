@@ -196,7 +196,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_HEAD = do_POST = serve  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_DELETE = serve  # noqa: N815
 
     def log_message(self, *_: object) -> None:
         pass

@@ -134,7 +134,9 @@ def hive(_home: Path, s3: S3) -> Recipe:
     command += [Path(__file__).with_name("HiveMetastoreServer.java"), str(server.port)]
 
     def list_databases() -> None:
-        socket.create_connection(("127.0.0.1", server.port)).close()  # Thrift would log each failure
+        socket.create_connection(
+            ("127.0.0.1", server.port)
+        ).close()  # Thrift would log each failure
         server.call("get_all_databases")
 
     return Recipe(command, [server.port], list_databases)
@@ -180,7 +182,9 @@ def _write_properties(path: Path, properties: dict[str, object]) -> None:
     path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
 
 
-def _trino_catalogs(s3: S3, database: Postgres, catalog: RestCatalog, metastore: Hive) -> dict[str, dict]:
+def _trino_catalogs(
+    s3: S3, database: Postgres, catalog: RestCatalog, metastore: Hive
+) -> dict[str, dict]:
     iceberg = {
         "connector.name": "iceberg",
         "iceberg.unique-table-location": "false",
@@ -211,7 +215,8 @@ def _trino_catalogs(s3: S3, database: Postgres, catalog: RestCatalog, metastore:
         "tpch": {"connector.name": "tpch"},
         "jdbc": iceberg | jdbc,
         "file": iceberg | file,
-        "hive": iceberg | {"iceberg.catalog.type": "hive_metastore", "hive.metastore.uri": metastore.url},
+        "hive": iceberg
+        | {"iceberg.catalog.type": "hive_metastore", "hive.metastore.uri": metastore.url},
         "rest": iceberg | {"iceberg.catalog.type": "rest", "iceberg.rest-catalog.uri": catalog.url},
     }
 
