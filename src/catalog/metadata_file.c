@@ -84,17 +84,56 @@ struct lm_store *lm_catalog_confine_to_allowed(const struct lm_catalog *catalog)
     return lm_store_confine(catalog->store, (const char *const *)directories->pdata);
 }
 
-struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
-                                        const char *location)
+/* moved is a table that has been found away from its location. A move takes the manifests along,
+ * and leaves their recorded paths behind. So it has not moved if its newest manifest list is
+ * recorded where the table was found, as Paimon's is, or exists only where it is recorded. */
+static enum lm_code keeps_metadata_apart(const struct lm_table *moved, bool *apart,
+                                         struct lm_error *err)
+{
+    const struct lm_metadata *metadata = moved->metadata;
+    const struct lm_snapshot *newest =
+        metadata->snapshot_count ? &metadata->snapshots[metadata->snapshot_count - 1] : NULL;
+    const char *list = newest ? newest->manifest_list ?: newest->manifests[0] : NULL;
+    g_autofree char *recorded = lm_location_normalize(list ?: "");
+    g_autofree char *location = lm_location_normalize(metadata->location);
+    *apart = false;
+    if (!lm_location_is_local(location) && !lm_location_is_s3(location))
+        return LM_OK; /* nothing could be read there */
+    *apart = lm_location_below(recorded, moved->root) && !lm_location_below(recorded, location);
+    if (*apart || !list)
+        return LM_OK;
+    g_autofree char *resolved = lm_table_resolve(moved, list);
+    struct lm_object_info info;
+    enum lm_code code = lm_store_stat(moved->store, resolved, &info, err);
+    if (code == LM_NOT_FOUND) {
+        code = lm_store_stat(moved->store, recorded, &info, err);
+        *apart = code == LM_OK;
+    }
+    return code == LM_CANCELLED ? code : LM_OK;
+}
+
+enum lm_code lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
+                                    const char *location, const char *found_at,
+                                    struct lm_table **table, struct lm_error *err)
 {
     g_autofree char *recorded = lm_location_normalize(metadata->location);
     g_autofree char *directory = lm_location_parent(location);
     g_autofree char *home = lm_metadata_file_home(location);
-    /* Only a file in the metadata/ directory of some other place shows a move. */
-    if (lm_location_below(location, recorded) || strcmp(directory, home) == 0 ||
-        lm_properties_get(metadata->properties, "write.metadata.path"))
-        return lm_table_new(metadata, store, location, NULL);
-    return lm_table_new(metadata, store, location, home);
+    /* Only a file in the metadata/ directory of some other place can show a move. */
+    if (!found_at && !lm_location_below(location, recorded) && strcmp(directory, home) != 0 &&
+        !lm_properties_get(metadata->properties, "write.metadata.path"))
+        found_at = home;
+    LM_SCOPED struct lm_table *found = lm_table_new(metadata, store, location, found_at);
+    bool apart = false;
+    if (found->former_roots)
+        LM_TRY(keeps_metadata_apart(found, &apart, err));
+    *table = apart ? lm_table_new(metadata, store, location, NULL) : lm_ref(found);
+    if (apart)
+        (*table)->read_only = g_strdup_printf(
+            "the table's metadata is kept in %s, apart from its files in %s, so it is read-only; "
+            "write it with the system that keeps it",
+            directory, recorded);
+    return LM_OK;
 }
 
 enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location,
@@ -120,8 +159,7 @@ enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char 
     LM_SCOPED struct lm_metadata *metadata = NULL;
     struct lm_object_info info;
     LM_TRY(lm_metadata_file_parse(store, location, &metadata, &info, err));
-    *table = found_at ? lm_table_new(metadata, store, location, found_at)
-                      : lm_metadata_file_table(metadata, store, location);
+    LM_TRY(lm_metadata_file_table(metadata, store, location, found_at, table, err));
     (*table)->version = g_strdup(info.version);
     return LM_OK;
 }

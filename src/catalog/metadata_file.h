@@ -29,15 +29,16 @@ struct lm_store *lm_catalog_confine(const struct lm_catalog *catalog, const char
 /* The same for a local table whose directory is not to be trusted. */
 struct lm_store *lm_catalog_confine_to_allowed(const struct lm_catalog *catalog);
 
-/* The table that has metadata in the file at location, which knows if it has moved. */
-struct lm_table *lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
-                                        const char *location);
+/* The table that has metadata in the file at location, which knows if it has moved. found_at is the
+ * directory where a warehouse found the table, or NULL. */
+enum lm_code lm_metadata_file_table(struct lm_metadata *metadata, struct lm_store *store,
+                                    const char *location, const char *found_at,
+                                    struct lm_table **table, struct lm_error *err);
 /* info may be NULL. A missing file is LM_CONFLICT: later commits may have deleted it. */
 enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location,
                                     struct lm_metadata **metadata, struct lm_object_info *info,
                                     struct lm_error *err);
-/* Both of those, confined. found_at is the directory where a warehouse found the table, or NULL.
- * The table's version is that of the file. */
+/* Both of those, confined. The table's version is that of the file. */
 enum lm_code lm_metadata_file_read(const struct lm_catalog *catalog, const char *location,
                                    const char *found_at, struct lm_table **table,
                                    struct lm_error *err);

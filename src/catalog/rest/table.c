@@ -71,7 +71,7 @@ static enum lm_code build_table(struct lm_rest_catalog *rest, const char *path,
         LM_TRY(lm_rest_vend(rest->client, path, reply->json, home, &store, err));
     if (!metadata)
         LM_TRY(lm_metadata_file_parse(store, location, &metadata, NULL, err));
-    *table = lm_metadata_file_table(metadata, store, location);
+    LM_TRY(lm_metadata_file_table(metadata, store, location, NULL, table, err));
     (*table)->version = g_strdup(etag);
     return LM_OK;
 }

@@ -205,19 +205,13 @@ enum lm_code lm_directory_table_commit(const struct lm_catalog *catalog, struct 
     return confirm(&attempt, table, err);
 }
 
-static int lowest_first(const void *a, const void *b)
-{
-    const struct lm_listed_metadata *first = a, *second = b;
-    return (first->number > second->number) - (first->number < second->number);
-}
-
 /* In this order, a drop that is cut short leaves the table as it was, and never an older state. */
 static enum lm_code delete_versions(const struct lm_table *base,
                                     const struct lm_metadata_listing *listing, struct lm_error *err)
 {
     g_autofree char *hint = lm_location_join(listing->directory, LM_VERSION_HINT);
     LM_TRY(lm_store_delete(base->store, hint, err));
-    g_autoptr(GList) files = g_list_sort(g_hash_table_get_values(listing->files), lowest_first);
+    g_autoptr(GList) files = lm_metadata_listing_sorted(listing);
     for (const GList *link = files; link; link = link->next) {
         const struct lm_listed_metadata *file = link->data;
         g_autofree char *location = lm_location_join(listing->directory, file->name);

@@ -66,6 +66,17 @@ lm_metadata_listing_end_of_hinted_run(const struct lm_metadata_listing *listing)
     return end;
 }
 
+static int lowest_first(const void *a, const void *b)
+{
+    const struct lm_listed_metadata *first = a, *second = b;
+    return (first->number > second->number) - (first->number < second->number);
+}
+
+GList *lm_metadata_listing_sorted(const struct lm_metadata_listing *listing)
+{
+    return g_list_sort(g_hash_table_get_values(listing->files), lowest_first);
+}
+
 static enum lm_code refuse_tie(const struct lm_metadata_listing *listing,
                                const struct lm_listed_metadata *file, struct lm_error *err)
 {

@@ -202,6 +202,20 @@ enum lm_code lm_metadata_listing_take_from(struct lm_store *store, const char *t
     return LM_OK;
 }
 
+char *lm_metadata_listing_version(const struct lm_metadata_listing *listing,
+                                  const struct lm_listed_metadata *file, bool in_doubt)
+{
+    if (!*file->info.version)
+        return NULL;
+    GString *version = g_string_new(file->info.version);
+    /* A table that is made again in place sets the hint back, and adds files below the highest. */
+    if (listing->hint && lm_metadata_listing_hinted_number(listing) != file->number)
+        g_string_append_printf(version, " hint=%s", listing->hint);
+    if (in_doubt || file->naming != LM_NAMED_VERSION)
+        g_string_append_printf(version, " files=%u", g_hash_table_size(listing->files));
+    return g_string_free(version, FALSE);
+}
+
 struct probe {
     struct query successors;
     const char *location;
@@ -237,7 +251,9 @@ enum lm_code lm_metadata_listing_is_current(struct lm_store *store, const char *
     /* The hint shows a writer that skips numbers; the version, a table made again in place. */
     int64_t hinted = lm_metadata_listing_hinted_number(listing);
     bool hint_agrees = !listing->hint || (hinted >= 0 && hinted <= number);
-    *current = hint_agrees && highest_version(listing) < 0 && !strcmp(probe.info.version, version);
+    struct lm_listed_metadata file = {.naming = naming, .number = number, .info = probe.info};
+    g_autofree char *found = lm_metadata_listing_version(listing, &file, false);
+    *current = hint_agrees && highest_version(listing) < 0 && lm_text_equal(found, version);
     return LM_OK;
 }
 

@@ -33,6 +33,10 @@ enum lm_code lm_metadata_listing_take_all(struct lm_store *store, const char *ta
 enum lm_code lm_metadata_listing_take_from(struct lm_store *store, const char *table_directory,
                                            int64_t number, struct lm_metadata_listing **listing,
                                            struct lm_error *err);
+/* What a table keeps as its version: that of its file, and whatever else in the listing may show
+ * that the file is no longer the right one. in_doubt: it was chosen with a caveat. */
+char *lm_metadata_listing_version(const struct lm_metadata_listing *listing,
+                                  const struct lm_listed_metadata *file, bool in_doubt);
 /* Whether the vN file at location, with that version, is still the current one. One round trip. */
 enum lm_code lm_metadata_listing_is_current(struct lm_store *store, const char *location,
                                             const char *version, bool *current,
@@ -47,6 +51,8 @@ lm_metadata_listing_highest(const struct lm_metadata_listing *listing, enum lm_n
 /* The last vN that steps of one reach from the hinted one; NULL if the hint names none. */
 const struct lm_listed_metadata *
 lm_metadata_listing_end_of_hinted_run(const struct lm_metadata_listing *listing);
+/* The files by number, lowest first. Free the list with g_list_free. */
+GList *lm_metadata_listing_sorted(const struct lm_metadata_listing *listing);
 /* Borrows the current file. caveat gets a string to g_free if that is in doubt, else NULL. */
 enum lm_code lm_metadata_listing_choose(const struct lm_metadata_listing *listing,
                                         const struct lm_listed_metadata **file, char **caveat,

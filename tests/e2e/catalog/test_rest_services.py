@@ -182,5 +182,6 @@ def test_a_mistyped_boolean_is_not_taken_for_false(lake, serve, mount, tmp_path)
         assert f'{key} is "ture"' in line
     make_table(lake, lake.dataset(), properties={"commit.manifest-merge.enabled": "ture"})
     m = mount(lake)
-    m.publish(lake.dataset(), {"a.parquet": ids(2)}, "mode=append")
+    for value in (1, 2):
+        m.publish(lake.dataset(), {f"{value}.parquet": ids(value)}, "mode=append")
     assert 'commit.manifest-merge.enabled is "ture"' in problems(m)
