@@ -69,6 +69,10 @@ enum lm_code lm_query_version(const struct lm_query_request *request, const cJSO
                               struct lm_version *version, struct lm_error *err)
 {
     LM_TRY(find_version(request, naming, version, err));
+    const char *uuid = lm_json_string(naming, "table_uuid");
+    if (uuid && !(version->table && lm_text_equal(uuid, version->table->metadata->uuid)))
+        return lm_fail(err, LM_NOT_FOUND, "%s is not the table that was recorded under that name",
+                       lm_dataset_name(version->dataset));
     if (!lm_json_get(naming, "schema_id"))
         return LM_OK;
     int64_t id = lm_json_int(naming, "schema_id", -1);

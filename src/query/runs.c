@@ -1,5 +1,4 @@
 /* The requests of "lakemount run". A run's root is always the caller, never a process it names. */
-#include "lakemount/base/text.h"
 #include "lakemount/query/history.h"
 #include "lakemount/query/request.h"
 
@@ -12,10 +11,6 @@ static enum lm_code find_recorded(const struct lm_query_request *request, const 
         return lm_fail(err, LM_INVALID, "a recorded snapshot names no ref");
     LM_SCOPED_VERSION struct lm_version version = {0};
     LM_TRY(lm_query_version(request, recorded, &version, err));
-    const char *uuid = lm_json_string(recorded, "table_uuid");
-    if (uuid && !(version.table && lm_text_equal(uuid, version.table->metadata->uuid)))
-        return lm_fail(err, LM_NOT_FOUND, "%s is not the table that was recorded under that name",
-                       lm_dataset_name(version.dataset));
     *pin = (struct lm_pin){
         .dataset = version.dataset,
         .ref = (char *)ref,

@@ -33,7 +33,7 @@ void lm_version_clear(struct lm_version *version);
 /* Its row of the log, with "dataset". */
 cJSON *lm_version_describe(const struct lm_version *version);
 
-/* These read "dataset" from naming, and the second "snapshot" and "schema_id" too. */
+/* These read "dataset" from naming, and the second "snapshot", "schema_id" and "table_uuid" too. */
 enum lm_code lm_query_dataset(const struct lm_query_request *request, const cJSON *naming,
                               struct lm_dataset **dataset, struct lm_error *err);
 enum lm_code lm_query_version(const struct lm_query_request *request, const cJSON *naming,

@@ -6,6 +6,7 @@
 #include "cli/client/output.h"
 #include "cli/client/usage.h"
 #include "cli/commands/diff_rows.h"
+#include "cli/run/record_diff.h"
 #include "lakemount/base/text.h"
 #include "lakemount/query/history.h"
 
@@ -104,6 +105,23 @@ static void print_diff(const cJSON *diff)
                     "rows that changed");
 }
 
+static int diff_records(char **operands, bool are_both, bool wants_rows, bool json, bool quiet)
+{
+    struct lm_error err;
+    if (!are_both)
+        lm_fail(&err, LM_INVALID,
+                "give two versions in a mount, or two run records; %s is a file outside any "
+                "version, and %s is not",
+                operands[!lm_is_run_record(operands[0])], operands[lm_is_run_record(operands[0])]);
+    else if (wants_rows)
+        lm_fail(
+            &err, LM_INVALID,
+            "rows are compared between versions, not between run records; name each as DATASET@ID");
+    else
+        return lm_diff_run_records(operands[0], operands[1], json, quiet);
+    return lm_trouble(&err, json);
+}
+
 int lm_command_diff(int argc, char **argv)
 {
     bool json = false;
@@ -127,12 +145,14 @@ int lm_command_diff(int argc, char **argv)
         .description =
             "Show the files, row counts, columns, contract, code and inputs that differ between "
             "two\nversions, without reading any data. A version is a dataset, its current, "
-            "snapshots/ID,\nrefs/NAME or at/TIME, or DATASET@ID.\n",
+            "snapshots/ID,\nrefs/NAME or at/TIME, or DATASET@ID. Given two records of \"lakemount "
+            "run\", show\nwhich datasets moved between the runs, and how.\n",
         .exit_statuses = "  0  nothing differs\n  1  something does\n"
                          "  2  the versions could not be compared\n",
         .examples = "  cd /mnt/lake/sales.orders\n"
                     "  lakemount diff at/2026-09-01 current\n"
                     "  lakemount diff --rows at/2026-09-01 current --key id\n"
+                    "  lakemount diff monday.json tuesday.json\n"
                     "  lakemount diff --json current refs/audit | jq -r .files[].path\n",
         .options = options,
         .min_operands = 2,
@@ -143,6 +163,9 @@ int lm_command_diff(int argc, char **argv)
     if (!operands)
         return status;
 
+    int records = lm_is_run_record(operands[0]) + lm_is_run_record(operands[1]);
+    if (records > 0)
+        return diff_records(operands, records == 2, rows || key || no_key || stat, json, quiet);
     if (no_key)
         key = "";
     if (rows)

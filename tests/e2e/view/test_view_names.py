@@ -26,7 +26,7 @@ def m(tmp_path, mount):
     y = table.data(arrow((ID, [1, 2]), (NOTE, ["a", None])), "y")
     table.add(y, table.data(arrow((ID, [3]), (NOTE, ["c"])), "x"))
     table.add(table.position_deletes([(y, 0)], "y"))
-    table.snapshots[0]["summary"]["lakemount.contract"] = "1"
+    table.snapshots[0]["summary"]["lakemount.contract"] = "1.0"
     table.snapshots[1]["parent-snapshot-id"] = 1
     table.evolve(*RENAMED)
     refs = {"main": (2, "branch"), "dev": (1, "branch"), "v1": (1, "tag"), "v1.csv": (2, "tag")}
