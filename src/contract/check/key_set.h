@@ -8,7 +8,7 @@
 
 typedef struct lm_key_set lm_key_set;
 
-/* Past memory_bytes, the set moves to an unnamed file in the directory scratch_fd. */
+/* What does not fit in memory_bytes goes to unnamed files in the directory scratch_fd. */
 struct lm_key_set *lm_key_set_new(int scratch_fd, size_t memory_bytes);
 void lm_key_set_free(struct lm_key_set *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_key_set, lm_key_set_free)
