@@ -81,9 +81,19 @@ static bool parse_bytes(struct lm_type type, const char *text, struct lm_value *
            (type.kind != LM_TYPE_FIXED || value->length == (size_t)type.precision);
 }
 
+static bool parse_datetime(enum lm_type_kind kind, const char *text, int64_t *integer)
+{
+    /* Iceberg's Java library leaves the sign off a year past 9999. */
+    size_t digits = strspn(text, G_CSET_DIGITS);
+    g_autofree char *copy = g_strconcat(digits > 4 && digits < 8 ? "+" : "", text, NULL);
+    struct lm_datetime datetime;
+    return (kind == LM_TYPE_TIME ? lm_datetime_parse_time(text, &datetime)
+                                 : lm_datetime_parse(copy, &datetime)) &&
+           lm_datetime_to_integer(&datetime, kind, integer);
+}
+
 static bool parse(struct lm_type type, const char *text, struct lm_value *value)
 {
-    struct lm_datetime datetime;
     bool truth = false;
     if (type.kind == LM_TYPE_BOOLEAN) {
         bool valid = lm_parse_boolean(text, &truth);
@@ -93,9 +103,7 @@ static bool parse(struct lm_type type, const char *text, struct lm_value *value)
     if (type.kind <= LM_TYPE_DECIMAL)
         return parse_number(type, text, value);
     if (lm_type_is_integral(type))
-        return (type.kind == LM_TYPE_TIME ? lm_datetime_parse_time(text, &datetime)
-                                          : lm_datetime_parse(text, &datetime)) &&
-               lm_datetime_to_integer(&datetime, type.kind, &value->integer);
+        return parse_datetime(type.kind, text, &value->integer);
     return lm_type_has_bytes(type) && parse_bytes(type, text, value);
 }
 

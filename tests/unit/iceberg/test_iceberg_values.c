@@ -141,6 +141,25 @@ static void values_are_spelled_as_they_were_parsed(void **state)
     }
 }
 
+static void other_writers_spellings_parse(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"boolean", "1", "true"},
+        {"boolean", "True", "true"},
+        {"long", "+7", "7"},
+        {"double", "1.0E10", "10000000000.0"},
+        {"decimal(20, 10)", "1E-10", "0.0000000001"},
+        {"decimal(20, 10)", "0E-10", "0.0000000000"},
+        {"date", "10000-01-01", "+10000-01-01"},
+        {"time", "10:15", "10:15:00"},
+        {"timestamptz", "2026-09-01T10:15Z", "2026-09-01T10:15:00+00:00"},
+        {"timestamptz", "2026-09-01 10:15:00.000 UTC", "2026-09-01T10:15:00+00:00"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_true(same_key(cases[i][0], cases[i][1], cases[i][0], cases[i][2]));
+}
+
 static void inexact_values_are_refused(void **state)
 {
     (void)state;
@@ -252,6 +271,7 @@ int main(void)
         cmocka_unit_test(transforms_round_down_and_paths_are_escaped),
         cmocka_unit_test(keys_survive_promotion_and_tell_zeros_apart),
         cmocka_unit_test(values_are_spelled_as_they_were_parsed),
+        cmocka_unit_test(other_writers_spellings_parse),
         cmocka_unit_test(inexact_values_are_refused),
         cmocka_unit_test(values_sort_in_icebergs_order),
         cmocka_unit_test(upper_bounds_are_raised_when_cut),
