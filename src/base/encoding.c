@@ -61,7 +61,7 @@ static const char *unmarked_utf16(const char *bytes, size_t length)
     /* A few zeros below a first line that has none are NULs in UTF-8. */
     const char *line_end = length < 2 ? NULL : memchr(bytes, '\n', length - 1);
     if (length < 2 || (line_end && !memchr(bytes, 0, (size_t)(line_end - bytes) + 2) &&
-                       zeros[0] + zeros[1] < length / 8))
+                       zeros[0] + zeros[1] < MAX(length / 8, 6)))
         return NULL;
     if (zeros[1] >= 2 && zeros[1] > 8 * zeros[0])
         return "UTF-16LE";

@@ -151,6 +151,7 @@ static enum lm_code parse_schema(struct lm_contract *contract, const cJSON *sche
                                  struct lm_error *err)
 {
     LM_TRY(lm_contract_check_keys(contract, schema, LM_LEVEL_SCHEMA, err));
+    contract->unlisted.missing_values = lm_json_get(schema, "missingValues");
     const char *match = lm_json_string(schema, "fieldsMatch");
     LM_TRY(parse_fields_match(contract, match ? match : "subset", err));
     LM_TRY(parse_fields(contract, lm_json_get(schema, "fields"), err));
@@ -189,6 +190,7 @@ enum lm_code lm_contract_parse(const char *text, struct lm_contract **contract,
     g_autoptr(lm_contract) parsed = g_new0(struct lm_contract, 1);
     parsed->dialect = (struct lm_contract_dialect){.quote = '"', .has_header = true};
     parsed->allows_other_columns = true;
+    parsed->unlisted.bare_number = true;
     parsed->fields_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     parsed->keys = g_ptr_array_new_with_free_func(key_free);
     parsed->unchecked = g_ptr_array_new();

@@ -5,14 +5,13 @@
 const struct lm_contract_field *lm_input_terms(const struct lm_contract *contract, const char *name)
 {
     static const struct lm_contract_field none = {.bare_number = true};
-    return (contract ? lm_contract_field(contract, name) : NULL) ?: &none;
+    return contract ? lm_contract_field(contract, name) ?: &contract->unlisted : &none;
 }
 
 bool lm_input_is_listed_null(const struct lm_input_file *file,
-                             const struct lm_contract_field *terms,
+                             const struct lm_contract_field *terms, bool is_string,
                              const struct lm_text_token *token)
 {
-    bool is_string = terms->type <= LM_CONTRACT_STRING;
     /* "" is the empty string even where an empty cell is null. */
     if (token->length == 0 && token->kind != LM_TOKEN_CELL && is_string && !file->request.is_stored)
         return false;

@@ -40,7 +40,7 @@ enum lm_code lm_input_refuse_unknown(const struct lm_input_column *parent, const
 const struct lm_contract_field *lm_input_terms(const struct lm_contract *contract,
                                                const char *name);
 bool lm_input_is_listed_null(const struct lm_input_file *file,
-                             const struct lm_contract_field *terms,
+                             const struct lm_contract_field *terms, bool is_string,
                              const struct lm_text_token *token);
 
 /* Whether token stands for no value. Trims it, unless it is a string's: spaces are part of a
@@ -52,7 +52,7 @@ static inline bool lm_input_is_null(const struct lm_input_file *file,
     if (token->kind == LM_TOKEN_NULL)
         return true;
     if (G_UNLIKELY(terms->missing_values || file->dialect->null_sequence) &&
-        lm_input_is_listed_null(file, terms, token))
+        lm_input_is_listed_null(file, terms, is_string, token))
         return true;
     if (!is_string)
         lm_token_trim(token);

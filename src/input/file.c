@@ -63,8 +63,11 @@ static enum lm_code read_header(struct lm_input_file *file, struct lm_error *err
     file->rules.max_records = 1;
     LM_TRY(lm_input_next_chunk(file, &chunk, err));
     LM_TRY(lm_csv_split(&file->syntax, &chunk.cursor, &chunk.row, err));
-    for (size_t i = 0, width = filled_width(&chunk.row); i < width; i++)
+    file->quotes_all = true;
+    for (size_t i = 0, width = filled_width(&chunk.row); i < width; i++) {
         g_ptr_array_add(file->header, g_strdup(chunk.row.items[i].text));
+        file->quotes_all &= chunk.row.items[i].kind == LM_TOKEN_QUOTED_CELL;
+    }
     return LM_OK;
 }
 
@@ -209,6 +212,8 @@ static enum lm_code take_object(struct lm_input_chunk *chunk, bool *found, struc
 
 static bool repeats_header(const GPtrArray *header, const struct lm_text_tokens *row)
 {
+    if (header->len < 2 || *row->items[1].text != *(char *)header->pdata[1])
+        return false;
     for (size_t i = 0; i < header->len; i++) {
         const char *name = header->pdata[i];
         const char *text = row->items[i].text;
@@ -216,12 +221,12 @@ static bool repeats_header(const GPtrArray *header, const struct lm_text_tokens 
         if (strcmp(text + (i == 0 && g_str_has_prefix(text, "\ufeff") ? 3 : 0), name) != 0)
             return false;
     }
-    return header->len > 1;
+    return true;
 }
 
 static bool names_totals(const struct lm_text_token *cell)
 {
-    return cell->length <= sizeof "grand totals:" &&
+    return cell->text[0] >= 'A' && cell->length <= sizeof "grand totals:" &&
            (g_ascii_strncasecmp(cell->text, "total", 5) == 0 ||
             g_ascii_strncasecmp(cell->text, "grand total", 11) == 0);
 }
@@ -237,6 +242,9 @@ static enum lm_code check_row(struct lm_input_chunk *chunk, size_t filled, struc
             chunk->line, row->count, row->count == 1 ? "" : "s", width, row->items[0].text,
             row->count < width
                 ? "complete it or remove it, or copy the file again if it was cut short"
+            : chunk->line == chunk->file->header_line + 1
+                ? "put quotes round a value that holds the delimiter, or if this line is the "
+                  "header, remove the one above"
                 : "put quotes round a value that holds the delimiter");
     if (repeats_header(chunk->file->header, row))
         return lm_fail(err, LM_INVALID, "line %" PRId64 " repeats the header; remove it",

@@ -47,6 +47,7 @@ typedef struct lm_input_file {
     int64_t title_lines; /* lines above it that are neither empty nor comments */
     bool is_plain;       /* laid out as our own views are */
     GPtrArray *header;   /* names as written, less empty ones at the end */
+    bool quotes_all;     /* every name in the header is in quotes */
     bool keeps_empty_rows;
 
     struct lm_findings findings; /* of the chunks that have had their turn */
@@ -60,6 +61,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_input_file, lm_input_file_free)
 
 /* Sets the syntax, header_line, title_lines and is_plain from the first lines. */
 enum lm_code lm_input_find_layout(struct lm_input_file *file, bool is_tsv, struct lm_error *err);
+
+/* Whether a .tsv file is in PostgreSQL's text format, rather than CSV with tabs. */
+enum lm_code lm_input_tsv_has_escapes(const struct lm_input_file *file, bool *has_escapes,
+                                      struct lm_error *err);
 
 /* Some whole records of a file, and the row last taken from them. */
 typedef struct lm_input_chunk {

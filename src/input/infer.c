@@ -30,6 +30,10 @@ static struct lm_profile *top_column(const struct lm_input_file *file, struct lm
                                      const char *name, size_t guess, bool *is_new)
 {
     const struct lm_input_options *options = file->request.options;
+    size_t seen = lm_name_index_find_exact(root->names, name, guess);
+    *is_new = false;
+    if (seen != LM_NO_COLUMN)
+        return root->children->pdata[seen];
     size_t known = lm_name_index_find(file->known_names, name, guess);
     if (known != LM_NO_COLUMN)
         name = file->known_names->names->pdata[known];
@@ -85,7 +89,8 @@ static enum lm_code observe_nested(struct profiler *self, struct lm_profile *col
 static enum lm_code observe(struct profiler *self, struct lm_profile *column,
                             struct lm_text_token *token, bool is_nested, struct lm_error *err)
 {
-    if (column->is_settled)
+    column->counts[LM_CLASS_TEXT] += column->is_mostly_text;
+    if (column->is_settled || column->is_mostly_text)
         return LM_OK;
     if (token->kind == LM_TOKEN_JSON_NESTED)
         return observe_nested(self, column, token, err);
@@ -108,8 +113,9 @@ static struct lm_profile **header_columns(const struct lm_input_file *file, stru
         if (*name)
             columns[i] = top_column(
                 file, root,
-                g_hash_table_contains(file->known_names->exact, written) ? written : name, i,
-                &ignored);
+                lm_name_index_find_exact(file->known_names, written, i) != LM_NO_COLUMN ? written
+                                                                                        : name,
+                i, &ignored);
     }
     return columns;
 }

@@ -280,38 +280,6 @@ static bool is_spaced(struct lm_bytes header, struct lm_csv_syntax syntax)
     return false;
 }
 
-/* Whether the text splits as CSV with tabs, and has a cell that needed its quotes. */
-static bool shows_quoting(struct lm_bytes sample)
-{
-    const struct lm_csv_syntax syntax = {.delimiter = '\t', .quote = '"'};
-    g_autoptr(GString) buffer = g_string_new(NULL);
-    struct lm_text_cursor cursor = lm_text_cursor_of(buffer, sample, 1);
-    g_auto(lm_text_tokens) cells = {0};
-    struct lm_error ignored;
-    while (cursor.at < cursor.end && lm_csv_split(&syntax, &cursor, &cells, &ignored) == LM_OK)
-        for (size_t i = 0; i < cells.count; i++)
-            if (strpbrk(cells.items[i].text, "\"\t\n") && strcmp(cells.items[i].text, "\"") != 0)
-                return true;
-    return false;
-}
-
-/* A .tsv file is in PostgreSQL's text format unless it shows that it has CSV's quoting. */
-static bool has_escapes(const struct search *search)
-{
-    const struct lm_input_file *file = search->file;
-    const char *at = search->sample.data;
-    const char *end = at + search->sample.length;
-    if (!file->is_plain || file->dialect->states_quote || memchr(at, '\r', search->sample.length))
-        return false;
-    if (!memchr(at, '\\', search->sample.length))
-        return *at != '"' && (file->request.options->table || !file->is_small) &&
-               !shows_quoting(search->sample);
-    for (; at + 1 < end && (at = memchr(at, '\\', (size_t)(end - at) - 1)); at += 2)
-        if (!strchr("\\btnvfrN", at[1]) && strncmp(at + 1, "000", MIN(end - at - 1, 3)) != 0)
-            return false;
-    return true;
-}
-
 static enum lm_code choose_header(const struct search *search, size_t first, struct lm_error *err)
 {
     struct lm_input_file *file = search->file;
@@ -348,7 +316,8 @@ enum lm_code lm_input_find_layout(struct lm_input_file *file, bool is_tsv, struc
     file->header_line = search.first_number;
     file->is_plain = !lm_text_reader_had_mark(file->text) &&
                      strcmp(lm_text_reader_encoding(file->text), "UTF-8") == 0;
-    search.has_escapes = is_tsv && has_escapes(&search);
+    if (is_tsv && !dialect->states_quote)
+        LM_TRY(lm_input_tsv_has_escapes(file, &search.has_escapes, err));
     for (size_t first = 0; first < search.count; first++)
         if (!is_ignored(&search, first))
             return choose_header(&search, first, err);

@@ -70,11 +70,16 @@ void lm_name_index_add(struct lm_name_index *index, const char *name)
                         g_hash_table_contains(index->folded, folded) ? NULL : place);
 }
 
-size_t lm_name_index_find(const struct lm_name_index *index, const char *name, size_t guess)
+size_t lm_name_index_find_exact(const struct lm_name_index *index, const char *name, size_t guess)
 {
     if (guess < index->names->len && strcmp(index->names->pdata[guess], name) == 0)
         return guess;
-    size_t found = look_up(index->exact, name);
+    return look_up(index->exact, name);
+}
+
+size_t lm_name_index_find(const struct lm_name_index *index, const char *name, size_t guess)
+{
+    size_t found = lm_name_index_find_exact(index, name, guess);
     if (found != LM_NO_COLUMN || strlen(name) > MAX_FOLDED_BYTES)
         return found;
     g_autofree char *trimmed = lm_name_trimmed(name);

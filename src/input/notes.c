@@ -87,7 +87,7 @@ void lm_input_add_notes(const struct lm_input_file *file, const struct lm_input_
         lm_note(notes, "read times that have no zone as UTC");
     note_folded_names(file, root, notes);
     note_rows(file, notes);
-    /* A \N shows that the file really is in PostgreSQL's format. */
+    /* A null that is written as we expect shows that the file has the form we took it for. */
     if (file->findings.count[LM_FOUND_NULL_MARK] > 0)
         return;
     note_finding(file, LM_FOUND_ESCAPE,
@@ -96,5 +96,7 @@ void lm_input_add_notes(const struct lm_input_file *file, const struct lm_input_
                  "kept quotes as part of values, as PostgreSQL's text format has it");
     note_finding(
         file, LM_FOUND_EMPTY_STRING,
-        "read empty cells as empty strings, since null is \\N in PostgreSQL's text format");
+        file->syntax.quote
+            ? "read \"\" as the empty string; null is an empty cell with no quotes"
+            : "read empty cells as empty strings, since null is \\N in PostgreSQL's text format");
 }

@@ -251,13 +251,13 @@ static enum lm_value_class class_of(struct lm_profile *self, const struct lm_inp
 void lm_profile_observe(struct lm_profile *profile, const struct lm_input_chunk *chunk,
                         const struct lm_text_token *token, bool is_nested)
 {
-    /* Once a column is mostly text, there is nothing more to learn or to say. */
+    enum lm_value_class category = class_of(profile, chunk, token, is_nested);
     const int64_t *counts = profile->counts;
-    if (profile->terms->type == LM_CONTRACT_ANY && counts[LM_CLASS_TEXT] > FEW &&
-        counts[LM_CLASS_TEXT] > counts[LM_CLASS_NUMBER] + counts[LM_CLASS_DATE])
-        profile->counts[LM_CLASS_TEXT]++;
-    else
-        lm_profile_count(profile, chunk, token->text, class_of(profile, chunk, token, is_nested));
+    lm_profile_count(profile, chunk, token->text, category);
+    if (category == LM_CLASS_TEXT && profile->terms->type == LM_CONTRACT_ANY)
+        profile->is_mostly_text =
+            counts[category] > FEW &&
+            counts[category] > counts[LM_CLASS_NUMBER] + counts[LM_CLASS_DATE];
 }
 
 void lm_profile_merge(struct lm_profile *all, const struct lm_profile *more)

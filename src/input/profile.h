@@ -45,7 +45,8 @@ struct lm_number_profile {
 struct lm_profile {
     char *name;
     const struct lm_contract_field *terms;
-    bool is_settled; /* by the table or the contract, whatever the values */
+    bool is_settled;     /* by the table or the contract, whatever the values */
+    bool is_mostly_text; /* so there is nothing more to learn, or to say in a note */
     int64_t counts[LM_CLASSES];
     char *examples[LM_CLASSES]; /* the first of each: "n/a" on line 7 of a.csv */
     char *spelled_example;      /* the first number that is not plain */

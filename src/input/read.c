@@ -5,6 +5,7 @@
 #include "input/notes.h"
 #include "input/values.h"
 #include "lakemount/base/notes.h"
+#include "lakemount/base/text.h"
 #include "lakemount/contract/check/check.h"
 
 enum {
@@ -154,6 +155,10 @@ static char *constant_text(const struct lm_input_file *file, const struct lm_inp
 {
     const struct lm_directory_value *directory =
         lm_directory_value_find(file->directories, column->path);
+    /* Iceberg's Java library names the directory of nulls so. */
+    if (directory && column->field->type.kind != LM_TYPE_STRING &&
+        lm_text_equal(directory->text, "null"))
+        return NULL;
     if (directory)
         return directory->text && !lm_contract_is_missing(column->terms, directory->text)
                    ? g_strdup(directory->text)

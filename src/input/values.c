@@ -58,11 +58,18 @@ static inline enum lm_code ask_for_mark(struct lm_value_reader *reader, struct l
     return lm_evidence_decimal_mark(reader->evidence, &reader->decimal_mark, err);
 }
 
+/* Whether 1.234 may well mean 1234. Spreadsheets that write semicolons mostly write it so. */
+static bool doubts_point(const struct lm_value_reader *reader, const struct lm_input_column *column)
+{
+    const struct lm_input_file *file = reader->chunk->file;
+    return !file->request.is_stored &&
+           (file->syntax.delimiter == ';' || column->field->type.kind <= LM_TYPE_LONG);
+}
+
 /* One file has one decimal mark, unless the contract gives a field its own. */
 static enum lm_code check_mark(struct lm_value_reader *reader, const struct lm_input_column *column,
                                const char *text, struct lm_error *err)
 {
-    const struct lm_input_file *file = reader->chunk->file;
     enum lm_numeral_evidence evidence = lm_numeral_evidence(text, !column->terms->bare_number);
     if (evidence == LM_NUMERAL_SILENT)
         return LM_OK;
@@ -73,11 +80,8 @@ static enum lm_code check_mark(struct lm_value_reader *reader, const struct lm_i
                        "column \"%s\": \"%s\" needs the decimal mark \"%c\", but other numbers in "
                        "the file have \"%c\"; use one, or give each field a \"decimalChar\"",
                        column->path, text, shown, reader->decimal_mark);
-    /* Spreadsheets that write semicolons mostly write a point between thousands. */
     char mark = strchr(text, ',') ? ',' : '.';
-    bool doubts_point = !file->request.is_stored &&
-                        (file->syntax.delimiter == ';' || column->field->type.kind <= LM_TYPE_LONG);
-    if (shown || reader->decimal_mark || (mark == '.' && !doubts_point))
+    if (shown || reader->decimal_mark || (mark == '.' && !doubts_point(reader, column)))
         return LM_OK;
     return lm_fail(err, LM_INVALID,
                    "column \"%s\": \"%s\" is ambiguous, as its %s may mark decimals or thousands; "
@@ -126,19 +130,34 @@ static enum lm_code read_numeral(struct lm_value_reader *reader,
 /* Whether the token can only be read as it stands. Few need the work of read_numeral. */
 static inline enum lm_code is_plain_number(struct lm_value_reader *reader,
                                            const struct lm_input_column *column,
-                                           const struct lm_text_token *token, bool *plain,
+                                           const struct lm_text_token *token,
+                                           struct lm_short_number *number, bool *plain,
                                            struct lm_error *err)
 {
-    struct lm_short_number number;
-    *plain = column->has_plain_numbers && lm_parse_short_number(token->text, &number);
-    if (!*plain || number.decimals == 0)
+    *plain = column->has_plain_numbers && lm_parse_short_number(token->text, number);
+    if (!*plain || number->decimals == 0)
         return LM_OK;
     *plain = column->terms->type != LM_CONTRACT_INTEGER;
     if (!*plain || !has_file_mark(reader, token))
         return LM_OK;
     LM_TRY(ask_for_mark(reader, err));
-    *plain = reader->decimal_mark == '.';
+    *plain =
+        reader->decimal_mark == '.' || (!reader->decimal_mark && !doubts_point(reader, column));
     return LM_OK;
+}
+
+static enum lm_code append_numeral(struct lm_value_reader *reader,
+                                   const struct lm_input_column *column,
+                                   const struct lm_text_token *token, struct lm_vector *vector,
+                                   struct lm_error *err)
+{
+    bool valid = false;
+    struct lm_numeral numeral;
+    LM_TRY(read_numeral(reader, column, token, &numeral, &valid, err));
+    if (!valid)
+        return refuse_type(column, token->text, err);
+    return append_plain_number(numeral.plain, vector) ? LM_OK
+                                                      : refuse_inexact(column, token->text, err);
 }
 
 static enum lm_code append_number(struct lm_value_reader *reader,
@@ -146,17 +165,22 @@ static enum lm_code append_number(struct lm_value_reader *reader,
                                   const struct lm_text_token *token, struct lm_vector *vector,
                                   struct lm_error *err)
 {
-    bool valid = false;
-    struct lm_numeral numeral;
-    const char *plain = token->text;
-    LM_TRY(is_plain_number(reader, column, token, &valid, err));
-    if (!valid) {
-        LM_TRY(read_numeral(reader, column, token, &numeral, &valid, err));
-        plain = numeral.plain;
-    }
-    if (!valid)
-        return refuse_type(column, token->text, err);
-    return append_plain_number(plain, vector) ? LM_OK : refuse_inexact(column, token->text, err);
+    enum lm_type_kind kind = vector->type.kind;
+    struct lm_short_number number;
+    bool plain = false;
+    int64_t unscaled = 0;
+    LM_TRY(is_plain_number(reader, column, token, &number, &plain, err));
+    if (!plain)
+        return append_numeral(reader, column, token, vector, err);
+    if (kind == LM_TYPE_FLOAT || kind == LM_TYPE_DOUBLE ||
+        !lm_short_number_scale(&number, vector->type, &unscaled))
+        return append_plain_number(token->text, vector) ? LM_OK
+                                                        : refuse_inexact(column, token->text, err);
+    if (kind == LM_TYPE_DECIMAL)
+        lm_vector_append_decimal(vector, unscaled);
+    else
+        lm_vector_append_integer(vector, unscaled);
+    return LM_OK;
 }
 
 /* For a date such as 01/02/2026. */
@@ -275,7 +299,7 @@ enum lm_code lm_input_append(struct lm_value_reader *reader, const struct lm_inp
         if (column->field->required)
             return lm_input_refuse(column, token->text ?: "",
                                    "is missing, but the table requires a value; supply one", err);
-        if (token->kind == LM_TOKEN_NULL)
+        if (token->kind == (file->syntax.quote ? LM_TOKEN_CELL : LM_TOKEN_NULL))
             lm_input_found(reader->chunk, LM_FOUND_NULL_MARK);
         lm_vector_append_null(vector);
         return LM_OK;
@@ -283,6 +307,8 @@ enum lm_code lm_input_append(struct lm_value_reader *reader, const struct lm_inp
     if (kind == LM_TYPE_STRING) {
         if (!file->syntax.quote && token->kind <= LM_TOKEN_QUOTED_CELL)
             find_doubts(reader->chunk, token);
+        else if (token->length == 0 && file->quotes_all)
+            lm_input_found(reader->chunk, LM_FOUND_EMPTY_STRING);
         lm_vector_append_bytes(vector, token->text, token->length);
         return LM_OK;
     }
@@ -317,7 +343,7 @@ enum lm_code lm_input_append_as_written(struct lm_value_reader *reader,
     lm_vector_append_bytes(vector, token->text, token->length);
     bool plain = !lm_input_takes_file_mark(column);
     if (!plain)
-        LM_TRY(is_plain_number(reader, column, token, &plain, err));
+        LM_TRY(is_plain_number(reader, column, token, &(struct lm_short_number){0}, &plain, err));
     struct lm_numeral numeral;
     return plain ? LM_OK : read_numeral(reader, column, token, &numeral, &plain, err);
 }

@@ -51,7 +51,8 @@ static bool set_date(struct lm_date date, struct lm_datetime *datetime)
     if (date.month < 1 || date.day < 1)
         return false;
     datetime->days = lm_date_to_days(date);
-    return date.day <= 28 || lm_date_from_days(datetime->days).day == date.day;
+    return date.day <= (date.month == 2 ? 28 : 30) ||
+           lm_date_from_days(datetime->days).day == date.day;
 }
 
 static bool take_date(const char **at, struct lm_datetime *datetime)
@@ -119,7 +120,7 @@ static bool parse_zone(const char *at, struct lm_datetime *datetime)
         return false;
     if (!take_pair(&at, ':', 59, &minutes))
         take(&at, ':');
-    else if (*at == ':')
+    else if (*at == ':' && datetime->time_parts > 0)
         take_pair(&at, ':', 59, &seconds);
     datetime->offset = (west ? -1 : 1) * ((hours * 60 + minutes) * 60 + seconds);
     return !*at;
@@ -178,6 +179,16 @@ bool lm_datetime_parse_format(const char *text, const char *format, struct lm_da
     return !*text;
 }
 
+/* Saves trying each format on text that can't be a date. */
+static bool has_year(const char *text)
+{
+    for (int run = 0;; text++) {
+        if (!is_digit(*text) && (run == 4 || !*text))
+            return run == 4;
+        run = is_digit(*text) ? run + 1 : 0;
+    }
+}
+
 bool lm_datetime_parse_any(const char *text, enum lm_date_order order, struct lm_datetime *datetime)
 {
     static const char *const formats[][9] = {
@@ -188,6 +199,8 @@ bool lm_datetime_parse_any(const char *text, enum lm_date_order order, struct lm
     };
     if (lm_datetime_parse(text, datetime))
         return true;
+    if (!has_year(text))
+        return false;
     for (const char *const *format = formats[order]; *format; format++) {
         const char *at = text;
         /* A year of three digits is more likely part of a version number. */

@@ -6,8 +6,12 @@
 bool lm_parse_boolean(const char *text, bool *value)
 {
     *value = (*text | ' ') == 't' || *text == '1';
-    return strcmp(text, *value ? "true" : "false") == 0 || strcmp(text, *value ? "1" : "0") == 0 ||
-           g_ascii_strcasecmp(text, *value ? "true" : "false") == 0;
+    if (*text == '0' || *text == '1')
+        return !text[1];
+    const char *word = *value ? "true" : "false";
+    for (; *word && (*text | ' ') == *word; text++)
+        word++;
+    return !*word && !*text;
 }
 
 static __int128 wide_power_of_ten(int exponent)
@@ -17,13 +21,6 @@ static __int128 wide_power_of_ten(int exponent)
 
 static bool parse_unscaled(const char *text, int scale, __int128 *unscaled)
 {
-    struct lm_short_number quick;
-    if (lm_parse_short_number(text, &quick) && quick.decimals <= scale &&
-        scale - quick.decimals <= 18) {
-        *unscaled = (__int128)quick.digits * lm_powers_of_ten[scale - quick.decimals];
-        *unscaled = quick.negative ? -*unscaled : *unscaled;
-        return true;
-    }
     struct lm_number number;
     if (!lm_number_parse(text, &number) || number.exponent > LM_MAX_PRECISION)
         return false;

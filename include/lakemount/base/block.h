@@ -14,19 +14,25 @@ static inline lm_block lm_block_load(const void *bytes)
     return block;
 }
 
-/* The index of the first match, or the size of a block. */
-static inline size_t lm_block_first(lm_block matches)
+/* A bit for each byte that matched, with the first byte's lowest. */
+static inline unsigned lm_block_bits(lm_block matches)
 {
 #ifdef __SSE2__
     typedef char bytes __attribute__((vector_size(16)));
-    return (size_t)__builtin_ctz((unsigned)__builtin_ia32_pmovmskb128((bytes)matches) | 0x10000);
+    return (unsigned)__builtin_ia32_pmovmskb128((bytes)matches);
 #else
     uint64_t halves[2];
     memcpy(halves, &matches, sizeof halves);
-    if (halves[0])
-        return (size_t)__builtin_ctzll(GUINT64_FROM_LE(halves[0])) / 8;
-    return halves[1] ? (size_t)__builtin_ctzll(GUINT64_FROM_LE(halves[1])) / 8 + 8 : 16;
+    for (int i = 0; i < 2; i++) /* the product gathers one bit of each byte in its top byte */
+        halves[i] = (GUINT64_FROM_LE(halves[i]) & 0x0101010101010101) * 0x0102040810204080 >> 56;
+    return (unsigned)(halves[0] | halves[1] << 8);
 #endif
+}
+
+/* The index of the first match, or the size of a block. */
+static inline size_t lm_block_first(lm_block matches)
+{
+    return (size_t)__builtin_ctz(lm_block_bits(matches) | 1U << sizeof matches);
 }
 
 /* The first LF, CR, NUL, one or other. There must be one, with a block's room from it on. */

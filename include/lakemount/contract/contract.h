@@ -98,6 +98,7 @@ struct lm_contract {
     struct lm_contract_field *fields;
     size_t field_count;
     GHashTable *fields_by_name;
+    struct lm_contract_field unlisted; /* how other columns are read; it has no name */
     bool allows_other_columns;
     bool allows_absent_columns;
     bool fixes_column_order;

@@ -30,6 +30,21 @@ static inline bool lm_parse_short_number(const char *text, struct lm_short_numbe
     return !*at && number->whole > 0 && number->whole + number->decimals <= 19;
 }
 
+/* As lm_parse_exact, for the usual case of 64 bits. False leaves the rest to that. */
+static inline bool lm_short_number_scale(const struct lm_short_number *number, struct lm_type type,
+                                         int64_t *unscaled)
+{
+    int zeros = type.scale - number->decimals;
+    int room = type.kind == LM_TYPE_DECIMAL ? MIN(type.precision, 18)
+               : type.kind == LM_TYPE_INT   ? 9
+                                            : 18;
+    if (zeros < 0 || number->whole + type.scale > room)
+        return false;
+    int64_t magnitude = (int64_t)(number->digits * lm_powers_of_ten[zeros]);
+    *unscaled = number->negative ? -magnitude : magnitude;
+    return true;
+}
+
 /* true and false in any case, 1 and 0. */
 bool lm_parse_boolean(const char *text, bool *value);
 /* An int, long or decimal, as its unscaled value. False if it does not fit exactly. */

@@ -95,13 +95,38 @@ static inline struct cell read_cell(const struct lm_csv_syntax *syntax, char *at
     return cell;
 }
 
+/* Takes cells for as long as they have no quote and a delimiter follows, as most do. The positions
+ * of all the delimiters in a block are found at once. */
+static inline char *take_plain_cells(char *start, char delimiter, char quote,
+                                     struct lm_text_tokens *cells)
+{
+    struct lm_text_tokens taken = *cells; /* a copy, which writes to the text can't alias */
+    unsigned stops = 0;
+    for (char *block = start; !stops && taken.count < LM_MAX_COLUMNS; block += sizeof(lm_block)) {
+        lm_block in = lm_block_load(block);
+        stops = lm_block_bits((in == '\n') | (in == '\r') | (in == 0) | (in == (signed char)quote));
+        unsigned ends = lm_block_bits(in == (signed char)delimiter) & (stops - 1) & ~stops;
+        for (; ends; ends &= ends - 1) {
+            char *end = block + __builtin_ctz(ends);
+            lm_text_tokens_add(&taken, LM_TOKEN_CELL, start, end);
+            start = end + 1;
+        }
+    }
+    *cells = taken;
+    return start;
+}
+
 enum lm_code lm_csv_split(const struct lm_csv_syntax *syntax, struct lm_text_cursor *cursor,
                           struct lm_text_tokens *cells, struct lm_error *err)
 {
     const struct lm_csv_syntax rules = *syntax; /* a copy, which writes to the text can't alias */
     int64_t line = cursor->line;
     cells->count = 0;
-    for (char *at = cursor->at; cells->count < LM_MAX_COLUMNS;) {
+    for (char *at = cursor->at;;) {
+        if (rules.quote && !rules.trims && *at != rules.quote)
+            at = take_plain_cells(at, rules.delimiter, rules.quote, cells);
+        if (cells->count >= LM_MAX_COLUMNS)
+            break;
         struct cell cell = read_cell(&rules, at, cursor);
         char after = *cell.next;
         if (G_LIKELY(after == rules.delimiter)) {

@@ -90,6 +90,20 @@ def test_many_unlisted_columns_and_keys_crowd_out_no_other_note(lake, mount):
         assert note in m.outcomes(dataset)[-1]
 
 
+def test_what_a_plain_reader_would_see_otherwise_is_noted(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    m.publish(dataset, {"a.csv": "ID,city,amount\n1 000,Oslo,5\n,,\n2,Oslo,6\n"} | contract())
+    for note in ("skipped 1 row", "line 3 of a.csv", "marks of thousands", 'matched "ID"'):
+        assert note in m.outcomes(dataset)[-1]
+
+
+def test_a_pattern_that_needs_too_much_memory_names_the_limit(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    terms = contract(more=[{"name": "memo", "constraints": {"pattern": "(.|\\n)*"}}])
+    files = {"a.csv": f"id,city,amount,memo\n1,Oslo,5,{'x' * 500_000}\n"} | terms
+    assert "32 MiB for a value" in refusal(m, dataset, files)
+
+
 def test_parquet_is_checked_by_its_schema_and_statistics(lake, mount):
     m, dataset = mount(lake), lake.dataset()
     more = [

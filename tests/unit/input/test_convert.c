@@ -230,6 +230,10 @@ static void null_is_told_from_the_empty_string(void **state G_GNUC_UNUSED)
     expect(CSV, "a,b\n\"\",\"x\r\ny\"\n, z \n", "*\n\"\",\"x\r\ny\"\n, z \n");
     expect(INTO("a:long|b:string"), "a,b\n,\n1,x\n", "*\n,\n1,x\nnote kept 1 row*");
     expect(INTO("a:long|b:string"), "a,b\r\n,\r\n1,x\r\n", "*string\n1,x\nnote skipped 1 row*");
+    expect(CSV, "\"a\",\"b\"\n\"1\",\"\"\n", "*\n1,\"\"\nnote read \"\" as the empty string*");
+    expect(TSV, "a\tb\r\n\\N\tx\\ty\r\n", "*\n,x\ty\n");
+    expect((struct job){.contract = "{'schema': {'missingValues': ['', 'NA']}}"},
+           "a,b\n1,\"\"\n NA,NA\n2,x\n\"\",x\n", "a:long|b:string\n1,\"\"\n,\n2,x\n,x\n");
     expect(TSV, "a\tb\n\\N\t\nC:\\\\new\t\"x\"\\n\n", "*\n,\"\"\nC:\\new,\"\"\"x\"\"\n\"\n");
     expect(TSV, "a\tb\nC:\\Users\\new\t\"x\"\"y\"\nz\t\n", "*\nC:\\Users\\new,\"x\"\"y\"\nz,\n");
     expect(TSV, "a\tb\nC:\\new\tx\n", "*note read backslashes as the escapes*");
