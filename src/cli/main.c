@@ -14,6 +14,7 @@ static const struct command {
     {"mount", lm_command_mount, "Show a warehouse, a catalog or one table as directories"},
     {"unmount", lm_command_unmount, "End a mount"},
     {"publish", lm_command_publish, "Publish a directory as a dataset's next version"},
+    {"restore", lm_command_restore, "Bring back files of an old version, and keep the rest"},
     {"log", lm_command_log, "List a dataset's versions"},
     {"cat", lm_command_cat, "Print a version's rows as CSV, TSV or JSON Lines"},
     {"diff", lm_command_diff, "Show what differs between two versions"},

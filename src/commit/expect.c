@@ -1,6 +1,9 @@
 #include "lakemount/commit/expect.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#include "lakemount/base/text.h"
 
 struct lm_id_text lm_snapshot_phrase(int64_t snapshot_id)
 {
@@ -19,4 +22,11 @@ enum lm_code lm_expectation_check(struct lm_expectation expectation, const char 
                    "%s is at %s, but expect= asks for %s; look at what changed, then try again",
                    branch, lm_snapshot_phrase(head).text,
                    lm_snapshot_phrase(expectation.snapshot_id).text);
+}
+
+bool lm_parse_snapshot_id(const char *word, int64_t *id)
+{
+    bool is_target =
+        g_str_has_prefix(word, "snapshots/") || g_str_has_prefix(word, "../snapshots/");
+    return lm_parse_int64(is_target ? strrchr(word, '/') + 1 : word, id);
 }

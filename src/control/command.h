@@ -7,6 +7,7 @@
 
 union lm_command_options {
     struct lm_publish_options publish;
+    struct lm_restore_options restore;
     struct lm_ref_options ref;
 };
 

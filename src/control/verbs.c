@@ -28,6 +28,21 @@ static enum lm_code parse_flag(const char *key, const char *value, void *field,
     return LM_OK;
 }
 
+static enum lm_code parse_opposite(const char *key, const char *value, void *field,
+                                   struct lm_error *err)
+{
+    LM_TRY(parse_flag(key, value, field, err));
+    *(bool *)field = !*(bool *)field;
+    return LM_OK;
+}
+
+static enum lm_code parse_item(G_GNUC_UNUSED const char *key, const char *value, void *field,
+                               G_GNUC_UNUSED struct lm_error *err)
+{
+    g_ptr_array_add(*(GPtrArray **)field, (char *)value);
+    return LM_OK;
+}
+
 static enum lm_code parse_mode(const char *key, const char *value, void *field,
                                struct lm_error *err)
 {
@@ -114,6 +129,18 @@ static const struct lm_key publish_keys[] = {
     {"empty", parse_flag, OPTION(publish.empty)},
     {"evolve", parse_flag, OPTION(publish.evolve)},
     {"breaking", parse_flag, OPTION(publish.breaking)},
+    {"remove", parse_item, OPTION(publish.removals), .repeats = true},
+    {"if-changed", parse_flag, OPTION(publish.if_changed)},
+    {"create", parse_opposite, OPTION(publish.must_exist)},
+    {0},
+};
+
+static const struct lm_key restore_keys[] = {
+    {"path", parse_item, OPTION(restore.paths), .repeats = true},
+    {"expect", parse_expect, OPTION(restore.publish.expect)},
+    {"branch", parse_text, OPTION(restore.publish.branch)},
+    {"message", parse_text, OPTION(restore.publish.message), .may_be_empty = true},
+    {"force", parse_flag, OPTION(restore.publish.force)},
     {0},
 };
 
@@ -138,6 +165,12 @@ static enum lm_code abort_stage(const struct lm_request *request, const struct l
                                 struct lm_error *err)
 {
     return lm_abort(request, command->operands[0], err);
+}
+
+static enum lm_code restore(const struct lm_request *request, const struct lm_command *command,
+                            struct lm_error *err)
+{
+    return lm_restore(request, command->operands[0], &command->options.restore, err);
 }
 
 static enum lm_code promote(const struct lm_request *request, const struct lm_command *command,
@@ -179,6 +212,7 @@ const struct lm_verb lm_verbs[] = {
     {"publish", " STAGE [KEY=VALUE...]", 1, 1, .run = publish, .keys = publish_keys},
     {"check", " STAGE [KEY=VALUE...]", 1, 1, .run = check, .keys = publish_keys},
     {"abort", " STAGE", 1, 1, .run = abort_stage},
+    {"restore", " ID path=PATH... [KEY=VALUE...]", 1, 1, .run = restore, .keys = restore_keys},
     {"promote", " BRANCH|ID [expect=ID]", 1, 1, .run = promote, .keys = move_keys},
     {"rollback", " ID [expect=ID]", 1, 1, .run = rollback, .keys = move_keys},
     {"tag", " NAME [ID]", 1, 2, .run = tag},

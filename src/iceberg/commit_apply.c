@@ -2,14 +2,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/iceberg/commit.h"
 
 enum {
-    DEFAULT_LOGGED_VERSIONS = 100
+    DEFAULT_LOGGED_VERSIONS = 100,
+    TOLERATED_FUTURE_MS = 5 * 60 * 1000,
 };
+
+/* 2025-01-01. A clock that is earlier was never set, and can't correct another. */
+static const int64_t earliest_plausible_ms = INT64_C(1735689600000);
 
 struct edit {
     const struct lm_metadata *base;
@@ -330,6 +333,39 @@ static void log_previous_file(cJSON *json, const struct lm_table *current)
         cJSON_DeleteItemFromArray(log, 0);
 }
 
+static int64_t last_change_ms(const struct lm_metadata *metadata)
+{
+    int64_t logged =
+        metadata->log_count > 0 ? metadata->log[metadata->log_count - 1].timestamp_ms : 0;
+    return MAX(metadata->last_updated_ms, logged);
+}
+
+static void limit_times(cJSON *log, int64_t latest_ms)
+{
+    for (cJSON *entry = log ? log->child : NULL; entry; entry = entry->next) {
+        if (lm_json_int(entry, "timestamp-ms", 0) > latest_ms)
+            lm_json_set_int(entry, "timestamp-ms", latest_ms);
+    }
+}
+
+/* Java refuses logs that run backwards, so one writer's fast clock would date every later commit.
+ * Instead this commit gets the true time, and the logs' later entries move to just before it. */
+static void correct_future_times(const struct edit *edit, const struct lm_table *current)
+{
+    int64_t now = lm_store_now_ms(current->store);
+    if (last_change_ms(edit->base) <= now + TOLERATED_FUTURE_MS || now < earliest_plausible_ms)
+        return;
+    cJSON *log = array_at(edit->json, "snapshot-log");
+    limit_times(log, now - 1);
+    limit_times(lm_json_get(edit->json, "metadata-log"), now - 1);
+    lm_json_set_int(edit->json, "last-updated-ms", now);
+    if (log->child && lm_json_int(edit->json, "current-snapshot-id", LM_NO_SNAPSHOT) !=
+                          edit->base->current_snapshot_id)
+        lm_json_set_int(log->child->prev, "timestamp-ms", now);
+    if (edit->added_snapshot_id != LM_NO_SNAPSHOT)
+        lm_json_set_int(array_at(edit->json, "snapshots")->child->prev, "timestamp-ms", now);
+}
+
 enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_table *current,
                              struct lm_metadata **next, struct lm_error *err)
 {
@@ -344,7 +380,7 @@ enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_tab
                         json,
                         NULL,
                         LM_NO_SNAPSHOT,
-                        lm_metadata_next_time_ms(base),
+                        lm_table_next_time_ms(current),
                         snapshots,
                         statistics,
                         partition_statistics};
@@ -354,16 +390,15 @@ enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_tab
     lm_json_set_int(json, "last-updated-ms", edit.updated_ms);
     if (!current->draft && current->metadata_location)
         log_previous_file(json, current);
+    correct_future_times(&edit, current);
     g_autofree char *text = lm_json_print(json, false);
     g_clear_pointer(&json, cJSON_Delete);
     return lm_metadata_parse(text, strlen(text), next, err);
 }
 
-int64_t lm_metadata_next_time_ms(const struct lm_metadata *metadata)
+int64_t lm_table_next_time_ms(const struct lm_table *table)
 {
-    int64_t latest = metadata->last_updated_ms;
-    if (metadata->log_count > 0)
-        latest = MAX(latest, metadata->log[metadata->log_count - 1].timestamp_ms);
-    int64_t now = lm_time_now_ms();
+    int64_t latest = last_change_ms(table->metadata);
+    int64_t now = lm_store_now_ms(table->store);
     return now > latest ? now : latest + (latest < INT64_MAX);
 }

@@ -57,20 +57,12 @@ static enum lm_code check_retained(const struct lm_metadata *metadata, int64_t i
                    id);
 }
 
-/* An id, alone or as readlink gives it for current and the other links. */
-static bool parse_id(const char *word, int64_t *id)
-{
-    bool is_target =
-        g_str_has_prefix(word, "snapshots/") || g_str_has_prefix(word, "../snapshots/");
-    return lm_parse_int64(is_target ? strrchr(word, '/') + 1 : word, id);
-}
-
 /* "tag ID" would otherwise tag main, under the id of another snapshot. */
 static enum lm_code check_tag_name(const struct lm_metadata *metadata, const char *name,
                                    struct lm_error *err)
 {
     int64_t id = LM_NO_SNAPSHOT;
-    if (parse_id(name, &id) && lm_metadata_snapshot(metadata, id))
+    if (lm_parse_snapshot_id(name, &id) && lm_metadata_snapshot(metadata, id))
         return lm_fail(err, LM_INVALID, "that is a snapshot, not a name; write: tag NAME %" PRId64,
                        id);
     return lm_name_check("tag", name, err);
@@ -82,7 +74,7 @@ static enum lm_code resolve(const struct ref_change *change, const char *word, i
 {
     const struct lm_request *request = change->request;
     const struct lm_metadata *metadata = change->transaction.table->metadata;
-    bool numeric = parse_id(word, id);
+    bool numeric = lm_parse_snapshot_id(word, id);
     if (numeric && lm_metadata_snapshot(metadata, *id))
         return LM_OK;
     const struct lm_snapshot_ref *ref = lm_metadata_ref(metadata, word);

@@ -16,7 +16,7 @@ enum {
 
 /* Paths that must not exist if the staged files are to keep their names. A directory's ends with a
  * slash. For "a/b" they are "a/b", "a/b/" and "a". */
-struct claims {
+struct lm_claims {
     const struct lm_job *job;
     GHashTable *staged_by_path;
 };
@@ -25,18 +25,19 @@ static enum lm_code taken(const char *staged, const char *path, struct lm_error 
 {
     return lm_fail(err, LM_INVALID,
                    "%s would collide with %s, which the dataset already has; rename the staged "
-                   "file, or use a mode that replaces the other",
+                   "file, or use a mode that replaces the other, such as mode=update",
                    staged, path);
 }
 
-static enum lm_code check_free(const struct claims *claims, const char *path, struct lm_error *err)
+static enum lm_code check_free(const struct lm_claims *claims, const char *path,
+                               struct lm_error *err)
 {
     const char *staged = g_hash_table_lookup(claims->staged_by_path, path);
     return staged ? taken(staged, path, err) : LM_OK;
 }
 
 /* Checks a file that is to stay, and the directories that hold it. */
-static enum lm_code check_existing(const struct claims *claims, const char *path,
+static enum lm_code check_existing(const struct lm_claims *claims, const char *path,
                                    struct lm_error *err)
 {
     for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
@@ -46,14 +47,11 @@ static enum lm_code check_existing(const struct claims *claims, const char *path
     return check_free(claims, path, err);
 }
 
-static enum lm_code claim(struct claims *claims, size_t index, struct lm_error *err)
+static enum lm_code claim(struct lm_claims *claims, size_t index, struct lm_error *err)
 {
     const struct lm_job *job = claims->job;
-    const struct lm_spec *spec = lm_job_spec(job);
-    char *staged = job->contents.files[index].path;
-    g_autofree char *partition =
-        spec ? lm_partition_path(spec, job->inspection->files[index].partition) : g_strdup("");
-    g_autofree char *path = lm_shown_path(partition, staged);
+    const char *path = job->plan.paths->pdata[index];
+    char *staged = index < job->file_count ? job->files[index].path : (char *)path;
     const char *rival = g_hash_table_lookup(claims->staged_by_path, path);
     if (rival)
         return lm_fail(err, LM_INVALID, "%s and %s would both be shown as %s; rename one", rival,
@@ -62,52 +60,37 @@ static enum lm_code claim(struct claims *claims, size_t index, struct lm_error *
         g_hash_table_insert(claims->staged_by_path, g_strndup(path, (size_t)(slash - path)),
                             staged);
     g_hash_table_insert(claims->staged_by_path, g_strconcat(path, "/", NULL), staged);
-    g_hash_table_insert(claims->staged_by_path, g_steal_pointer(&path), staged);
+    g_hash_table_insert(claims->staged_by_path, g_strdup(path), staged);
     return LM_OK;
 }
 
-static enum lm_code check_lists(const struct claims *claims, struct lm_error *err)
+enum lm_code lm_claims_check_lists(const struct lm_claims *claims, struct lm_error *err)
 {
     const struct lm_plan *plan = &claims->job->plan;
     for (guint i = 0; i < plan->lists->len; i++) {
         const struct lm_fileset_list *list = plan->lists->pdata[i];
-        for (size_t j = 0; j < list->count; j++) {
-            if (!plan->scope || !lm_scope_has(plan->scope, &list->rows[j].entry))
-                LM_TRY(check_existing(claims, list->rows[j].path, err));
-        }
+        for (size_t j = 0; j < list->count; j++)
+            LM_TRY(check_existing(claims, list->rows[j].path, err));
     }
     return LM_OK;
 }
 
-static enum lm_code check_survivors(const struct claims *claims, struct lm_error *err)
+static enum lm_code check_survivors(const struct lm_claims *claims, struct lm_error *err)
 {
     const struct lm_plan *plan = &claims->job->plan;
-    const struct lm_loader *loader = &lm_dataset_options(claims->job->request->dataset)->loader;
-    g_autoptr(GPtrArray) manifests = NULL;
-    LM_TRY(lm_as_io_error(
-        lm_load_snapshot(loader, plan->table, lm_plan_parent(plan), &manifests, err), err));
-    struct lm_namer *namer = lm_namer_new(plan->table);
-    enum lm_code code = LM_OK;
-    for (guint i = 0; i < manifests->len; i++) {
-        const struct lm_manifest *manifest = manifests->pdata[i];
-        for (size_t j = 0; j < manifest->count && code == LM_OK; j++) {
-            const struct lm_entry *entry = &manifest->entries[j];
-            if (entry->content == LM_DATA && !lm_scope_has(plan->scope, entry))
-                code = check_existing(claims, lm_namer_path(namer, entry), err);
-        }
+    for (size_t i = 0; i < plan->tree->file_count; i++) {
+        const struct lm_file *file = &plan->tree->files[i];
+        g_autofree char *path = lm_tree_path(plan->tree, file);
+        if (file->entry->content == LM_DATA && !g_hash_table_contains(plan->removed, file))
+            LM_TRY(check_existing(claims, path, err));
     }
-    lm_namer_free(namer);
-    return code;
+    return LM_OK;
 }
 
 static bool tree_has(const struct lm_tree *tree, const char *path)
 {
-    const struct lm_directory *directory = tree->directories;
-    for (const char *slash; directory && (slash = strchr(path, '/')); path = slash + 1) {
-        g_autofree char *name = g_strndup(path, (size_t)(slash - path));
-        directory = lm_tree_find_directory(tree, directory, name);
-    }
-    return directory && (!*path || lm_tree_find_file(tree, directory, path));
+    return g_str_has_suffix(path, "/") ? lm_tree_parent_of(tree, path) != NULL
+                                       : lm_tree_file_at(tree, path) != NULL;
 }
 
 /* The sorted hashes of the paths of one manifest's files and their directories. */
@@ -181,7 +164,7 @@ static bool index_has(const struct name_index *index, const char *path)
 }
 
 /* Looks in whichever of tree and index is not NULL. */
-static enum lm_code check_claims(const struct claims *claims, const struct lm_tree *tree,
+static enum lm_code check_claims(const struct lm_claims *claims, const struct lm_tree *tree,
                                  const struct name_index *index, struct lm_error *err)
 {
     GHashTableIter iterator;
@@ -194,7 +177,7 @@ static enum lm_code check_claims(const struct claims *claims, const struct lm_tr
 }
 
 struct unindexed {
-    const struct claims *claims;
+    const struct lm_claims *claims;
     GPtrArray *files;
 };
 
@@ -202,8 +185,7 @@ static enum lm_code index_and_check(void *context, size_t position, struct lm_er
 {
     const struct unindexed *unindexed = context;
     const struct lm_job *job = unindexed->claims->job;
-    struct index_order order = {&lm_dataset_options(job->request->dataset)->loader, job->plan.table,
-                                unindexed->files->pdata[position]};
+    struct index_order order = {job->loader, job->plan.table, unindexed->files->pdata[position]};
     g_autofree char *key = index_key(order.table, order.file);
     LM_SCOPED void *index = NULL;
     LM_TRY(
@@ -217,7 +199,8 @@ static struct lm_tree *nearest_tree(const struct lm_job *job, const struct lm_sn
     struct lm_table *table = job->plan.table;
     *snapshot = lm_plan_parent(&job->plan);
     for (size_t steps = 0; *snapshot && steps < table->metadata->snapshot_count; steps++) {
-        struct lm_tree *tree = lm_tree_peek(job->request->publisher->lake, table, *snapshot);
+        struct lm_tree *tree =
+            lm_tree_peek(lm_dataset_lake(job->request->dataset), table, *snapshot);
         if (tree || !lm_text_equal(lm_snapshot_summary(*snapshot, "operation"), "append"))
             return tree;
         *snapshot = lm_metadata_snapshot(table->metadata, (*snapshot)->parent_id);
@@ -226,14 +209,14 @@ static struct lm_tree *nearest_tree(const struct lm_job *job, const struct lm_sn
 }
 
 /* Checks the nearest tree, if there is one, and adds the paths of its manifests to covered. */
-static enum lm_code check_tree(const struct claims *claims, GHashTable *covered,
+static enum lm_code check_tree(const struct lm_claims *claims, GHashTable *covered,
                                struct lm_error *err)
 {
     const struct lm_snapshot *snapshot = NULL;
     LM_SCOPED struct lm_tree *tree = nearest_tree(claims->job, &snapshot);
     if (!tree)
         return LM_OK;
-    const struct lm_loader *loader = &lm_dataset_options(claims->job->request->dataset)->loader;
+    const struct lm_loader *loader = claims->job->loader;
     LM_SCOPED struct lm_manifest_list *list = NULL;
     LM_TRY(lm_as_io_error(
         lm_load_manifest_list(loader, claims->job->plan.table, snapshot, &list, err), err));
@@ -242,10 +225,10 @@ static enum lm_code check_tree(const struct claims *claims, GHashTable *covered,
     return check_claims(claims, tree, NULL, err);
 }
 
-static enum lm_code check_append(const struct claims *claims, struct lm_error *err)
+enum lm_code lm_claims_check_manifests(const struct lm_claims *claims, struct lm_error *err)
 {
     const struct lm_plan *plan = &claims->job->plan;
-    const struct lm_loader *loader = &lm_dataset_options(claims->job->request->dataset)->loader;
+    const struct lm_loader *loader = claims->job->loader;
     g_autoptr(GHashTable) covered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     LM_TRY(check_tree(claims, covered, err));
     LM_SCOPED struct lm_manifest_list *list = NULL;
@@ -269,12 +252,11 @@ static enum lm_code check_append(const struct claims *claims, struct lm_error *e
 enum lm_code lm_job_check_names(const struct lm_job *job, struct lm_error *err)
 {
     g_autoptr(GHashTable) paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct claims claims = {job, paths};
-    for (size_t i = 0; i < job->contents.count; i++)
+    struct lm_claims claims = {job, paths};
+    for (size_t i = 0; i < job->plan.paths->len; i++)
         LM_TRY(claim(&claims, i, err));
     if (job->plan.mode == LM_MODE_REPLACE || !lm_plan_parent(&job->plan))
         return LM_OK;
-    if (lm_job_is_fileset(job))
-        return check_lists(&claims, err);
-    return job->plan.scope ? check_survivors(&claims, err) : check_append(&claims, err);
+    return job->plan.removed ? check_survivors(&claims, err)
+                             : job->kind->check_append(&claims, err);
 }

@@ -1,53 +1,9 @@
-/* publish and check: plan, upload, then commit under the journal. */
+/* A publish: check, upload, then commit under the stage's journal. */
 #include <inttypes.h>
 
-#include "lakemount/base/clock.h"
 #include "lakemount/base/log.h"
-#include "lakemount/base/random.h"
 #include "lakemount/iceberg/provenance.h"
 #include "publish/job.h"
-
-static const struct lm_loader *loader_of(const struct lm_job *job)
-{
-    return &lm_dataset_options(job->request->dataset)->loader;
-}
-
-static enum lm_code write_table(struct lm_job *job, struct lm_change *change,
-                                struct lm_commit *commit, struct lm_error *err)
-{
-    struct lm_inspection *inspection = job->inspection;
-    for (size_t i = 0; i < inspection->file_count; i++) {
-        g_free(inspection->files[i].location);
-        inspection->files[i].location = g_strdup(job->upload.locations->pdata[i]);
-    }
-    if (inspection->schema) {
-        lm_commit_set_schema(commit, job->plan.table, inspection->schema);
-        change->schema = inspection->schema;
-    }
-    change->added = inspection->files;
-    change->added_count = inspection->file_count;
-    change->removes = job->plan.scope && job->plan.removed_files > 0 ? lm_scope_has : NULL;
-    change->context = job->plan.scope;
-    return lm_change_write(loader_of(job), job->plan.table, change, commit,
-                           job->transaction.written, err);
-}
-
-static enum lm_code write_change(struct lm_job *job, struct lm_commit *commit, struct lm_error *err)
-{
-    g_autoptr(GHashTable) summary = lm_job_summary(job);
-    struct lm_change change = {
-        .snapshot_id = job->journal.attempt.snapshot_id,
-        .branch = job->options.branch,
-        .parent_id = job->plan.parent,
-        .schema = job->plan.table->metadata->schema,
-        .remove_all = job->plan.mode == LM_MODE_REPLACE,
-        .summary = summary,
-    };
-    lm_commit_set_properties(commit, job->inspection->properties);
-    return lm_as_io_error(lm_job_is_fileset(job) ? lm_job_write_fileset(job, &change, commit, err)
-                                                 : write_table(job, &change, commit, err),
-                          err);
-}
 
 /* Every attempt of a stage has one snapshot id, and each starts by looking for it. So of two that
  * are on their way, the first to land makes the other fail, and is then found. */
@@ -57,8 +13,8 @@ static enum lm_code write_journal(struct lm_job *job, struct lm_error *err)
     GString *outcome = g_string_new(NULL);
     lm_outcome_add_int(outcome, "snapshot", journal->attempt.snapshot_id);
     lm_job_describe(job, outcome);
-    lm_journal_clear(journal);
-    lm_attempt_begin(&journal->attempt, job->plan.table, job->options.branch);
+    g_free(journal->mode);
+    g_free(journal->outcome);
     journal->mode = g_strdup(lm_mode_name(job->plan.mode));
     journal->files = (int64_t)job->contents.count;
     journal->bytes = (int64_t)job->contents.bytes;
@@ -82,19 +38,31 @@ static enum lm_code check_intact(const struct lm_job *job, struct lm_error *err)
 static enum lm_code prepare(struct lm_transaction *transaction, struct lm_error *err)
 {
     struct lm_job *job = (struct lm_job *)transaction;
-    LM_TRY(lm_job_plan(job, job->transaction.table, true, err));
+    LM_TRY(lm_job_check(job, err));
     LM_TRY(check_intact(job, err));
-    lm_unref(job->transaction.table);
-    job->transaction.table = lm_ref(job->plan.table);
-    return lm_job_upload(job, err);
+    LM_TRY(lm_job_place(job, err));
+    return job->dry_run || job->plan.unchanged ? LM_OK : lm_job_upload(job, err);
 }
 
 static enum lm_code build(struct lm_transaction *transaction, struct lm_commit **commit,
                           struct lm_error *err)
 {
     struct lm_job *job = (struct lm_job *)transaction;
-    *commit = lm_commit_new(job->plan.table);
-    LM_TRY(write_change(job, *commit, err));
+    const struct lm_plan *plan = &job->plan;
+    if (plan->unchanged) {
+        /* The receipt names the version that already holds the files. */
+        job->journal.attempt.snapshot_id = plan->parent;
+        lm_attempt_begin(&job->journal.attempt, plan->table, job->options.branch);
+        return write_journal(job, err);
+    }
+    g_autoptr(GHashTable) summary = lm_job_provenance(job);
+    /* Readers of the summary take "append" to mean that nothing was removed. */
+    bool removes = plan->mode == LM_MODE_APPEND && !lm_plan_only_adds(plan);
+    lm_properties_set(summary, LM_SUMMARY_MODE,
+                      lm_mode_name(removes ? LM_MODE_UPDATE : plan->mode));
+    lm_properties_merge(summary, job->inspection->summary);
+    LM_TRY(lm_job_build(job, summary, commit, err));
+    lm_commit_set_properties(*commit, job->inspection->properties);
     return write_journal(job, err);
 }
 
@@ -158,35 +126,31 @@ static void delete_other_uploads(struct lm_job *job)
     lm_cancel_swap(cancel);
 }
 
+static enum lm_code commit_stage(struct lm_job *job, struct lm_error *err)
+{
+    job->resumed = job->transaction.in_doubt = lm_stage_state(job->stage) == LM_STAGE_IN_DOUBT;
+    if (lm_transaction_run(&job->transaction, err) != LM_OK) {
+        if (!job->transaction.in_doubt)
+            lm_journal_drop(job->stage);
+        return err->code;
+    }
+    lm_publisher_note_registered(job->request->publisher, job->request->dataset);
+    delete_other_uploads(job);
+    lm_journal_close(job->stage);
+    return LM_OK;
+}
+
 static enum lm_code publish(struct lm_job *job, struct lm_error *err)
 {
-    const struct lm_request *request = job->request;
     enum lm_stage_state state = lm_stage_state(job->stage);
-    if (state == LM_STAGE_OPEN)
-        job->journal.attempt.snapshot_id = lm_random_id();
-    else
+    if (state != LM_STAGE_OPEN)
         LM_TRY(read_earlier_attempt(job, err));
-    bool earlier = state == LM_STAGE_PUBLISHED;
-    if (!earlier) {
-        job->resumed = state == LM_STAGE_IN_DOUBT;
-        job->transaction.in_doubt = job->resumed;
-        if (lm_transaction_run(&job->transaction, err) != LM_OK) {
-            if (!job->transaction.in_doubt)
-                lm_journal_drop(job->stage);
-            return err->code;
-        }
-        earlier = job->transaction.repeated;
-        lm_publisher_note_registered(request->publisher, request->dataset);
-        delete_other_uploads(job);
-        lm_journal_close(job->stage);
-    }
-    lm_pins_move(request->publisher->pins, request->caller, request->dataset,
-                 job->journal.attempt.branch, job->journal.attempt.snapshot_id);
-    g_string_append(request->outcome, job->journal.outcome);
-    if (earlier)
-        lm_outcome_add(request->outcome, "repeat", "yes");
-    else if (job->plan.table)
-        lm_job_advance_base(job);
+    if (state != LM_STAGE_PUBLISHED)
+        LM_TRY(commit_stage(job, err));
+    lm_job_move_run(job);
+    g_string_append(job->request->outcome, job->journal.outcome);
+    if (state == LM_STAGE_PUBLISHED || job->transaction.repeated)
+        lm_outcome_add(job->request->outcome, "repeat", "yes");
     return LM_OK;
 }
 
@@ -198,25 +162,12 @@ static enum lm_code check(struct lm_job *job, struct lm_error *err)
     if (state == LM_STAGE_IN_DOUBT)
         return lm_fail(err, LM_BUSY, "the outcome of its publish is unknown; repeat the publish");
     LM_TRY(lm_transaction_reload(&job->transaction, err));
-    LM_TRY(lm_job_plan(job, job->transaction.table, false, err));
+    job->dry_run = true;
+    LM_TRY(prepare(&job->transaction, err));
     lm_job_describe(job, job->request->outcome);
     if (job->inspection->description)
         lm_outcome_add(job->request->outcome, "changes", job->inspection->description);
     return LM_OK;
-}
-
-static void clear_job(struct lm_job *job)
-{
-    for (size_t i = 0; job->digests && i < job->contents.count; i++)
-        g_free(job->digests[i]);
-    g_free(job->digests);
-    g_clear_pointer(&job->inspection, lm_inspection_free);
-    g_free(job->inspected_state);
-    lm_plan_clear(&job->plan);
-    lm_upload_clear(&job->upload);
-    lm_journal_clear(&job->journal);
-    lm_contents_clear(&job->contents);
-    lm_transaction_clear(&job->transaction);
 }
 
 static enum lm_code run_job(const struct lm_request *request, const char *stage,
@@ -225,15 +176,13 @@ static enum lm_code run_job(const struct lm_request *request, const char *stage,
                             struct lm_error *err)
 {
     static const struct lm_transaction_steps steps = {prepare, build, judge};
-    struct lm_job job = {.transaction = {.steps = &steps, .dataset = request->dataset},
-                         .request = request,
-                         .options = *options,
-                         .name = stage};
-    job.options.branch = options->branch ?: LM_MAIN_BRANCH;
+    struct lm_job job;
+    lm_job_init(&job, &steps, request, options);
+    job.stage_name = stage;
     LM_TRY(lm_stage_claim(request->publisher, request->dataset, stage, request->caller, &job.stage,
                           err));
     enum lm_code code = work(&job, err);
-    clear_job(&job);
+    lm_job_clear(&job);
     lm_stage_release(job.stage);
     return code;
 }

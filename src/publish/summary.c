@@ -10,18 +10,6 @@ enum {
     SKIPPED_NAMES_SHOWN = 5
 };
 
-const char *const lm_mode_names[] = {"replace", "append", "partitions", NULL};
-
-const char *lm_mode_name(enum lm_mode mode)
-{
-    return lm_mode_names[mode - LM_MODE_REPLACE];
-}
-
-const char *lm_kind_name(enum lm_kind kind)
-{
-    return lm_kind_names[kind - LM_KIND_TABLE];
-}
-
 static void describe_skipped(const GPtrArray *skipped, GString *outcome)
 {
     if (skipped->len == 0)
@@ -37,25 +25,25 @@ static void describe_skipped(const GPtrArray *skipped, GString *outcome)
 
 void lm_job_describe(const struct lm_job *job, GString *outcome)
 {
-    int64_t rows = 0;
-    int64_t reused = 0;
-    for (size_t i = 0; i < job->contents.count; i++) {
-        if (lm_job_is_fileset(job))
-            reused += job->plan.kept[i] != NULL;
-        else
-            rows += job->inspection->files[i].records;
-    }
     lm_outcome_add(outcome, "branch", job->options.branch);
     lm_outcome_add(outcome, "mode", lm_mode_name(job->plan.mode));
     lm_outcome_add(outcome, "kind", lm_kind_name(job->contents.kind));
     lm_outcome_add_int(outcome, "files", (int64_t)job->contents.count);
-    if (!lm_job_is_fileset(job))
+    int64_t rows = 0;
+    int64_t reused = 0;
+    for (size_t i = 0; i < job->file_count; i++) {
+        rows += job->entries ? job->entries[i].records : 0;
+        reused += job->plan.kept && job->plan.kept[i];
+    }
+    if (job->plan.spec)
         lm_outcome_add_int(outcome, "rows", rows);
     lm_outcome_add_int(outcome, "bytes", (int64_t)job->contents.bytes);
-    if (job->plan.removed_files >= 0)
-        lm_outcome_add_int(outcome, "removed", job->plan.removed_files);
+    if (job->plan.removed_count >= 0)
+        lm_outcome_add_int(outcome, "removed", job->plan.unchanged ? 0 : job->plan.removed_count);
     if (reused > 0)
         lm_outcome_add_int(outcome, "reused", reused);
+    if (job->plan.unchanged)
+        lm_outcome_add(outcome, "unchanged", "yes");
     describe_skipped(job->contents.skipped, outcome);
     const GPtrArray *notes = job->inspection->notes;
     for (guint i = 0; notes && i < notes->len; i++)
@@ -83,7 +71,7 @@ static char *inputs_text(const struct lm_job *job)
 {
     const struct lm_request *request = job->request;
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < job->options.inputs->len; i++)
+    for (guint i = 0; job->options.inputs && i < job->options.inputs->len; i++)
         g_ptr_array_add(inputs, g_strdup(job->options.inputs->pdata[i]));
     lm_pins_inputs(request->publisher->pins, request->caller, inputs);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
@@ -95,7 +83,7 @@ static char *inputs_text(const struct lm_job *job)
     return inputs->len > 0 ? lm_json_print(array, false) : NULL;
 }
 
-GHashTable *lm_job_summary(const struct lm_job *job)
+GHashTable *lm_job_provenance(const struct lm_job *job)
 {
     const struct lm_publish_options *options = &job->options;
     g_autofree char *user = user_name(job->request->caller->uid);
@@ -103,9 +91,8 @@ GHashTable *lm_job_summary(const struct lm_job *job)
     g_autofree char *inputs = inputs_text(job);
     const char *entries[][2] = {
         {LM_SUMMARY_FORMAT, "1"},
-        {LM_SUMMARY_STAGE_ID, job->stage->id},
-        {LM_SUMMARY_STAGE, job->name},
-        {LM_SUMMARY_MODE, lm_mode_name(job->plan.mode)},
+        {LM_SUMMARY_STAGE_ID, job->stage ? job->stage->id : NULL},
+        {LM_SUMMARY_STAGE, job->stage_name},
         {LM_SUMMARY_UPLOAD, job->upload.name},
         {LM_SUMMARY_USER, user},
         {LM_SUMMARY_HOST, host},
@@ -118,6 +105,5 @@ GHashTable *lm_job_summary(const struct lm_job *job)
         if (entries[i][1] && *entries[i][1])
             lm_properties_set(summary, entries[i][0], entries[i][1]);
     }
-    lm_properties_merge(summary, job->inspection->summary);
     return summary;
 }

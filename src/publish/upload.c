@@ -1,7 +1,6 @@
 /* Copies staged files to objects under keys that have never been used. */
 #include <string.h>
 
-#include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
@@ -13,6 +12,7 @@
 enum {
     UPLOAD_WIDTH = 64,
     LONGEST_S3_KEY = 1024,
+    MOST_AHEAD_S = 24 * 60 * 60,
 };
 
 void lm_upload_clear(struct lm_upload *upload)
@@ -46,14 +46,16 @@ static int64_t earliest_mtime_s(const struct lm_plan *plan)
 {
     const struct lm_metadata *metadata = plan->table->metadata;
     g_autofree bool *kept = g_new0(bool, metadata->snapshot_count + 1);
-    const struct lm_snapshot *snapshot = plan->mode == LM_MODE_APPEND ? lm_plan_parent(plan) : NULL;
+    const struct lm_snapshot *snapshot = lm_plan_only_adds(plan) ? lm_plan_parent(plan) : NULL;
     while (snapshot && !kept[snapshot - metadata->snapshots]) {
         kept[snapshot - metadata->snapshots] = true;
         snapshot = only_adds(snapshot) ? lm_metadata_snapshot(metadata, snapshot->parent_id) : NULL;
     }
+    /* A time far ahead comes from a wrong clock, and must not be passed on. */
+    int64_t limit = lm_store_now_ms(plan->table->store) / 1000 + MOST_AHEAD_S;
     int64_t earliest = 0;
     for (size_t i = 0; i < metadata->snapshot_count; i++) {
-        if (!kept[i])
+        if (!kept[i] && added_mtime_s(&metadata->snapshots[i]) < limit)
             earliest = MAX(earliest, added_mtime_s(&metadata->snapshots[i]) + 1);
     }
     return earliest;
@@ -69,12 +71,12 @@ static bool upload_serves_plan(const struct lm_job *job, const char *directory)
     const struct lm_upload *upload = &job->upload;
     if (!upload->name || !g_str_equal(upload->directory, directory))
         return false;
-    for (size_t i = 0; i < job->contents.count; i++) {
+    for (size_t i = 0; i < job->file_count; i++) {
         if (needs_object(job, i) && !upload->locations->pdata[i])
             return false;
     }
     /* Only force=yes replaces files that have arrived since the upload. */
-    return !job->options.force || job->plan.mode == LM_MODE_APPEND ||
+    return !job->options.force || lm_plan_only_adds(&job->plan) ||
            upload->mtime_s >= earliest_mtime_s(&job->plan);
 }
 
@@ -104,14 +106,14 @@ static enum lm_code prepare_commit_once(struct lm_job *job, struct lm_error *err
 static enum lm_code upload_file(void *context, size_t index, struct lm_error *err)
 {
     struct lm_job *job = context;
-    const struct lm_staged_file *file = &job->contents.files[index];
+    const struct lm_staged_file *file = &job->files[index];
     const char *recorded = job->upload.locations->pdata[index];
     if (!recorded)
         return LM_OK;
     if (lm_cancelled())
         return lm_fail(err, LM_CANCELLED, "interrupted");
     LM_SCOPED_FD int fd = -1;
-    LM_TRY(lm_staged_open(job->stage->fd, file->path, &fd, err));
+    LM_TRY(lm_staged_open(job->stage->fd, file, &fd, err));
     g_autofree char *location = lm_table_resolve(job->plan.table, recorded);
     g_autoptr(GArray) known = lm_early_checksums_collect(job->stage->publisher->checksums, fd);
     struct lm_upload_source source = {fd, file->size, &job->stage->bytes_sent,
@@ -125,10 +127,10 @@ static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *r
 {
     struct lm_upload *upload = &job->upload;
     upload->locations = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_set_size(upload->locations, (gint)job->contents.count);
+    g_ptr_array_set_size(upload->locations, (gint)job->file_count);
     uint64_t bytes = 0;
-    for (size_t i = 0; i < job->contents.count; i++) {
-        const struct lm_staged_file *file = &job->contents.files[i];
+    for (size_t i = 0; i < job->file_count; i++) {
+        const struct lm_staged_file *file = &job->files[i];
         if (!needs_object(job, i))
             continue;
         g_autofree char *key = lm_published_key(upload->mtime_s, id, file->path);
@@ -146,14 +148,13 @@ static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *r
 enum lm_code lm_job_upload(struct lm_job *job, struct lm_error *err)
 {
     const struct lm_table *table = job->plan.table;
-    g_autofree char *directory =
-        lm_job_is_fileset(job) ? lm_fileset_directory(table) : lm_table_data_directory(table);
+    g_autofree char *directory = job->kind->upload_directory(table);
     if (upload_serves_plan(job, directory))
         return LM_OK;
     struct lm_upload *upload = &job->upload;
     lm_upload_clear(upload);
     upload->directory = g_steal_pointer(&directory);
-    upload->mtime_s = MAX(lm_time_now_ms() / 1000, earliest_mtime_s(&job->plan));
+    upload->mtime_s = MAX(lm_store_now_ms(table->store) / 1000, earliest_mtime_s(&job->plan));
 
     uint8_t random[12];
     lm_random_bytes(random, sizeof random);
@@ -163,7 +164,7 @@ enum lm_code lm_job_upload(struct lm_job *job, struct lm_error *err)
     LM_TRY(choose_keys(job, id, resolved, err));
     if (resolved->len > 0)
         LM_TRY(lm_uploads_note(job->stage, name, resolved, err));
-    LM_TRY(lm_parallel(job->contents.count, UPLOAD_WIDTH, upload_file, job, err));
+    LM_TRY(lm_parallel(job->file_count, UPLOAD_WIDTH, upload_file, job, err));
     upload->name = g_steal_pointer(&name);
     return LM_OK;
 }

@@ -1,8 +1,8 @@
 #include "lakemount/stage/contents.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/evp.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,8 +10,10 @@
 #include "lakemount/base/file.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
+#include "lakemount/base/walk.h"
 #include "lakemount/stage/record.h"
 #include "lakemount/stage/stage.h"
+#include "lakemount/stage/state.h"
 
 #define CONTRACT_NAME "_contract.json"
 
@@ -19,43 +21,73 @@ enum {
     MOST_FILES = 1000 * 1000,
     LONGEST_PATH = 1024, /* S3's limit on a whole key; it bounds the depth too */
     CONTRACT_LIMIT = 16 << 20,
+    HASH_BUFFER = 256 << 10,
 };
 
 const char *const lm_kind_names[] = {"table", "files", NULL};
 
-static enum lm_code disk_failure(const char *path, struct lm_error *err)
-{
-    return lm_state_failure(lm_fail_errno(err, errno, "cannot read the staged %s", path), err);
-}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_MD_CTX, EVP_MD_CTX_free)
 
-enum lm_code lm_staged_open(int stage_fd, const char *path, int *fd, struct lm_error *err)
+static enum lm_code read_failure(const char *path, int errnum, struct lm_error *err)
 {
-    *fd = openat(stage_fd, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (*fd < 0 && errno == EACCES)
+    if (errnum == EACCES)
         return lm_fail(err, LM_INVALID, "the staged %s is not readable; chmod u+rX it", path);
-    return *fd < 0 ? disk_failure(path, err) : LM_OK;
+    return lm_state_failure(lm_fail_errno(err, errnum, "cannot read the staged %s", path), err);
 }
 
-static enum lm_code walk(int stage_fd, const char *directory, GArray *files, struct lm_error *err);
+enum lm_code lm_staged_open(int stage_fd, const struct lm_staged_file *file, int *fd,
+                            struct lm_error *err)
+{
+    *fd = openat(stage_fd, file->local_path ?: file->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return *fd < 0 ? read_failure(file->path, errno, err) : LM_OK;
+}
 
-/* type is readdir's, which some filesystems leave unknown. */
-static enum lm_code visit(int stage_fd, const char *path, unsigned char type, GArray *files,
+enum lm_code lm_staged_hash(int stage_fd, struct lm_staged_file *file, struct lm_error *err)
+{
+    if (file->sha256)
+        return LM_OK;
+    LM_SCOPED_FD int fd = -1;
+    LM_TRY(lm_staged_open(stage_fd, file, &fd, err));
+    g_autofree char *buffer = g_malloc(HASH_BUFFER);
+    g_autoptr(EVP_MD_CTX) hash = EVP_MD_CTX_new();
+    bool working = hash && EVP_DigestInit_ex(hash, EVP_sha256(), NULL);
+    for (ssize_t got; working && (got = read(fd, buffer, HASH_BUFFER)) != 0;) {
+        if (got < 0)
+            return read_failure(file->path, errno, err);
+        if (lm_cancelled())
+            return lm_fail(err, LM_CANCELLED, "interrupted");
+        working = EVP_DigestUpdate(hash, buffer, (size_t)got);
+    }
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned length = 0;
+    if (!working || !EVP_DigestFinal_ex(hash, digest, &length))
+        return lm_fail(err, LM_IO, "libcrypto cannot compute the SHA-256 of %s", file->path);
+    file->sha256 = lm_text_hex(digest, length);
+    return LM_OK;
+}
+
+void lm_staged_file_clear(struct lm_staged_file *file)
+{
+    g_free(file->path);
+    g_free(file->local_path);
+    g_free(file->sha256);
+}
+
+static enum lm_code visit(void *context, const FTSENT *entry, const char *path,
                           struct lm_error *err)
 {
-    if (g_str_equal(lm_location_base(path), "_temporary"))
+    GArray *files = context;
+    if (g_str_equal(entry->fts_name, "_temporary"))
         return lm_fail(
             err, LM_INVALID,
             "the stage holds %s, so its job has not finished; wait for it or run it again", path);
     if (strlen(path) > LONGEST_PATH)
         return lm_fail(err, LM_INVALID, "%s is longer than the limit of %d bytes; shorten it", path,
                        LONGEST_PATH);
-    struct stat status = {.st_mode = DTTOIF(type)};
-    if (type == DT_UNKNOWN && fstatat(stage_fd, path, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return disk_failure(path, err);
-    if (S_ISDIR(status.st_mode))
-        return walk(stage_fd, path, files, err);
-    if (!S_ISREG(status.st_mode))
-        return lm_fail(err, LM_INVALID, "%s is not a regular file; remove it", path);
+    if (entry->fts_errno)
+        return read_failure(*path ? path : ".", entry->fts_errno, err);
+    if (entry->fts_info == FTS_D)
+        return LM_OK;
     if (files->len == MOST_FILES)
         return lm_fail(err, LM_INVALID,
                        "the stage has more than the limit of %d files; publish it in parts",
@@ -65,44 +97,21 @@ static enum lm_code visit(int stage_fd, const char *path, unsigned char type, GA
     return LM_OK;
 }
 
-static enum lm_code visit_children(int stage_fd, const char *directory, DIR *listing, GArray *files,
-                                   struct lm_error *err)
-{
-    g_autoptr(GString) path = g_string_new(directory);
-    size_t length = (*directory ? g_string_append_c(path, '/') : path)->len;
-    for (struct dirent *entry; errno = 0, (entry = readdir(listing));) {
-        if (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, ".."))
-            continue;
-        g_string_append(g_string_truncate(path, length), entry->d_name);
-        LM_TRY(visit(stage_fd, path->str, entry->d_type, files, err));
-    }
-    return errno ? disk_failure(*directory ? directory : ".", err) : LM_OK;
-}
-
-static enum lm_code walk(int stage_fd, const char *directory, GArray *files, struct lm_error *err)
-{
-    int fd = -1;
-    const char *shown = *directory ? directory : ".";
-    LM_TRY(lm_staged_open(stage_fd, shown, &fd, err));
-    DIR *listing = fdopendir(fd);
-    if (!listing) {
-        lm_close_variable(&fd);
-        return disk_failure(shown, err);
-    }
-    enum lm_code code = visit_children(stage_fd, directory, listing, files, err);
-    closedir(listing);
-    return code;
-}
-
 /* Sizes come last, so that a stage with too many files is refused from its names alone. */
-static enum lm_code find_files(int stage_fd, GArray *files, struct lm_error *err)
+static enum lm_code find_files(struct lm_stage *stage, GArray *files, struct lm_error *err)
 {
-    LM_TRY(walk(stage_fd, "", files, err));
+    lm_close_variable(&stage->fd);
+    stage->fd = open(stage->files, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (stage->fd < 0)
+        return read_failure(".", errno, err);
+    LM_TRY(lm_walk(stage->files, FTS_PHYSICAL | FTS_NOSTAT, visit, files, err));
     for (guint i = 0; i < files->len; i++) {
         struct lm_staged_file *file = &g_array_index(files, struct lm_staged_file, i);
         struct stat status;
-        if (fstatat(stage_fd, file->path, &status, AT_SYMLINK_NOFOLLOW) != 0)
-            return disk_failure(file->path, err);
+        if (fstatat(stage->fd, file->path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            return read_failure(file->path, errno, err);
+        if (!S_ISREG(status.st_mode))
+            return lm_fail(err, LM_INVALID, "%s is not a regular file; remove it", file->path);
         if (status.st_mode & LM_STAGE_LOST_WRITE)
             return lm_fail(err, LM_IO,
                            "%s is incomplete: a write to it failed, or the mount ended while it "
@@ -135,21 +144,18 @@ static bool is_job_marker(const char *path)
            (*name == '.' && g_str_has_suffix(name, ".crc"));
 }
 
-/* The name counts as well as the bytes, so that a truncated file is refused rather than kept. */
-static enum lm_code is_parquet(int stage_fd, const struct lm_staged_file *file, bool *answer,
-                               struct lm_error *err)
+bool lm_staged_is_parquet(int stage_fd, const struct lm_staged_file *file)
 {
-    const char *extension = strrchr(lm_location_base(file->path), '.');
-    *answer = extension && (g_ascii_strcasecmp(extension, ".parquet") == 0 ||
-                            g_ascii_strcasecmp(extension, ".parq") == 0);
-    if (*answer)
-        return LM_OK;
-    LM_SCOPED_FD int fd = -1;
-    LM_TRY(lm_staged_open(stage_fd, file->path, &fd, err));
+    /* The name counts as well as the bytes, so that a truncated file is refused rather than kept.
+     */
+    g_autofree char *extension = g_ascii_strdown(strrchr(file->path, '.') ?: "", -1);
+    if (g_strv_contains((const char *[]){".parquet", ".parq", NULL}, extension))
+        return true;
+    LM_SCOPED_FD int fd = openat(stage_fd, file->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     char start[5];
     /* A page header or a footer follows the magic, and neither starts as text does. */
-    *answer = read(fd, start, sizeof start) == sizeof start && memcmp(start, "PAR1\x15", 5) == 0;
-    return LM_OK;
+    return fd >= 0 && read(fd, start, sizeof start) == sizeof start &&
+           memcmp(start, "PAR1\x15", 5) == 0;
 }
 
 static enum lm_code decide_kind(int stage_fd, struct lm_contents *contents, struct lm_error *err)
@@ -157,10 +163,9 @@ static enum lm_code decide_kind(int stage_fd, struct lm_contents *contents, stru
     const char *parquet = NULL;
     const char *other = NULL;
     for (size_t i = 0; i < contents->count; i++) {
-        bool answer = false;
         if (is_hidden(contents->files[i].path))
             continue;
-        LM_TRY(is_parquet(stage_fd, &contents->files[i], &answer, err));
+        bool answer = lm_staged_is_parquet(stage_fd, &contents->files[i]);
         *(answer ? &parquet : &other) = contents->files[i].path;
         if (parquet && other)
             return lm_fail(err, LM_INVALID,
@@ -172,17 +177,18 @@ static enum lm_code decide_kind(int stage_fd, struct lm_contents *contents, stru
     return LM_OK;
 }
 
-static enum lm_code read_contract(int stage_fd, uint64_t size, struct lm_contents *contents,
-                                  struct lm_error *err)
+static enum lm_code read_contract(int stage_fd, const struct lm_staged_file *file,
+                                  struct lm_contents *contents, struct lm_error *err)
 {
+    uint64_t size = file->size;
     if (size > CONTRACT_LIMIT)
         return lm_fail(err, LM_INVALID, CONTRACT_NAME " is longer than the limit of %d bytes",
                        CONTRACT_LIMIT);
     LM_SCOPED_FD int fd = -1;
-    LM_TRY(lm_staged_open(stage_fd, CONTRACT_NAME, &fd, err));
+    LM_TRY(lm_staged_open(stage_fd, file, &fd, err));
     contents->contract = g_string_set_size(g_string_new(NULL), size);
     if (read(fd, contents->contract->str, size) != (ssize_t)size)
-        return disk_failure(CONTRACT_NAME, err);
+        return read_failure(CONTRACT_NAME, errno, err);
     return LM_OK;
 }
 
@@ -201,11 +207,11 @@ static void set_aside_skipped(struct lm_contents *contents)
     contents->count = kept;
 }
 
-enum lm_code lm_contents_scan(int stage_fd, enum lm_kind kind, struct lm_contents *contents,
-                              struct lm_error *err)
+enum lm_code lm_contents_scan(struct lm_stage *stage, enum lm_kind kind,
+                              struct lm_contents *contents, struct lm_error *err)
 {
     GArray *files = g_array_new(FALSE, FALSE, sizeof(struct lm_staged_file));
-    enum lm_code code = find_files(stage_fd, files, err);
+    enum lm_code code = find_files(stage, files, err);
     g_array_sort(files, lm_text_compare_indirect); /* a file starts with its path */
     *contents = (struct lm_contents){
         .count = files->len, .kind = kind, .skipped = g_ptr_array_new_with_free_func(g_free)};
@@ -214,10 +220,10 @@ enum lm_code lm_contents_scan(int stage_fd, enum lm_kind kind, struct lm_content
 
     for (size_t i = 0; i < contents->count; i++) {
         if (g_str_equal(contents->files[i].path, CONTRACT_NAME))
-            LM_TRY(read_contract(stage_fd, contents->files[i].size, contents, err));
+            LM_TRY(read_contract(stage->fd, &contents->files[i], contents, err));
     }
     if (kind == LM_KIND_UNSTATED)
-        LM_TRY(decide_kind(stage_fd, contents, err));
+        LM_TRY(decide_kind(stage->fd, contents, err));
     set_aside_skipped(contents);
     for (size_t i = 0; i < contents->count; i++) {
         if (!g_utf8_validate(contents->files[i].path, -1, NULL))
@@ -231,7 +237,7 @@ enum lm_code lm_contents_scan(int stage_fd, enum lm_kind kind, struct lm_content
 void lm_contents_clear(struct lm_contents *contents)
 {
     for (size_t i = 0; i < contents->count; i++)
-        g_free(contents->files[i].path);
+        lm_staged_file_clear(&contents->files[i]);
     g_free(contents->files);
     if (contents->skipped)
         g_ptr_array_unref(contents->skipped);

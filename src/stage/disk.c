@@ -3,7 +3,6 @@
 #include "lakemount/stage/state.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,7 +15,7 @@
 static void destroy_stage(void *object)
 {
     struct lm_stage *stage = object;
-    lm_close_variable(&stage->fd);
+    g_free(stage->files);
     cJSON_Delete(stage->base);
     g_free(stage->directory);
     g_free(stage->id);
@@ -32,33 +31,9 @@ static struct lm_stage *stage_new(struct lm_publisher *publisher, const char *id
     stage->publisher = publisher;
     stage->id = g_strdup(id);
     stage->directory = g_build_filename(publisher->stages_directory, id, NULL);
+    stage->files = g_build_filename(stage->directory, "files", NULL);
     stage->fd = -1;
     return stage;
-}
-
-struct lm_stage *lm_stage_receipt(const struct lm_stage *stage)
-{
-    struct lm_stage *receipt = stage_new(stage->publisher, stage->id);
-    receipt->dataset = g_strdup(stage->dataset);
-    receipt->name = g_strdup(stage->name);
-    receipt->owner = stage->owner;
-    receipt->state = LM_STAGE_PUBLISHED;
-    receipt->published_ms = stage->published_ms;
-    return receipt;
-}
-
-static char *files_path(const struct lm_stage *stage)
-{
-    return g_build_filename(stage->directory, "files", NULL);
-}
-
-static enum lm_code open_files(struct lm_stage *stage, struct lm_error *err)
-{
-    g_autofree char *path = files_path(stage);
-    stage->fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (stage->fd < 0)
-        return lm_state_failure(lm_fail_errno(err, errno, "cannot open %s", path), err);
-    return LM_OK;
 }
 
 enum lm_code lm_stage_save(const struct lm_stage *stage, const char *name, struct lm_error *err)
@@ -75,10 +50,8 @@ enum lm_code lm_stage_save(const struct lm_stage *stage, const char *name, struc
 
 static enum lm_code write_stage(struct lm_stage *stage, struct lm_error *err)
 {
-    g_autofree char *files = files_path(stage);
-    if (mkdir(stage->directory, 0700) != 0 || mkdir(files, 0700) != 0)
-        return lm_state_failure(lm_fail_errno(err, errno, "cannot create %s", files), err);
-    LM_TRY(open_files(stage, err));
+    if (mkdir(stage->directory, 0700) != 0 || mkdir(stage->files, 0700) != 0)
+        return lm_state_failure(lm_fail_errno(err, errno, "cannot create %s", stage->files), err);
     LM_TRY(lm_stage_save(stage, stage->name, err));
     return lm_state_failure(lm_directory_sync(stage->publisher->stages_directory, err), err);
 }
@@ -122,7 +95,9 @@ static enum lm_code read_state(struct lm_stage *stage, struct lm_error *err)
         return lm_state_failure(lm_fail_errno(err, errno, "cannot read %s", receipt), err);
     if (lm_record_exists(stage->directory, LM_JOURNAL_RECORD))
         stage->state = LM_STAGE_IN_DOUBT;
-    return open_files(stage, err);
+    if (stat(stage->files, &status) != 0)
+        return lm_state_failure(lm_fail_errno(err, errno, "cannot open %s", stage->files), err);
+    return LM_OK;
 }
 
 enum lm_code lm_stage_load(struct lm_publisher *publisher, const char *id, struct lm_stage **stage,
@@ -146,8 +121,7 @@ enum lm_code lm_stage_load(struct lm_publisher *publisher, const char *id, struc
 
 void lm_stage_erase_files(const struct lm_stage *stage)
 {
-    g_autofree char *files = files_path(stage);
-    remove_tree(files);
+    remove_tree(stage->files);
 }
 
 enum lm_code lm_stage_erase(const struct lm_stage *stage, struct lm_error *err)

@@ -215,13 +215,8 @@ void lm_stage_release(struct lm_stage *stage)
     stage->claimed = false;
     stage->bytes_sent = 0;
     stage->bytes_total = 0;
-    /* A receipt lasts long, so it must not be what keeps the stage's descriptor open. */
-    if (stage->state == LM_STAGE_PUBLISHED && stage->fd >= 0 &&
-        lookup(publisher, stage->dataset, stage->name) == stage) {
-        LM_SCOPED struct lm_stage *receipt = lm_stage_receipt(stage);
-        enter(receipt);
-        stage->state = LM_STAGE_GONE;
-    }
+    lm_close_variable(&stage->fd);
+    stage->fd = -1;
     lm_unref(stage);
 }
 
@@ -241,9 +236,8 @@ static enum lm_code claim_open(struct lm_stage *stage, const struct lm_caller *c
 
 static enum lm_code remove_if_empty(struct lm_stage *stage, struct lm_error *err)
 {
-    g_autofree char *files = g_build_filename(stage->directory, "files", NULL);
     g_autoptr(GPtrArray) names = NULL;
-    LM_TRY(lm_directory_list(files, &names, err));
+    LM_TRY(lm_directory_list(stage->files, &names, err));
     if (names->len > 0)
         return lm_fail(err, LM_EXISTS, "the stage is not empty");
     struct lm_error failure;
@@ -307,9 +301,9 @@ bool lm_stage_is_gone(struct lm_stage *stage)
     return !is_shown(stage);
 }
 
-int lm_stage_fd(const struct lm_stage *stage)
+const char *lm_stage_files(const struct lm_stage *stage)
 {
-    return stage->fd;
+    return stage->files;
 }
 
 int lm_stage_begin_write(struct lm_stage *stage)

@@ -1,4 +1,4 @@
-/* Where a writer requires a branch to be. */
+/* Snapshots as writers name them, and where a writer requires a branch to be. */
 #pragma once
 
 #include "lakemount/iceberg/metadata.h"
@@ -18,3 +18,5 @@ struct lm_id_text {
 
 /* "snapshot 123" or "no snapshot" */
 struct lm_id_text lm_snapshot_phrase(int64_t snapshot_id);
+/* An id, alone or as readlink gives it for current and the other links. */
+bool lm_parse_snapshot_id(const char *word, int64_t *id);

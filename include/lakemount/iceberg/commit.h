@@ -39,9 +39,9 @@ void lm_commit_remove_snapshots(struct lm_commit *commit, const struct lm_table 
 enum lm_code lm_commit_apply(const struct lm_commit *commit, const struct lm_table *current,
                              struct lm_metadata **next, struct lm_error *err);
 
-/* Now, or just after the table's last change if that is later: Java refuses logs that run
- * backwards. */
-int64_t lm_metadata_next_time_ms(const struct lm_metadata *metadata);
+/* Now by the store's clock, or just after the table's last change if that is later: Java refuses
+ * logs that run backwards. */
+int64_t lm_table_next_time_ms(const struct lm_table *table);
 
 struct lm_table_definition {
     const struct lm_schema *schema;

@@ -4,20 +4,24 @@
 #define LM_SUMMARY_FORMAT "lakemount.format"     /* "1": the version of these keys */
 #define LM_SUMMARY_STAGE_ID "lakemount.stage-id" /* settles an unknown outcome */
 #define LM_SUMMARY_STAGE "lakemount.stage"
-#define LM_SUMMARY_MODE "lakemount.mode" /* replace, append or partitions */
+#define LM_SUMMARY_MODE "lakemount.mode" /* replace, append, partitions, update or restore */
+#define LM_SUMMARY_RESTORED "lakemount.restored-from" /* a snapshot id */
 #define LM_SUMMARY_USER "lakemount.user"
 #define LM_SUMMARY_HOST "lakemount.host"
 #define LM_SUMMARY_MESSAGE "lakemount.message"
 #define LM_SUMMARY_CODE "lakemount.code"
 #define LM_SUMMARY_INPUTS "lakemount.inputs"     /* a JSON array of "DATASET@ID" and URIs */
-#define LM_SUMMARY_CONTRACT "lakemount.contract" /* see contract_history.h */
+#define LM_SUMMARY_CONTRACT "lakemount.contract" /* see contract/history.h */
 /* The directory of the objects that it added, "lm1-<mtime>-<upload>/": see lm_published_key. */
 #define LM_SUMMARY_UPLOAD "lakemount.upload"
+/* How the stored columns of the files that it added differ from its schema, as a phrase. */
+#define LM_SUMMARY_STORED_COLUMNS "lakemount.stored-columns"
 /* A file set's totals; Iceberg's own describe the list. */
 #define LM_SUMMARY_FILES "lakemount.total-files"
 #define LM_SUMMARY_BYTES "lakemount.total-bytes"
 
 #define LM_PROPERTY_FILESET "lakemount.fileset" /* "1": the version of the list's format */
 
-#define LM_SUMMARY_RESTORED "lakemount.restored-from"
-#define LM_SUMMARY_STORED_COLUMNS "lakemount.stored-columns"
+/* Starts the name of the tag on a snapshot from which a table's files were restored; its id
+ * follows. The tag is needed until every snapshot that removed those files has expired. */
+#define LM_RESTORE_TAG_PREFIX "restored-from-"

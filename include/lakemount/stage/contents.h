@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lakemount/iceberg/datafile/parquet_file.h"
+#include "lakemount/stage/stage.h"
 
 enum lm_kind {
     LM_KIND_UNSTATED,
@@ -21,9 +22,16 @@ struct lm_contents {
     enum lm_kind kind;
 };
 
-/* With LM_KIND_UNSTATED the files decide the kind. Clear contents afterwards, also on failure. */
-enum lm_code lm_contents_scan(int stage_fd, enum lm_kind kind, struct lm_contents *contents,
-                              struct lm_error *err);
+/* Opens the fd of a claimed stage. With LM_KIND_UNSTATED the files decide the kind. Clear contents
+ * afterwards, also on failure. */
+enum lm_code lm_contents_scan(struct lm_stage *stage, enum lm_kind kind,
+                              struct lm_contents *contents, struct lm_error *err);
 void lm_contents_clear(struct lm_contents *contents);
+
 /* Opens a staged file for reading. */
-enum lm_code lm_staged_open(int stage_fd, const char *path, int *fd, struct lm_error *err);
+enum lm_code lm_staged_open(int stage_fd, const struct lm_staged_file *file, int *fd,
+                            struct lm_error *err);
+/* Sets its sha256, unless that is known. */
+enum lm_code lm_staged_hash(int stage_fd, struct lm_staged_file *file, struct lm_error *err);
+bool lm_staged_is_parquet(int stage_fd, const struct lm_staged_file *file);
+void lm_staged_file_clear(struct lm_staged_file *file);

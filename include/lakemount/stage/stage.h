@@ -33,8 +33,8 @@ char *lm_stage_name(struct lm_stage *stage); /* g_free it */
 struct lm_caller lm_stage_owner(const struct lm_stage *stage);
 /* Whether it has been published, aborted or removed. */
 bool lm_stage_is_gone(struct lm_stage *stage);
-/* The directory that holds the staged files; open while the reference is held. */
-int lm_stage_fd(const struct lm_stage *stage);
+/* The directory that holds the staged files. An idle stage keeps no descriptor. */
+const char *lm_stage_files(const struct lm_stage *stage);
 
 /* Brackets one change, or the life of a handle that is open for writing. Gives 0, EBUSY while the
  * stage is being published or its outcome is unknown, or ENOENT once it is gone. */

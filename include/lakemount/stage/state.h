@@ -1,5 +1,5 @@
-/* The publisher's and the stages' insides, for this layer alone. docs/reference/publishing.md
- * describes the state directory. */
+/* The insides of the publisher and its stages, for those who carry out commands.
+ * docs/internals/commits.md describes the state directory. */
 #pragma once
 
 #include "lakemount/base/thread.h"
@@ -26,6 +26,7 @@ struct lm_publisher {
     GHashTable *activities; /* by dataset */
 };
 
+/* What the mount remembers of the commands on one dataset. */
 struct lm_activity {
     GQueue outcomes;
     GHashTable *unanswered; /* moves of refs that gave ETIMEDOUT, by user and command */
@@ -42,12 +43,13 @@ struct lm_stage {
     struct lm_shared shared;
     struct lm_publisher *publisher;
     char *directory;
+    char *files; /* its subdirectory that the mount shows */
     char *id;
     char *dataset;
     struct lm_caller owner;
     int64_t created_ms;
-    cJSON *base; /* the head of each branch when the stage was made */
-    int fd;
+    cJSON *base;      /* the head of each branch when the stage was made */
+    int fd;           /* of files: open from lm_contents_scan until the claim ends; else -1 */
     bool stays_local; /* as far as is known; a copy to a local table needs no checksum */
     _Atomic uint64_t bytes_sent;
     _Atomic uint64_t bytes_total;
@@ -94,8 +96,6 @@ enum lm_code lm_stage_make(struct lm_publisher *publisher, const char *dataset, 
 /* LM_NOT_FOUND if the directory is what is left of making or erasing one. */
 enum lm_code lm_stage_load(struct lm_publisher *publisher, const char *id, struct lm_stage **stage,
                            struct lm_error *err);
-/* Gives a reference to a copy of a published stage that has no descriptor. */
-struct lm_stage *lm_stage_receipt(const struct lm_stage *stage);
 enum lm_code lm_stage_save(const struct lm_stage *stage, const char *name, struct lm_error *err);
 /* Deletes the staged files of a published stage. */
 void lm_stage_erase_files(const struct lm_stage *stage);

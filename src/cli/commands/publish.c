@@ -8,6 +8,7 @@
 #include "cli/client/commands.h"
 #include "cli/client/interruption.h"
 #include "cli/client/mounts.h"
+#include "cli/client/outcome.h"
 #include "cli/client/usage.h"
 #include "cli/commands/stage_copy.h"
 #include "lakemount/base/file.h"
@@ -27,10 +28,11 @@ struct job {
     bool check_only;
     struct lm_place place;
     char *dataset_path;
+    bool must_exist;
     bool made_dataset;
     char *stage; /* its name, once it exists */
     GString *settings;
-    struct lm_delivery delivery;
+    struct lm_local_files files;
     struct lm_progress progress;
     atomic_bool answered;
 };
@@ -41,7 +43,7 @@ static void job_clear(struct job *job)
     g_free(job->dataset_path);
     g_free(job->stage);
     g_string_free(job->settings, TRUE);
-    lm_delivery_clear(&job->delivery);
+    lm_local_files_clear(&job->files);
 }
 
 /* Preparing */
@@ -70,12 +72,6 @@ static enum lm_code find_dataset(struct job *job, const char *path, struct lm_er
     return LM_OK;
 }
 
-static void add_setting(struct job *job, const char *key, const char *value)
-{
-    g_autofree char *quoted = g_shell_quote(value);
-    g_string_append_printf(job->settings, " %s=%s", key, quoted);
-}
-
 /* DATASET@ID for an input that is the path of a version in a mount; else NULL. */
 static char *input_for_path(const char *value)
 {
@@ -89,16 +85,16 @@ static char *input_for_path(const char *value)
 
 static enum lm_code take_setting(struct job *job, const char *word, struct lm_error *err)
 {
-    size_t length = strspn(word, "abcdefghijklmnopqrstuvwxyz-_");
-    if (length == 0 || word[length] != '=')
+    g_autofree char *key = lm_setting_key(word);
+    if (!key)
         return lm_fail(err, LM_INVALID,
                        "\"%s\" is not KEY=VALUE; publish takes one directory, then settings such "
                        "as mode=append",
                        word);
-    g_autofree char *key = g_strndup(word, length);
-    const char *value = word + length + 1;
+    const char *value = word + strlen(key) + 1;
+    job->must_exist |= g_str_equal(word, "create=no");
     g_autofree char *input = g_str_equal(key, "input") ? input_for_path(value) : NULL;
-    add_setting(job, key, input ? input : value);
+    lm_line_add(job->settings, key, input ? input : value);
     return LM_OK;
 }
 
@@ -116,7 +112,7 @@ static void add_inputs_of_other_mounts(struct job *job)
         if (lm_client_ask_once(*mountpoint, request, &answer, &err) != LM_OK)
             lm_complain("publish: inputs read from %s are not recorded: %s", *mountpoint, err.text);
         for (const cJSON *input = lm_json_first(answer, "inputs"); input; input = input->next)
-            add_setting(job, "input", input->valuestring);
+            lm_line_add(job->settings, "input", input->valuestring);
     }
 }
 
@@ -130,7 +126,9 @@ static enum lm_code look_up(const char *path)
 
 static enum lm_code prepare(struct job *job, char **operands, struct lm_error *err)
 {
-    for (char **word = operands + 2; *word; word++)
+    /* A publish that only removes files needs no directory. */
+    bool has_source = access(operands[1], F_OK) == 0 || !g_str_has_prefix(operands[1], "remove=");
+    for (char **word = operands + 1 + has_source; *word; word++)
         LM_TRY(take_setting(job, *word, err));
     if (look_up(operands[0]) == LM_INVALID && look_up(operands[1]) == LM_OK)
         return lm_fail(err, LM_INVALID,
@@ -138,7 +136,8 @@ static enum lm_code prepare(struct job *job, char **operands, struct lm_error *e
                        "directory to publish",
                        operands[0]);
     LM_TRY(find_dataset(job, operands[0], err));
-    LM_TRY(lm_delivery_scan(operands[1], &job->delivery, err));
+    if (has_source)
+        LM_TRY(lm_local_files_scan(operands[1], &job->files, err));
     add_inputs_of_other_mounts(job);
     return LM_OK;
 }
@@ -189,6 +188,10 @@ static enum lm_code refuse_dataset(const struct job *job, struct lm_error *err)
 static enum lm_code fill_stage(struct job *job, struct lm_error *err)
 {
     if (access(job->dataset_path, F_OK) != 0) {
+        if (job->must_exist)
+            return lm_fail(
+                err, LM_NOT_FOUND,
+                "the dataset does not exist, and create=no forbids making it; check its name");
         job->made_dataset = mkdir(job->dataset_path, 0777) == 0;
         if (!job->made_dataset && errno != EEXIST)
             return refuse_dataset(job, err);
@@ -198,7 +201,7 @@ static enum lm_code fill_stage(struct job *job, struct lm_error *err)
     if (mkdir(path, 0700) != 0)
         return refuse_directory(job, "a stage in", err);
     job->stage = g_steal_pointer(&name);
-    return lm_delivery_copy(&job->delivery, path, &job->progress, &interrupting_signal, err);
+    return lm_copy_to_stage(&job->files, path, &job->progress, &interrupting_signal, err);
 }
 
 static void *watch_upload(void *context)
@@ -218,7 +221,7 @@ static void *watch_upload(void *context)
         int64_t total = lm_json_int(status, "bytes_total", 0);
         lm_progress_show(&job->progress, total > 0 ? "uploading" : "checking",
                          lm_json_int(status, "bytes_sent", 0),
-                         total > 0 ? (uint64_t)total : job->delivery.bytes, true);
+                         total > 0 ? (uint64_t)total : job->files.bytes, true);
         lm_sleep_ms(WATCH_INTERVAL_MS, &err);
     }
     return NULL;
@@ -265,43 +268,29 @@ static void on_signal(int number)
 
 /* Reporting */
 
-static void add_outcome_word(cJSON *report, char *word)
-{
-    static const char *const counts[] = {"files",  "rows",    "bytes", "removed",
-                                         "reused", "skipped", NULL};
-    char *value = strchr(word, '=');
-    if (!value)
-        return;
-    *value++ = '\0';
-    int64_t number = 0;
-    if (g_str_equal(word, "note"))
-        cJSON_AddItemToArray(lm_json_get(report, "notes"), cJSON_CreateString(value));
-    else if (g_strv_contains(counts, word) && lm_parse_int64(value, &number))
-        lm_json_set_int(report, word, number);
-    else
-        lm_json_set_string(report, word, value);
-}
-
 static void report_success(const struct job *job, const char *outcome)
 {
-    g_autoptr(cJSON) report = cJSON_CreateObject();
-    lm_json_set_string(report, "dataset", job->place.dataset);
-    const cJSON *notes = lm_json_set(report, "notes", cJSON_CreateArray());
-    g_auto(GStrv) words = NULL;
-    g_shell_parse_argv(outcome, NULL, &words, NULL);
-    for (char **word = words; word && *word; word++)
-        add_outcome_word(report, *word);
+    g_autoptr(cJSON) report = lm_outcome_parse(job->place.dataset, outcome);
     if (job->json) {
         lm_print_json(report);
         return;
     }
-    for (const cJSON *note = notes->child; note; note = note->next)
-        lm_complain("note: %s", note->valuestring);
+    lm_outcome_print_notes(report);
     if (job->check_only) {
-        for (const cJSON *fact = notes->next; fact; fact = fact->next)
+        for (const cJSON *fact = lm_json_get(report, "notes")->next; fact; fact = fact->next)
             lm_say("%s: %s", fact->string, fact->valuestring);
         return;
     }
+    if (lm_json_string(report, "types"))
+        lm_complain("note: the types chosen are %s", lm_json_string(report, "types"));
+    int64_t removed = lm_json_int(report, "removed", 0);
+    if (lm_json_get(report, "unchanged"))
+        lm_complain("note: the dataset already holds these bytes; nothing was committed");
+    else if (removed > 0 && lm_text_equal(lm_json_string(report, "mode"), "replace"))
+        lm_complain(
+            "note: the replace removed %s of the last version; mode=update would keep those "
+            "that were not staged",
+            lm_count_files(removed).text);
     /* A mistyped name makes a dataset too. */
     if (job->made_dataset && lm_output_is_terminal())
         lm_complain("note: %s is a new dataset", job->place.dataset);
@@ -361,7 +350,13 @@ static const char description[] =
     "is made if it is new. Prints the snapshot's id. A failure leaves nothing behind.\n"
     "\n"
     "Settings:\n"
-    "  mode=replace|append|partitions   How the files join what is there\n"
+    "  mode=replace|append|update|partitions\n"
+    "                                   How the files join what is there\n"
+    "  remove=PATH                      With append or update: also take this out; may be\n"
+    "                                   repeated, and may stand in place of DIR\n"
+    "  convert=yes                      Turn CSV, JSON Lines, ORC and more into a table's rows\n"
+    "  deep=yes                         Check the contract on every value, and on old keys\n"
+    "  if-changed=yes  create=no        Commit nothing for the same bytes; make no new dataset\n"
     "  files=N  expect=ID               Refuse unless there are N files, or the branch is at ID\n"
     "  branch=NAME                      Commit to a branch, to audit before release\n"
     "  message=TEXT  code=TEXT          Recorded in the version\n"

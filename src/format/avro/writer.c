@@ -314,6 +314,11 @@ static void copy_members(struct lm_avro_slot slot, const struct lm_avro_value *v
     }
 }
 
+void lm_avro_set_null(struct lm_avro_slot slot)
+{
+    make_blank(slot);
+}
+
 void lm_avro_set_copy(struct lm_avro_slot slot, const struct lm_avro_value *value,
                       const struct lm_avro_field *except)
 {

@@ -26,10 +26,9 @@ int lm_staged_note(struct lm_staged *node, int fd, enum lm_write_event event)
 int lm_staged_chmod(struct lm_staged *node, const char *path, mode_t mode)
 {
     LM_LOCKED(&node->mode_lock);
-    int stage_fd = lm_stage_fd(node->stage);
     struct stat status;
-    if (fstatat(stage_fd, path, &status, 0) != 0)
+    if (stat(path, &status) != 0)
         return errno;
     mode = lm_staged_mode(mode) | (status.st_mode & LM_STAGE_LOST_WRITE);
-    return fchmodat(stage_fd, path, mode, 0) != 0 ? errno : 0;
+    return chmod(path, mode) != 0 ? errno : 0;
 }

@@ -69,13 +69,13 @@ void lm_staged_add_name(struct lm_fs *fs, struct lm_staged *node, struct lm_stag
 void lm_staged_drop_name(struct lm_fs *fs, struct lm_staged *node, struct lm_staged *parent,
                          const char *name, int *kept_fd);
 
-/* The path of node, or of its child, from the stage's descriptor; NULL once removed. g_free it. */
+/* The path of node, or of its child, in the state directory; NULL once removed. g_free it. */
 char *lm_staged_path(const struct lm_staged *node, const char *child);
 /* The same for node itself, but a removed one is reached through /proc. */
 char *lm_staged_own_path(const struct lm_staged *node);
 int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mode_t mode,
                         struct lm_handle **handle);
-int lm_staged_open_directory(struct lm_staged *node, const char *path, struct lm_handle **handle);
+int lm_staged_open_directory(const char *path, struct lm_handle **handle);
 int lm_staged_set_attributes(struct lm_staged *node, const struct stat *wanted, int fields,
                              struct lm_handle *handle);
 /* The permissions to store: whoever the daemon is, a staged file never runs as that user. */

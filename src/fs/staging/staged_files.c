@@ -157,7 +157,7 @@ int lm_staged_open_file(struct lm_staged *node, const char *path, int flags, mod
     opened->mappable = (flags & O_ACCMODE) == O_RDWR;
     /* The kernel turns an append into an offset, and a synchronous write into an fsync. */
     flags &= O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC;
-    opened->fd = openat(lm_stage_fd(node->stage), path, flags | O_CLOEXEC, 0600);
+    opened->fd = open(path, flags | O_CLOEXEC, 0600);
     if (opened->fd < 0 || ((flags & O_CREAT) && fchmod(opened->fd, lm_staged_mode(mode)) != 0)) {
         failure = errno;
         file_release(NULL, &opened->handle);
@@ -202,7 +202,7 @@ static void directory_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *
     g_free(opened);
 }
 
-int lm_staged_open_directory(struct lm_staged *node, const char *path, struct lm_handle **handle)
+int lm_staged_open_directory(const char *path, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {
         .rewind = directory_rewind,
@@ -210,7 +210,7 @@ int lm_staged_open_directory(struct lm_staged *node, const char *path, struct lm
         .sync = file_sync,
         .release = directory_release,
     };
-    int fd = openat(lm_stage_fd(node->stage), path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream) {
         lm_close_variable(&fd);
@@ -234,7 +234,7 @@ static struct timespec wanted_time(struct timespec time, int fields, int given, 
 static int set_size(struct lm_staged *node, const char *path, struct lm_handle *handle, off_t size)
 {
     struct lm_stage *stage = node->stage;
-    LM_SCOPED_FD int own_fd = handle ? -1 : openat(lm_stage_fd(stage), path, O_WRONLY | O_CLOEXEC);
+    LM_SCOPED_FD int own_fd = handle ? -1 : open(path, O_WRONLY | O_CLOEXEC);
     int fd = handle ? ((struct staged_handle *)handle)->fd : own_fd;
     if (fd < 0)
         return errno;
@@ -250,7 +250,6 @@ static int set_size(struct lm_staged *node, const char *path, struct lm_handle *
 int lm_staged_set_attributes(struct lm_staged *node, const struct stat *wanted, int fields,
                              struct lm_handle *handle)
 {
-    int stage_fd = lm_stage_fd(node->stage);
     g_autofree char *path = lm_staged_own_path(node);
     int failure = fields & FUSE_SET_ATTR_SIZE ? set_size(node, path, handle, wanted->st_size) : 0;
     if (!failure && (fields & FUSE_SET_ATTR_MODE) && !node->is_top)
@@ -261,5 +260,5 @@ int lm_staged_set_attributes(struct lm_staged *node, const struct stat *wanted, 
         wanted_time(wanted->st_atim, fields, FUSE_SET_ATTR_ATIME, FUSE_SET_ATTR_ATIME_NOW),
         wanted_time(wanted->st_mtim, fields, FUSE_SET_ATTR_MTIME, FUSE_SET_ATTR_MTIME_NOW),
     };
-    return utimensat(stage_fd, path, times, 0) != 0 ? errno : 0;
+    return utimensat(AT_FDCWD, path, times, 0) != 0 ? errno : 0;
 }

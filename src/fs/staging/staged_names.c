@@ -37,7 +37,7 @@ static int child_at_path(struct lm_fs *fs, struct lm_staged *parent, const char 
                          const char *path, struct lm_child *child)
 {
     struct stat status;
-    if (fstatat(lm_stage_fd(parent->stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+    if (lstat(path, &status) != 0)
         return errno;
     *child =
         (struct lm_child){&lm_staged_child(fs, parent, name, status.st_ino)->node, name_seconds};
@@ -50,7 +50,7 @@ static int staged_getattr(struct lm_fs_request *request, struct lm_node *node, s
     NAMES_LOCKED(request->fs, rdlock);
     g_autofree char *path = lm_staged_own_path(staged);
     blksize_t preferred_size = status->st_blksize;
-    if (fstatat(lm_stage_fd(staged->stage), path, status, 0) != 0)
+    if (stat(path, status) != 0)
         return errno;
     status->st_mode &= ~(mode_t)LM_STAGE_LOST_WRITE;
     struct lm_caller owner = lm_stage_owner(staged->stage);
@@ -80,10 +80,10 @@ static int staged_open(struct lm_fs_request *request, struct lm_node *node,
         NAMES_LOCKED(request->fs, rdlock);
         g_autofree char *path = lm_staged_own_path(staged);
         struct stat status;
-        if (fstatat(lm_stage_fd(staged->stage), path, &status, 0) != 0)
+        if (stat(path, &status) != 0)
             return errno;
         if (S_ISDIR(status.st_mode))
-            return lm_staged_open_directory(staged, path, handle);
+            return lm_staged_open_directory(path, handle);
         failure = lm_staged_open_file(staged, path, info->flags & ~(O_CREAT | O_EXCL), 0, handle);
     }
     return failure ? failure : lm_staged_tie_file(request->fs, staged, *handle, false);
@@ -98,12 +98,11 @@ static int staged_setattr(struct lm_fs_request *request, struct lm_node *node,
     return lm_staged_set_attributes(staged, wanted, fields, handle);
 }
 
-static int make_unopened(int stage_fd, const char *path, mode_t mode)
+static int make_unopened(const char *path, mode_t mode)
 {
-    int failed =
-        S_ISDIR(mode) ? mkdirat(stage_fd, path, 0700) : mknodat(stage_fd, path, S_IFREG | 0600, 0);
+    int failed = S_ISDIR(mode) ? mkdir(path, 0700) : mknod(path, S_IFREG | 0600, 0);
     /* The kernel has applied the caller's umask, and ours must not add to it. */
-    return failed || fchmodat(stage_fd, path, lm_staged_mode(mode), 0) != 0 ? errno : 0;
+    return failed || chmod(path, lm_staged_mode(mode)) != 0 ? errno : 0;
 }
 
 static int staged_make(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -122,7 +121,7 @@ static int staged_make(struct lm_fs_request *request, struct lm_node *node, cons
     if (!path)
         return ENOENT;
     int failure = info ? lm_staged_open_file(parent, path, info->flags | O_CREAT, mode, handle)
-                       : make_unopened(lm_stage_fd(parent->stage), path, mode);
+                       : make_unopened(path, mode);
     if (failure)
         return failure;
     failure = child_at_path(request->fs, parent, name, path, child);
@@ -139,9 +138,9 @@ static int staged_make(struct lm_fs_request *request, struct lm_node *node, cons
 }
 
 /* An open file outlives its name. This descriptor keeps it until the kernel forgets its node. */
-static int keep_removed(const struct lm_staged *parent, const char *path)
+static int keep_removed(const char *path)
 {
-    return openat(lm_stage_fd(parent->stage), path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static int staged_remove(struct lm_fs_request *request, struct lm_node *node, const char *name,
@@ -153,10 +152,9 @@ static int staged_remove(struct lm_fs_request *request, struct lm_node *node, co
     g_autofree char *path = lm_staged_path(parent, name);
     if (!path)
         return ENOENT;
-    LM_SCOPED_FD int kept_fd = keep_removed(parent, path);
+    LM_SCOPED_FD int kept_fd = keep_removed(path);
     struct lm_staged *removed = lm_staged_find(request->fs, parent->stage, path);
-    int failure =
-        unlinkat(lm_stage_fd(parent->stage), path, is_directory ? AT_REMOVEDIR : 0) ? errno : 0;
+    int failure = unlinkat(AT_FDCWD, path, is_directory ? AT_REMOVEDIR : 0) ? errno : 0;
     if (!failure)
         lm_staged_drop_name(request->fs, removed, parent, name, &kept_fd);
     lm_node_release(request->fs, removed, 1);
@@ -185,11 +183,10 @@ static int staged_rename(struct lm_fs_request *request, struct lm_node *node, co
     g_autofree char *new_path = lm_staged_path(to, new_name);
     if (!path || !new_path)
         return ENOENT;
-    int stage_fd = lm_stage_fd(from->stage);
-    LM_SCOPED_FD int kept_fd = keep_removed(to, new_path);
+    LM_SCOPED_FD int kept_fd = keep_removed(new_path);
     struct lm_staged *moved = lm_staged_find(fs, from->stage, path);
     struct lm_staged *displaced = lm_staged_find(fs, from->stage, new_path);
-    int failure = renameat2(stage_fd, path, stage_fd, new_path, flags) ? errno : 0;
+    int failure = renameat2(AT_FDCWD, path, AT_FDCWD, new_path, flags) ? errno : 0;
     /* Between two links of one file, rename does nothing. */
     if (!failure && moved != displaced) {
         if (flags & RENAME_EXCHANGE)
@@ -216,8 +213,7 @@ static int staged_link(struct lm_fs_request *request, struct lm_node *node, cons
     g_autofree char *new_path = lm_staged_path(parent, name);
     if (!new_path)
         return ENOENT;
-    int stage_fd = lm_stage_fd(parent->stage);
-    if (linkat(stage_fd, path, stage_fd, new_path, AT_SYMLINK_FOLLOW) != 0)
+    if (linkat(AT_FDCWD, path, AT_FDCWD, new_path, AT_SYMLINK_FOLLOW) != 0)
         return errno;
     return child_at_path(request->fs, parent, name, new_path, child);
 }

@@ -33,7 +33,7 @@ char *lm_staged_path(const struct lm_staged *node, const char *child)
             return NULL;
         g_string_prepend(path->len > 0 ? g_string_prepend_c(path, '/') : path, node->name->text);
     }
-    return g_strdup(path->len > 0 ? path->str : ".");
+    return g_build_filename(lm_stage_files(node->stage), path->str, NULL);
 }
 
 char *lm_staged_own_path(const struct lm_staged *node)
@@ -75,7 +75,7 @@ struct lm_staged *lm_staged_child(struct lm_fs *fs, struct lm_staged *parent, co
 struct lm_staged *lm_staged_find(struct lm_fs *fs, struct lm_stage *stage, const char *path)
 {
     struct stat status;
-    if (fstatat(lm_stage_fd(stage), path, &status, AT_SYMLINK_NOFOLLOW) != 0)
+    if (lstat(path, &status) != 0)
         return NULL;
     struct lm_staged model = model_of(stage, status.st_ino);
     return lm_node_find(fs, &model);

@@ -54,7 +54,7 @@ static int staging_open(struct lm_fs_request *request, struct lm_node *node,
         g_autofree char *name = lm_stage_name(stages->pdata[i]);
         struct stat status;
         if (is_owner(request, stages->pdata[i]) &&
-            fstat(lm_stage_fd(stages->pdata[i]), &status) == 0)
+            stat(lm_stage_files(stages->pdata[i]), &status) == 0)
             lm_listing_add_name(*handle, name, S_IFDIR, status.st_ino);
     }
     return 0;

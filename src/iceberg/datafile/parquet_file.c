@@ -44,10 +44,11 @@ enum lm_code lm_parquet_file_read(int stage_fd, const struct lm_staged_file *sta
                                   enum lm_parquet_depth depth, struct lm_parquet_file **file,
                                   struct lm_error *err)
 {
-    LM_SCOPED_FD int fd = openat(stage_fd, staged->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    g_autoptr(lm_parquet_file) result = g_new0(struct lm_parquet_file, 1);
+    int fd = result->fd = openat(stage_fd, staged->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return lm_fail_errno(err, errno, "can't open it");
-    g_autoptr(lm_parquet_file) result = g_new0(struct lm_parquet_file, 1);
+    result->size = staged->size;
     LM_TRY(read_footer(fd, staged->size, result, err));
     if (depth == LM_WITH_NANS)
         LM_TRY(lm_parquet_find_nans(result->footer, lm_descriptor_source(&fd), staged->size, err));
@@ -62,6 +63,7 @@ void lm_parquet_file_free(struct lm_parquet_file *file)
     if (!file)
         return;
     g_clear_pointer(&file->directories, g_ptr_array_unref);
+    lm_close_variable(&file->fd);
     lm_column_free(file->root);
     lm_parquet_footer_free(file->footer);
     g_free(file->footer_bytes);

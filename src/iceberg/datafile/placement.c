@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "lakemount/base/text.h"
+#include "lakemount/format/avro/schema.h"
+#include "lakemount/format/parquet/reader.h"
 #include "lakemount/iceberg/datafile/placement.h"
 
 #define ONE_FILE_EACH "write one file per partition"
@@ -41,6 +43,67 @@ static enum lm_code refuse_spread(const struct lm_partition_field *field,
                                                  : ONE_FILE_EACH);
 }
 
+/* Cuts parent down to the one child that leads to path. False if there is none. */
+static bool keep_only(struct lm_field *parent, const char *path)
+{
+    for (guint i = parent->children->len; i-- > 0;) {
+        struct lm_field *child = lm_field_at(parent, i);
+        size_t length = strlen(child->name);
+        bool leads = child->type.kind == LM_TYPE_STRUCT
+                         ? g_str_has_prefix(path, child->name) && path[length] == '.' &&
+                               keep_only(child, path + length + 1)
+                         : g_str_equal(path, child->name);
+        if (!leads)
+            g_ptr_array_remove_index(parent->children, i);
+    }
+    return parent->children->len == 1;
+}
+
+static enum lm_code transform_rows(const struct lm_partition_field *field,
+                                   const struct lm_vector *vector, struct lm_value *value,
+                                   bool *single, struct lm_error *err)
+{
+    while (vector->child_count > 0)
+        vector = vector->children[0];
+    for (size_t row = 0; row < vector->length && *single; row++) {
+        struct lm_value source = lm_vector_value(vector, row);
+        struct lm_value bucket = {0};
+        enum lm_code code = lm_transform_apply(field, &source, &bucket, err);
+        lm_value_clear(&source);
+        LM_TRY(code);
+        *single = bucket.present && (!value->present || value->integer == bucket.integer);
+        *value = bucket;
+    }
+    return LM_OK;
+}
+
+/* Bounds say nothing of a hash, so the column of an engine's file is read. */
+static enum lm_code from_values(const struct lm_parquet_file *file,
+                                const struct lm_partition_field *field,
+                                const struct lm_column *column, struct lm_value *value,
+                                bool *single, struct lm_error *err)
+{
+    int fd = file->fd;
+    LM_SCOPED struct lm_data_file *data = NULL;
+    LM_TRY(lm_parquet_open(lm_descriptor_source(&fd), file->size, &data, err));
+    g_autoptr(lm_field) wanted = lm_field_copy(data->root);
+    *single = keep_only(wanted, column->path);
+    enum lm_code code = LM_OK;
+    for (size_t group = 0; group < data->group_count && *single && code == LM_OK; group++) {
+        struct lm_batch_reader *reader = NULL;
+        LM_TRY(data->read_group(data, group, wanted, &reader, err));
+        for (bool more = true; more && *single && code == LM_OK;) {
+            LM_SCOPED struct lm_vector *batch = NULL;
+            code = reader->next(reader, &batch, err);
+            more = batch != NULL;
+            if (code == LM_OK && more)
+                code = transform_rows(field, batch, value, single, err);
+        }
+        reader->free(reader);
+    }
+    return code;
+}
+
 /* Every transform but bucket keeps order, so equal results at both bounds hold in between. */
 static enum lm_code from_statistics(const struct lm_parquet_file *file,
                                     const struct lm_partition_field *field,
@@ -64,8 +127,12 @@ static enum lm_code from_statistics(const struct lm_parquet_file *file,
                        "\"%s\"; " ONE_FILE_EACH,
                        column->path, field->name);
     if (field->transform == LM_BUCKET &&
-        lm_value_compare(column->type, &statistics.lower, &statistics.upper) != 0)
-        return refuse_spread(field, column, &statistics, err);
+        lm_value_compare(column->type, &statistics.lower, &statistics.upper) != 0) {
+        bool single = false;
+        if (column->node->has_id)
+            LM_TRY(from_values(file, field, column, value, &single, err));
+        return single ? LM_OK : refuse_spread(field, column, &statistics, err);
+    }
     struct lm_value last = {0};
     LM_TRY(lm_transform_apply(field, &statistics.lower, value, err));
     LM_TRY(lm_transform_apply(field, &statistics.upper, &last, err));
@@ -99,12 +166,39 @@ static char *directory_text(const struct lm_partition_field *field, const struct
     return g_strdup(((struct lm_directory_value *)decoded->pdata[0])->text);
 }
 
+/* Iceberg's Java library writes null as "null", a space as "+", bytes in base64, and times without
+ * their trailing zeros. */
+static bool is_engines_spelling(const struct lm_partition_field *field, const char *named,
+                                const struct lm_value *proven, const char *ours)
+{
+    if (!named || !proven->present)
+        return !proven->present && lm_text_equal(named, "null");
+    struct lm_type type = field->result_type;
+    if (type.kind == LM_TYPE_BINARY || type.kind == LM_TYPE_FIXED) {
+        g_autofree char *base64 = g_base64_encode(proven->bytes, proven->length);
+        if (g_str_equal(named, base64))
+            return true;
+    }
+    if (type.kind == LM_TYPE_STRING) {
+        g_autofree char *left = g_strdelimit(g_strdup(named), "+", ' ');
+        g_autofree char *right = g_strdelimit(g_strdup(ours), "+", ' ');
+        return lm_text_equal(left, right);
+    }
+    struct lm_value value = {0};
+    struct lm_error ignored;
+    bool same = lm_value_parse(type, named, &value, &ignored) == LM_OK &&
+                lm_value_compare(type, proven, &value) == 0;
+    lm_value_clear(&value);
+    return same;
+}
+
 static enum lm_code check_agreement(const struct lm_partition_field *field,
                                     const struct lm_directory_value *directory,
                                     const struct lm_value *proven, struct lm_error *err)
 {
     g_autofree char *text = directory_text(field, proven);
-    bool agrees = lm_text_equal(text, directory->text);
+    bool agrees = lm_text_equal(text, directory->text) ||
+                  is_engines_spelling(field, directory->text, proven, text);
     if (!agrees && field->transform == LM_IDENTITY) {
         struct lm_value named = {0};
         LM_TRY(from_directory(field, directory, &named, err));
@@ -123,7 +217,10 @@ static const struct lm_directory_value *directory_for(const struct lm_placement 
                                                       const struct lm_partition_field *field)
 {
     GPtrArray *directories = placement->file->directories;
-    const struct lm_directory_value *directory = lm_directory_value_find(directories, field->name);
+    /* Engines escape a name as Avro does, or as a URL. */
+    g_autofree char *as_avro = lm_avro_legal_name(field->name);
+    g_autofree char *as_url = g_strdelimit(g_strdup(field->name), " ", '+');
+    const struct lm_directory_value *directory = lm_directory_value_find(directories, field->name) ?: lm_directory_value_find(directories, as_avro) ?: lm_directory_value_find(directories, as_url);
     if (directory || field->transform != LM_IDENTITY)
         return directory;
     const struct lm_field *source = lm_schema_find(placement->schema, field->source_id);

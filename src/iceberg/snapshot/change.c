@@ -152,7 +152,7 @@ static cJSON *snapshot_to_json(const struct attempt *attempt, GHashTable *proper
     lm_json_set_int(json, "snapshot-id", snapshot->id);
     if (snapshot->parent_id != LM_NO_SNAPSHOT)
         lm_json_set_int(json, "parent-snapshot-id", snapshot->parent_id);
-    lm_json_set_int(json, "timestamp-ms", lm_metadata_next_time_ms(metadata));
+    lm_json_set_int(json, "timestamp-ms", lm_table_next_time_ms(attempt->base));
     lm_json_set(json, "summary",
                 lm_summary_to_json(&attempt->plan->summary, attempt->plan->parent, properties));
     lm_json_set_string(json, "manifest-list", attempt->list_path);

@@ -29,6 +29,7 @@ void lm_change_plan_clear(struct lm_change_plan *plan)
     for (size_t i = 0; plan->removed && i < plan->list->count; i++)
         g_free(plan->removed[i]);
     g_array_free(plan->jobs, TRUE);
+    g_ptr_array_unref(plan->allocations);
     lm_summary_clear(&plan->summary);
     lm_unref(plan->list);
     g_free(plan->removed);
@@ -62,7 +63,7 @@ static void plan_rewrite(struct lm_change_plan *plan, const size_t *indexes, siz
     for (size_t i = 0; i < count; i++) {
         struct lm_list_row *row = &plan->rows[indexes[i]];
         job.sources[i] = (struct lm_manifest_source){&row->file, row->first_row_id,
-                                                     plan->removed[indexes[i]], NULL};
+                                                     .removed = plan->removed[indexes[i]]};
         row->carried = false;
     }
     g_array_append_val(plan->jobs, job);
@@ -83,6 +84,12 @@ static bool is_complete(const struct lm_manifest_file *file)
            file->added_rows >= 0 && file->existing_rows >= 0 && file->deleted_rows >= 0;
 }
 
+/* Other writers' counts may be wrong, and a manifest is never dropped on their word. */
+static bool needs_counting(const struct lm_manifest_file *file)
+{
+    return !is_complete(file) || (lm_manifest_file_live(file) == 0 && !is_own(file));
+}
+
 static void complete(struct lm_change_plan *plan, size_t index, const struct lm_manifest *manifest)
 {
     struct lm_manifest_file *file = &plan->rows[index].file;
@@ -99,14 +106,14 @@ static enum lm_code complete_rows(struct lm_change_plan *plan, const struct lm_l
     const struct lm_manifest_list *list = plan->list;
     g_autoptr(GArray) lacking = g_array_new(FALSE, FALSE, sizeof(struct lm_manifest_file));
     for (size_t i = 0; i < list->count; i++) {
-        if (!is_complete(&list->files[i]))
+        if (needs_counting(&list->files[i]))
             g_array_append_val(lacking, list->files[i]);
     }
     g_autoptr(GPtrArray) manifests = NULL;
     LM_TRY(lm_load_manifests(loader, base, (const void *)lacking->data, lacking->len, &manifests,
                              err));
     for (size_t i = 0, next = 0; i < list->count; i++) {
-        if (!is_complete(&list->files[i]))
+        if (needs_counting(&list->files[i]))
             complete(plan, i, manifests->pdata[next++]);
     }
     return LM_OK;
@@ -138,6 +145,12 @@ static GHashTable *find_targets(GPtrArray *manifests)
     return targets;
 }
 
+static bool is_among(GHashTable *paths, const struct lm_entry *entry)
+{
+    g_autofree char *path = lm_entry_path(entry);
+    return g_hash_table_contains(paths, path);
+}
+
 static void remove_data(struct lm_change_plan *plan, const struct lm_change *change,
                         GPtrArray *manifests, GHashTable *targets)
 {
@@ -146,7 +159,7 @@ static void remove_data(struct lm_change_plan *plan, const struct lm_change *cha
         for (size_t j = 0; j < manifest->count; j++) {
             const struct lm_entry *entry = &manifest->entries[j];
             if (entry->content != LM_DATA ||
-                (!change->remove_all && !change->removes(change->context, entry)))
+                (!change->remove_all && !is_among(change->removed, entry)))
                 continue;
             remove_entry(plan, i, manifest, j);
             if (g_hash_table_size(targets) > 0) {
@@ -217,14 +230,12 @@ static enum lm_code plan_parent(struct lm_change_plan *plan, const struct lm_loa
     if (metadata->format_version >= 3 && plan->list->stored)
         LM_TRY(lm_list_read_row_ids(plan->list, plan->rows, err));
     LM_TRY(complete_rows(plan, loader, base, err));
-    if (change->remove_all || change->removes)
+    if (change->remove_all || (change->removed && g_hash_table_size(change->removed) > 0))
         LM_TRY(plan_removals(plan, loader, base, change, err));
 
-    /* A manifest that only records removals has served its snapshot. Other writers' counts may be
-     * careless, so theirs must at least claim a removal. */
+    /* A manifest that only records removals has served its snapshot. */
     for (size_t i = 0; i < plan->list->count; i++) {
-        const struct lm_manifest_file *file = &plan->rows[i].file;
-        if (lm_manifest_file_live(file) == 0 && (file->deleted_files > 0 || is_own(file)))
+        if (lm_manifest_file_live(&plan->rows[i].file) == 0)
             plan->rows[i].carried = false;
     }
     if (lm_properties_flag(metadata->properties, "commit.manifest-merge.enabled", true)) {
@@ -234,15 +245,56 @@ static enum lm_code plan_parent(struct lm_change_plan *plan, const struct lm_loa
     return LM_OK;
 }
 
+static void restore_entries(struct lm_change_plan *plan, GHashTable *paths, const char *path,
+                            const struct lm_manifest *manifest)
+{
+    bool *chosen = NULL;
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct lm_entry *entry = &manifest->entries[i];
+        if (entry->content != LM_DATA || !is_among(paths, entry))
+            continue;
+        chosen = chosen ?: g_new0(bool, manifest->count);
+        chosen[i] = true;
+        lm_summary_add(&plan->summary, entry->partition->key, entry->records, entry->size);
+    }
+    if (!chosen)
+        return;
+    struct lm_manifest_file *file = g_memdup2(&manifest->tally, sizeof *file);
+    file->path = g_strdup(path);
+    g_ptr_array_add(plan->allocations, chosen);
+    g_ptr_array_add(plan->allocations, file);
+    g_ptr_array_add(plan->allocations, file->path);
+    struct lm_manifest_source source = {.file = file, .first_row_id = -1, .restored = chosen};
+    struct lm_manifest_job job = {.sources = g_memdup2(&source, sizeof source), .source_count = 1};
+    g_array_append_val(plan->jobs, job);
+}
+
+static enum lm_code plan_restoration(struct lm_change_plan *plan, const struct lm_loader *loader,
+                                     const struct lm_table *base, const struct lm_change *change,
+                                     struct lm_error *err)
+{
+    const struct lm_snapshot *source = lm_metadata_snapshot(base->metadata, change->restored_from);
+    LM_SCOPED struct lm_manifest_list *list = NULL;
+    g_autoptr(GPtrArray) manifests = NULL;
+    LM_TRY(lm_load_manifest_list(loader, base, source, &list, err));
+    LM_TRY(lm_load_manifests(loader, base, list->files, list->count, &manifests, err));
+    for (size_t i = 0; i < list->count; i++)
+        restore_entries(plan, change->restored, list->files[i].path, manifests->pdata[i]);
+    return LM_OK;
+}
+
 enum lm_code lm_change_plan_make(struct lm_change_plan *plan, const struct lm_loader *loader,
                                  const struct lm_table *base, const struct lm_change *change,
                                  struct lm_error *err)
 {
     plan->jobs = g_array_new(FALSE, FALSE, sizeof(struct lm_manifest_job));
     g_array_set_clear_func(plan->jobs, clear_job);
+    plan->allocations = g_ptr_array_new_with_free_func(g_free);
     lm_summary_init(&plan->summary);
     plan->summary.starts_afresh = change->remove_all;
     LM_TRY(plan_additions(plan, base->metadata->spec, change, err));
+    if (change->restored && g_hash_table_size(change->restored) > 0)
+        LM_TRY(plan_restoration(plan, loader, base, change, err));
     if (change->parent_id == LM_NO_SNAPSHOT)
         return LM_OK;
     plan->parent = lm_metadata_snapshot(base->metadata, change->parent_id);

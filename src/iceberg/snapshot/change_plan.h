@@ -4,9 +4,8 @@
 #include "iceberg/snapshot/manifest_write.h"
 #include "iceberg/snapshot/summary.h"
 
-/* Starts the names of the manifests that we write, the only ones that we merge. It reads as part of
- * a uuid, since some table buckets allow no other name. It stands in for the first group of a UUID,
- * since SeaweedFS's table buckets accept only names like Java's. */
+/* Starts the names of the manifests that we write, the only ones that we merge. It stands in for
+ * the first group of a UUID, since SeaweedFS's table buckets accept only names like Java's. */
 #define LM_MANIFEST_PREFIX "6c6d0001-"
 
 /* One manifest to write: of new files, or of what sources keep. */
@@ -24,6 +23,7 @@ typedef struct lm_change_plan {
     struct lm_list_row *rows;         /* one for each of the list's */
     bool **removed;                   /* for each row: NULL, or a flag for each live entry */
     GArray *jobs;
+    GPtrArray *allocations; /* what the sources of restored entries point to */
     struct lm_summary summary;
 } lm_change_plan;
 

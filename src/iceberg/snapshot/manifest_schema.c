@@ -190,27 +190,57 @@ static cJSON *fixed_type(struct lm_type type, GHashTable *defined)
     return json;
 }
 
+static const struct {
+    const char *name;
+    const char *logical;
+} types[LM_TYPE_OTHER + 1] = {
+    [LM_TYPE_BOOLEAN] = {"boolean", NULL},
+    [LM_TYPE_INT] = {"int", NULL},
+    [LM_TYPE_LONG] = {"long", NULL},
+    [LM_TYPE_FLOAT] = {"float", NULL},
+    [LM_TYPE_DOUBLE] = {"double", NULL},
+    [LM_TYPE_DATE] = {"int", "date"},
+    [LM_TYPE_TIME] = {"long", "time-micros"},
+    [LM_TYPE_TIMESTAMP] = {"long", "timestamp-micros"},
+    [LM_TYPE_TIMESTAMPTZ] = {"long", "timestamp-micros"},
+    [LM_TYPE_TIMESTAMP_NS] = {"long", "timestamp-nanos"},
+    [LM_TYPE_TIMESTAMPTZ_NS] = {"long", "timestamp-nanos"},
+    [LM_TYPE_STRING] = {"string", NULL},
+    [LM_TYPE_BINARY] = {"bytes", NULL},
+    [LM_TYPE_OTHER] = {"int", NULL}, /* a void field whose column is gone */
+};
+
+struct lm_type lm_partition_type_of(const struct lm_avro_type *type)
+{
+    static const char *const names[LM_AVRO_UNION + 1] = {
+        [LM_AVRO_BOOLEAN] = "boolean", [LM_AVRO_INT] = "int",       [LM_AVRO_LONG] = "long",
+        [LM_AVRO_FLOAT] = "float",     [LM_AVRO_DOUBLE] = "double", [LM_AVRO_BYTES] = "bytes",
+        [LM_AVRO_STRING] = "string"};
+    type = lm_avro_unwrap(type);
+    if (lm_text_equal(type->logical, "decimal")) {
+        g_autofree char *name =
+            g_strdup_printf("decimal(%d, %d)", (int)lm_json_int(type->json, "precision", 0),
+                            (int)lm_json_int(type->json, "scale", 0));
+        return lm_type_parse(name);
+    }
+    if (lm_text_equal(type->logical, "uuid"))
+        return (struct lm_type){.kind = LM_TYPE_UUID};
+    if (type->kind == LM_AVRO_FIXED)
+        return (struct lm_type){LM_TYPE_FIXED, (int)type->size, 0};
+    enum lm_type_kind kind = 0;
+    while (kind < LM_TYPE_OTHER &&
+           !(types[kind].name && lm_text_equal(types[kind].name, names[type->kind]) &&
+             lm_text_equal(types[kind].logical, type->logical)))
+        kind++;
+    /* Each kind of timestamp is followed by the same with a zone. */
+    return (struct lm_type){.kind =
+                                kind + (kind != LM_TYPE_OTHER && type->logical &&
+                                        g_str_has_prefix(type->logical, "timestamp") &&
+                                        cJSON_IsTrue(lm_json_get(type->json, "adjust-to-utc")))};
+}
+
 static cJSON *partition_type(struct lm_type type, GHashTable *defined)
 {
-    static const struct {
-        const char *name;
-        const char *logical;
-    } types[LM_TYPE_OTHER + 1] = {
-        [LM_TYPE_BOOLEAN] = {"boolean", NULL},
-        [LM_TYPE_INT] = {"int", NULL},
-        [LM_TYPE_LONG] = {"long", NULL},
-        [LM_TYPE_FLOAT] = {"float", NULL},
-        [LM_TYPE_DOUBLE] = {"double", NULL},
-        [LM_TYPE_DATE] = {"int", "date"},
-        [LM_TYPE_TIME] = {"long", "time-micros"},
-        [LM_TYPE_TIMESTAMP] = {"long", "timestamp-micros"},
-        [LM_TYPE_TIMESTAMPTZ] = {"long", "timestamp-micros"},
-        [LM_TYPE_TIMESTAMP_NS] = {"long", "timestamp-nanos"},
-        [LM_TYPE_TIMESTAMPTZ_NS] = {"long", "timestamp-nanos"},
-        [LM_TYPE_STRING] = {"string", NULL},
-        [LM_TYPE_BINARY] = {"bytes", NULL},
-        [LM_TYPE_OTHER] = {"int", NULL}, /* a void field whose column is gone */
-    };
     if (!types[type.kind].name)
         return fixed_type(type, defined);
     if (!types[type.kind].logical)

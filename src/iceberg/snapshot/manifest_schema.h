@@ -16,3 +16,5 @@ void lm_manifest_list_schema_extend(cJSON *schema, const struct lm_avro_type *so
 
 /* The bytes of the fixed type that holds a decimal. */
 size_t lm_decimal_size(int precision);
+/* The type of a partition value that a manifest stores so; LM_TYPE_OTHER if there is none. */
+struct lm_type lm_partition_type_of(const struct lm_avro_type *type);

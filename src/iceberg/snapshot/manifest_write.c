@@ -80,12 +80,12 @@ static enum lm_code start(const struct lm_new_snapshot *snapshot, const struct l
 }
 
 static enum lm_code open_writer(const struct lm_new_snapshot *snapshot,
+                                const struct lm_schema *schema,
                                 const struct lm_new_manifest *manifest, const cJSON *avro_schema,
                                 struct lm_avro_writer **writer, struct lm_error *err)
 {
     g_autofree char *avro_text = lm_json_print(avro_schema, false);
     LM_TRY(lm_avro_writer_new(avro_text, writer, err));
-    const struct lm_schema *schema = schema_for(snapshot, manifest->spec);
     g_autoptr(cJSON) schema_json = lm_schema_to_json(schema);
     g_autoptr(cJSON) spec_json = lm_spec_to_json(manifest->spec);
     g_autofree char *schema_text = lm_json_print(schema_json, false);
@@ -179,7 +179,8 @@ enum lm_code lm_manifest_write_added(const struct lm_new_snapshot *snapshot,
     g_autoptr(cJSON) avro_schema = NULL;
     g_autoptr(lm_avro_writer) writer = NULL;
     LM_TRY(start(snapshot, snapshot->metadata->spec, manifest, &avro_schema, err));
-    LM_TRY(open_writer(snapshot, manifest, avro_schema, &writer, err));
+    LM_TRY(open_writer(snapshot, schema_for(snapshot, manifest->spec), manifest, avro_schema,
+                       &writer, err));
     g_autoptr(GHashTable) modes =
         lm_metrics_modes(snapshot->schema, snapshot->metadata->properties);
     for (const struct lm_new_file *file = files; file < files + count; file++) {
@@ -217,6 +218,7 @@ struct rewrite {
     struct lm_new_manifest *manifest;
     struct lm_avro_writer *writer;
     int64_t next_row_id; /* that the source's next entry would inherit; or -1 */
+    const struct lm_spec *typed_spec;
 };
 
 /* Whatever the entry inherited from its old manifest is written out. */
@@ -231,7 +233,14 @@ static enum lm_code keep_entry(struct rewrite *rewrite, struct lm_entry_reader *
     struct lm_avro_value record = lm_avro_record(reader->avro);
     struct lm_avro_slot entry = lm_avro_begin(rewrite->writer);
     lm_avro_set_copy(entry, &record, lm_avro_wanted_field(reader->avro, LM_COLUMN_PARTITION));
-    bool takes_new_id = status == LM_DELETED || reader->snapshot_id == LM_NO_SNAPSHOT;
+    if (status == LM_ADDED) {
+        /* A restored file is new to the table: no earlier delete applies, and its rows get new ids.
+         */
+        reader->sequence_number = reader->file_sequence_number = snapshot->sequence_number;
+        if (snapshot->metadata->format_version >= 3)
+            lm_avro_set_null(lm_avro_slot(lm_avro_slot(entry, "data_file"), "first_row_id"));
+    }
+    bool takes_new_id = status != LM_EXISTING || reader->snapshot_id == LM_NO_SNAPSHOT;
     struct lm_avro_slot data_file =
         set_entry(entry, snapshot, status, takes_new_id ? snapshot->id : reader->snapshot_id);
     set_partition(data_file, rewrite->manifest, reader->partition);
@@ -257,6 +266,7 @@ static enum lm_code keep_entries(struct rewrite *rewrite, const struct lm_manife
     g_auto(lm_entry_reader) reader = {0};
     LM_TRY(lm_entry_reader_open(&reader, source->stored, rewrite->snapshot->metadata, source->file,
                                 err));
+    reader.spec = rewrite->typed_spec;
     rewrite->next_row_id = source->file->holds_deletes ? -1 : source->first_row_id;
     int64_t expected = lm_manifest_file_live(source->file);
     int64_t live = 0;
@@ -264,9 +274,10 @@ static enum lm_code keep_entries(struct rewrite *rewrite, const struct lm_manife
         LM_TRY(lm_entry_reader_next(&reader, err));
         if (reader.status == LM_DELETED || live++ >= expected)
             continue;
-        LM_TRY(keep_entry(rewrite, &reader,
-                          source->removed && source->removed[live - 1] ? LM_DELETED : LM_EXISTING,
-                          err));
+        enum lm_status status =
+            source->removed && source->removed[live - 1] ? LM_DELETED : LM_EXISTING;
+        if (!source->restored || source->restored[live - 1])
+            LM_TRY(keep_entry(rewrite, &reader, source->restored ? LM_ADDED : status, err));
     }
     if (live != expected)
         return lm_fail(err, LM_CORRUPT,
@@ -285,14 +296,41 @@ static enum lm_code add_unknown_fields(cJSON *avro_schema, const struct lm_manif
     return LM_OK;
 }
 
-enum lm_code lm_manifest_write_kept(const struct lm_new_snapshot *snapshot,
-                                    const struct lm_manifest_source *sources, size_t count,
-                                    struct lm_new_manifest *manifest, struct lm_error *err)
+/* Once a dropped column's schemas have been cleaned out of the metadata, only the manifest itself
+ * has the type of its partition values. Sets schema to its own, if the table's would not do. */
+static enum lm_code recover_types(const struct lm_metadata *metadata,
+                                  const struct lm_manifest_source *source, struct lm_spec *spec,
+                                  struct lm_schema **schema, struct lm_error *err)
 {
-    const struct lm_spec *spec = lm_metadata_spec(snapshot->metadata, sources->file->spec_id);
-    if (!spec)
-        return lm_fail(err, LM_CORRUPT, "the partition spec of manifest %s is missing",
-                       sources->file->path);
+    g_auto(lm_entry_reader) reader = {0};
+    for (struct lm_partition_field *field = spec->fields; field < spec->fields + spec->count;
+         field++) {
+        if (field->source_type.kind != LM_TYPE_OTHER || field->transform >= LM_VOID)
+            continue;
+        if (!reader.avro)
+            LM_TRY(lm_entry_reader_open(&reader, source->stored, metadata, source->file, err));
+        const struct lm_avro_field *tuple = lm_avro_wanted_field(reader.avro, LM_COLUMN_PARTITION);
+        const struct lm_avro_type *record = tuple ? lm_avro_unwrap(tuple->type) : NULL;
+        for (size_t i = 0; record && record->kind == LM_AVRO_RECORD && i < record->count; i++) {
+            if (spec->fields + reader.spec_field_of[i] == field &&
+                field->result_type.kind == LM_TYPE_OTHER)
+                field->source_type = field->result_type =
+                    lm_partition_type_of(record->fields[i].type);
+        }
+    }
+    const char *text = reader.avro ? lm_avro_header(reader.avro, "schema") : NULL;
+    g_autoptr(cJSON) json = NULL;
+    struct lm_error ignored;
+    if (text && lm_json_parse(text, strlen(text), &json, &ignored) == LM_OK)
+        lm_schema_parse(json, schema, &ignored);
+    return LM_OK;
+}
+
+static enum lm_code write_kept(const struct lm_new_snapshot *snapshot, const struct lm_spec *spec,
+                               const struct lm_schema *own_schema,
+                               const struct lm_manifest_source *sources, size_t count,
+                               struct lm_new_manifest *manifest, struct lm_error *err)
+{
     manifest->file.holds_deletes = sources->file->holds_deletes;
     g_autoptr(cJSON) avro_schema = NULL;
     LM_TRY(start(snapshot, spec, manifest, &avro_schema, err));
@@ -301,12 +339,31 @@ enum lm_code lm_manifest_write_kept(const struct lm_new_snapshot *snapshot,
             return lm_error_wrap(err, "manifest %s", sources[i].file->path);
     }
     g_autoptr(lm_avro_writer) writer = NULL;
-    LM_TRY(open_writer(snapshot, manifest, avro_schema, &writer, err));
-    struct rewrite rewrite = {snapshot, manifest, writer, -1};
+    const struct lm_schema *schema = own_schema ?: schema_for(snapshot, spec);
+    LM_TRY(open_writer(snapshot, schema, manifest, avro_schema, &writer, err));
+    struct rewrite rewrite = {snapshot, manifest, writer, -1, spec};
     for (size_t i = 0; i < count; i++) {
         if (keep_entries(&rewrite, &sources[i], err) != LM_OK)
             return lm_error_wrap(err, "cannot rewrite manifest %s", sources[i].file->path);
     }
     finish(writer, manifest);
     return LM_OK;
+}
+
+enum lm_code lm_manifest_write_kept(const struct lm_new_snapshot *snapshot,
+                                    const struct lm_manifest_source *sources, size_t count,
+                                    struct lm_new_manifest *manifest, struct lm_error *err)
+{
+    const struct lm_spec *spec = lm_metadata_spec(snapshot->metadata, sources->file->spec_id);
+    if (!spec)
+        return lm_fail(err, LM_CORRUPT, "the partition spec of manifest %s is missing",
+                       sources->file->path);
+    struct lm_spec *typed = lm_spec_copy(spec);
+    struct lm_schema *own_schema = NULL;
+    enum lm_code code = recover_types(snapshot->metadata, sources, typed, &own_schema, err);
+    if (code == LM_OK)
+        code = write_kept(snapshot, typed, own_schema, sources, count, manifest, err);
+    g_clear_pointer(&own_schema, lm_schema_free);
+    lm_spec_free(typed);
+    return code;
 }

@@ -35,6 +35,7 @@ struct lm_manifest_source {
     const struct lm_manifest_file *file;
     int64_t first_row_id; /* or -1 */
     const bool *removed;  /* for each live entry; NULL if none is */
+    const bool *restored; /* if set, only these entries are taken, and they count as added */
     GString *stored;
 };
 

@@ -1,24 +1,12 @@
 /* A file set against its contract: CSV by its values, and Parquet by its footer. */
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 
 #include "lakemount/base/file.h"
 #include "lakemount/contract/check/check.h"
 #include "lakemount/input/input.h"
+#include "lakemount/stage/contents.h"
 #include "publish/check/table.h"
-
-static bool has_extension(const char *path, const char *const *extensions)
-{
-    const char *dot = strrchr(path, '.');
-    g_autofree char *extension = g_ascii_strdown(dot ? dot : "", -1);
-    return g_strv_contains(extensions, extension);
-}
-
-static bool is_parquet(const char *path)
-{
-    return has_extension(path, (const char *[]){".parquet", ".parq", ".pq", NULL});
-}
 
 static enum lm_code check_csv(int stage_fd, const char *path,
                               const struct lm_input_options *options,
@@ -42,9 +30,12 @@ static enum lm_code check_parquet(int stage_fd, const struct lm_staged_file *sta
 }
 
 enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
-                                const struct lm_contract *contract, GPtrArray *notes,
-                                struct lm_error *err)
+                                const struct lm_contract *contract,
+                                struct lm_inspection *inspection, struct lm_error *err)
 {
+    if (!contract)
+        return LM_OK;
+    GPtrArray *notes = inspection->notes;
     g_autoptr(lm_row_checker) checker = lm_row_checker_new(contract, request->stage_fd);
     struct lm_input_options options = {.contract = contract, .notes = notes};
     const char *first_other = NULL;
@@ -53,7 +44,7 @@ enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
         const struct lm_staged_file *file = &request->files[i];
         if (lm_input_is_csv(file->path))
             LM_TRY(check_csv(request->stage_fd, file->path, &options, checker, err));
-        else if (is_parquet(file->path) && contract->field_count > 0)
+        else if (contract->field_count > 0 && lm_staged_is_parquet(request->stage_fd, file))
             LM_TRY(check_parquet(request->stage_fd, file, contract, notes, err));
         else if (others++ == 0)
             first_other = file->path;

@@ -24,26 +24,24 @@ static void note_misnamed_contract(const struct lm_inspect_request *request, GPt
     }
 }
 
-static enum lm_code inspect(const struct lm_inspect_request *request,
+static enum lm_code inspect(const struct lm_inspect_request *request, lm_inspector inspector,
                             struct lm_inspection *inspection, struct lm_error *err)
 {
     g_autoptr(lm_contract) contract = NULL;
     LM_TRY(lm_settle_contract(request, inspection, &contract, err));
     if (!request->staged_contract)
         note_misnamed_contract(request, inspection->notes);
-    if (!request->is_fileset)
-        return lm_inspect_table(request, contract, inspection, err);
-    return contract ? lm_inspect_fileset(request, contract, inspection->notes, err) : LM_OK;
+    return inspector(request, contract, inspection, err);
 }
 
-enum lm_code lm_inspect(const struct lm_inspect_request *request, struct lm_inspection **inspection,
-                        struct lm_error *err)
+enum lm_code lm_inspect(const struct lm_inspect_request *request, lm_inspector inspector,
+                        struct lm_inspection **inspection, struct lm_error *err)
 {
     struct lm_inspection *result = g_new0(struct lm_inspection, 1);
     result->properties = lm_properties_new();
     result->summary = lm_properties_new();
     result->notes = g_ptr_array_new_with_free_func(g_free);
-    if (inspect(request, result, err) != LM_OK) {
+    if (inspect(request, inspector, result, err) != LM_OK) {
         lm_inspection_free(result);
         return err->code;
     }

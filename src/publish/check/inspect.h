@@ -2,6 +2,7 @@
  * contract, and what must change in the table to take them. Reads local files only. */
 #pragma once
 
+#include "lakemount/contract/contract.h"
 #include "lakemount/iceberg/datafile/parquet_file.h"
 
 struct lm_inspect_request {
@@ -9,10 +10,9 @@ struct lm_inspect_request {
     const struct lm_staged_file *files; /* sorted; skipped names are already left out */
     size_t file_count;
     const GString *staged_contract; /* the bytes of _contract.json, or NULL */
-    bool is_fileset;
-    const struct lm_table *table; /* NULL before a first publish; inspect again with its draft */
-    int64_t head;                 /* the snapshot that the publish builds on, or LM_NO_SNAPSHOT */
-    const char *partition;        /* partition=, or NULL */
+    const struct lm_table *table;   /* NULL before a first publish; inspect again with its draft */
+    int64_t head;                   /* the snapshot that the publish builds on, or LM_NO_SNAPSHOT */
+    const char *partition;          /* partition=, or NULL */
     bool to_main;
     bool replaces_all;
     bool evolve;
@@ -32,7 +32,18 @@ struct lm_inspection {
     char *description;      /* one line for "check": column bounds, schema changes; or NULL */
 };
 
+/* The checks of one kind of dataset. contract may be NULL. */
+typedef enum lm_code (*lm_inspector)(const struct lm_inspect_request *request,
+                                     const struct lm_contract *contract,
+                                     struct lm_inspection *inspection, struct lm_error *err);
+enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
+                              const struct lm_contract *contract, struct lm_inspection *inspection,
+                              struct lm_error *err);
+enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
+                                const struct lm_contract *contract,
+                                struct lm_inspection *inspection, struct lm_error *err);
+
 /* LM_INVALID names the file, the line or row group, the column, the value and the remedy. */
-enum lm_code lm_inspect(const struct lm_inspect_request *request, struct lm_inspection **inspection,
-                        struct lm_error *err);
+enum lm_code lm_inspect(const struct lm_inspect_request *request, lm_inspector inspector,
+                        struct lm_inspection **inspection, struct lm_error *err);
 void lm_inspection_free(struct lm_inspection *inspection);

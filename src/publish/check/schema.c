@@ -129,8 +129,8 @@ static enum lm_code add_field(struct lm_schema_plan *plan, struct lm_field *pare
 
     /* Optional whatever this file says, since the next writer may say otherwise. */
     bool is_key = parent->type.kind == LM_TYPE_MAP && parent->children->len == 0;
-    struct lm_field *field = lm_field_new(column->node->has_id ? column->node->id : 0, column->name,
-                                          is_key, column->type);
+    struct lm_field *field = lm_field_new(column->node->has_id ? column->node->id : LM_NO_FIELD_ID,
+                                          column->name, is_key, column->type);
     LM_TRY(attach(plan, parent, field, err));
     for (size_t i = 0; i < column->children->len; i++)
         LM_TRY(add_field(plan, field, column->children->pdata[i], err));
@@ -210,9 +210,9 @@ static enum lm_code promote(struct lm_schema_plan *plan, struct lm_field *field,
 static enum lm_code match_id(struct lm_schema_plan *plan, struct lm_field *field,
                              const struct lm_column *column, struct lm_error *err)
 {
-    if (!column->node->has_id || (column->node->id == field->id && field->id != 0))
+    if (!column->node->has_id || column->node->id == field->id)
         return LM_OK;
-    if (field->id != 0)
+    if (field->id != LM_NO_FIELD_ID)
         return lm_fail(err, LM_INVALID,
                        "column \"%s\" has field id %d but the table's is %d, and engines go by "
                        "ids; write the file without field ids, or with the table's",
@@ -260,7 +260,7 @@ enum lm_code lm_schema_plan_add_file(struct lm_schema_plan *plan,
 enum lm_code lm_schema_plan_add_column(struct lm_schema_plan *plan, const char *name,
                                        struct lm_type type, struct lm_error *err)
 {
-    return attach(plan, plan->schema->root, lm_field_new(0, name, false, type), err);
+    return attach(plan, plan->schema->root, lm_field_new(LM_NO_FIELD_ID, name, false, type), err);
 }
 
 /* In the order in which catalogs number a new table, so that they leave the ids as they are. */
@@ -268,9 +268,9 @@ static bool number_fields(struct lm_field *parent, int *last_id)
 {
     for (size_t i = 0; i < parent->children->len; i++) {
         struct lm_field *field = parent->children->pdata[i];
-        if (field->id == 0 && *last_id >= HIGHEST_FIELD_ID)
+        if (field->id == LM_NO_FIELD_ID && *last_id >= HIGHEST_FIELD_ID)
             return false;
-        if (field->id == 0)
+        if (field->id == LM_NO_FIELD_ID)
             field->id = ++*last_id;
     }
     for (size_t i = 0; i < parent->children->len; i++)

@@ -7,15 +7,10 @@
 #include "lakemount/iceberg/datafile/placement.h"
 #include "publish/check/inspect.h"
 
-/* Fills inspection's fields for tables. contract may be NULL. */
-enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
-                              const struct lm_contract *contract, struct lm_inspection *inspection,
-                              struct lm_error *err);
-
 /* The table's schema, growing to take each file in turn. */
 struct lm_schema_plan {
     const struct lm_inspect_request *request;
-    struct lm_schema *schema; /* new columns have id 0 until lm_schema_plan_finish */
+    struct lm_schema *schema; /* new columns have LM_NO_FIELD_ID until lm_schema_plan_finish */
     size_t files_seen;
     GHashTable *spellings; /* each field's name, by its parent and its name in lower case */
     GPtrArray *changes;    /* phrases, for an existing table */
@@ -31,13 +26,13 @@ enum lm_code lm_schema_plan_add_column(struct lm_schema_plan *plan, const char *
 /* Numbers the new columns and, if it changed, the schema. */
 enum lm_code lm_schema_plan_finish(struct lm_schema_plan *plan, struct lm_error *err);
 
+/* Gives the table's names to the columns that file stores under others, and leaves out those that
+ * the table has dropped. differences gets a phrase for each. table may be NULL. */
+void lm_adopt_table_names(const struct lm_table *table, struct lm_parquet_file *file,
+                          GPtrArray *differences);
+
 /* Settles which contract and version this publish is under, and records it in inspection.
  * contract gets NULL if there is none. */
 enum lm_code lm_settle_contract(const struct lm_inspect_request *request,
                                 struct lm_inspection *inspection, struct lm_contract **contract,
-                                struct lm_error *err);
-
-/* Every file of a file set that a contract can describe. */
-enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
-                                const struct lm_contract *contract, GPtrArray *notes,
                                 struct lm_error *err);

@@ -259,5 +259,6 @@ def test_broken_connections_lose_and_repeat_nothing(lake, mount, relay):
     relay.cut_before = b"UPDATE"
     with suppress(TimeoutError):
         m.control(lake.dataset(), "publish s mode=append")
+    assert relay.cut_before is None
     m.control(lake.dataset(), "publish s mode=append")
     assert stored_ids(lake, lake.dataset()) == [1, 2, 3]

@@ -258,7 +258,9 @@ def test_ctrl_c_stops_a_publish_only_before_its_commit(lake, mount, faults, duri
 
     picks = {"where": is_commit} if during == "commit" else {"path": r"1a\.parquet"}
     faults.before(hold, **picks)
-    with subprocess.Popen(["tee", m / dataset / "control"], stdin=subprocess.PIPE) as writer:
+    # A background job inherits SIGINT as ignored.
+    command = ["env", "--default-signal=INT", "tee", m / dataset / "control"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as writer:
         writer.stdin.write(APPEND.encode())
         writer.stdin.close()
         assert arrived.wait(60)

@@ -23,12 +23,21 @@ static const char sample[] =
     "'refs':{'main':{'snapshot-id':9007199254740993,'type':'branch','max-snapshot-age-ms':5}},"
     "'snapshots':[{'snapshot-id':9007199254740993,'manifest-list':'/older/t/metadata/l'}]}";
 
+static struct lm_table *table_of(struct lm_metadata *metadata, const char *location,
+                                 const char *found_at)
+{
+    g_autoptr(GHashTable) properties = lm_properties_new();
+    LM_SCOPED struct lm_store *store = NULL;
+    assert_int_equal(lm_store_new(NULL, properties, &store, &err), LM_OK);
+    return lm_table_new(metadata, store, location, found_at);
+}
+
 static struct lm_table *sample_at(const char *found_at)
 {
     g_autofree char *text = g_strdelimit(g_strdup(sample), "'", '"');
     LM_SCOPED struct lm_metadata *metadata = NULL;
     assert_int_equal(lm_metadata_parse(text, strlen(text), &metadata, &err), LM_OK);
-    return lm_table_new(metadata, NULL, "s3://b/t/metadata/v1.metadata.json", found_at);
+    return table_of(metadata, "s3://b/t/metadata/v1.metadata.json", found_at);
 }
 
 static struct lm_commit *snapshot_on(const struct lm_table *base, const char *branch, int64_t id)
@@ -37,7 +46,7 @@ static struct lm_commit *snapshot_on(const struct lm_table *base, const char *br
     cJSON *snapshot = cJSON_CreateObject();
     lm_json_set_int(snapshot, "snapshot-id", id);
     lm_json_set_int(snapshot, "sequence-number", base->metadata->last_sequence_number + 1);
-    lm_json_set_int(snapshot, "timestamp-ms", lm_metadata_next_time_ms(base->metadata));
+    lm_json_set_int(snapshot, "timestamp-ms", lm_table_next_time_ms(base));
     lm_json_set_string(snapshot, "manifest-list", "l");
     lm_commit_add_snapshot(commit, snapshot);
     lm_commit_set_ref(commit, base, branch, true, id);
@@ -50,8 +59,9 @@ static struct lm_table *applied(struct lm_commit *commit, const struct lm_table 
     LM_SCOPED struct lm_metadata *next = NULL;
     enum lm_code code = lm_commit_apply(commit, current, &next, &err);
     lm_commit_free(commit);
-    return code == LM_OK ? lm_table_new(next, NULL, "s3://b/t/metadata/v2.metadata.json", NULL)
-                         : NULL;
+    return code == LM_OK
+               ? lm_table_new(next, current->store, "s3://b/t/metadata/v2.metadata.json", NULL)
+               : NULL;
 }
 
 static void moving_main_logs_it_and_keeps_the_rest(void **state)
@@ -63,7 +73,8 @@ static void moving_main_logs_it_and_keeps_the_rest(void **state)
     assert_int_equal(metadata->current_snapshot_id, 7);
     assert_int_equal(metadata->last_sequence_number, 5);
     assert_int_equal(metadata->log_count, 1);
-    assert_int_equal(metadata->log[0].timestamp_ms, 9000000000001);
+    /* The sample's last writer had a clock two centuries ahead. */
+    assert_true(llabs(metadata->log[0].timestamp_ms - g_get_real_time() / 1000) < 60000);
     assert_int_equal(
         lm_json_int(lm_metadata_ref(metadata, "main")->source, "max-snapshot-age-ms", 0), 5);
     assert_non_null(lm_metadata_snapshot(metadata, 9007199254740993));
@@ -115,7 +126,7 @@ static void a_draft_is_created_once(void **state)
     struct lm_table_definition definition = {other->metadata->schema, other->metadata->spec, NULL};
     LM_SCOPED struct lm_metadata *metadata = NULL;
     assert_int_equal(lm_metadata_create(&definition, "s3://b/t", &metadata, &err), LM_OK);
-    LM_SCOPED struct lm_table *draft = lm_table_new(metadata, NULL, NULL, NULL);
+    LM_SCOPED struct lm_table *draft = table_of(metadata, NULL, NULL);
     draft->draft = true;
     struct lm_commit *commit = snapshot_on(draft, "main", 1);
     assert_int_equal(cJSON_GetArraySize(commit->requirements), 1);

@@ -47,6 +47,7 @@ void lm_avro_set_integer(struct lm_avro_slot slot, int64_t integer); /* a boolea
 void lm_avro_set_real(struct lm_avro_slot slot, double real);
 void lm_avro_set_bytes(struct lm_avro_slot slot, const void *bytes, size_t length);
 void lm_avro_set_empty(struct lm_avro_slot array); /* present, with no items yet */
+void lm_avro_set_null(struct lm_avro_slot slot);   /* as if it had never been set */
 void lm_avro_set_text(struct lm_avro_slot slot, const char *text);
 /* Copies a value of another schema. Fields are matched as lm_avro_find does; those that the slot
  * lacks are dropped, and so is except, which may be NULL. */

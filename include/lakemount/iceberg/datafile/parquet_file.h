@@ -12,6 +12,8 @@
 struct lm_staged_file {
     char *path; /* within the stage */
     uint64_t size;
+    char *local_path; /* of a converted file, from the stage's directory; else NULL */
+    char *sha256;     /* in hexadecimal; NULL until it is needed */
 };
 
 /* Shaped as an lm_field is: a list has the child "element", and a map "key" and "value". */
@@ -33,6 +35,8 @@ struct lm_directory_value {
 };
 
 typedef struct lm_parquet_file {
+    int fd;
+    uint64_t size;
     uint8_t *footer_bytes;
     struct lm_parquet_footer *footer;
     struct lm_column *root;

@@ -41,10 +41,11 @@ struct lm_change {
     const struct lm_new_file *added;
     size_t added_count;
     bool remove_all;
-    /* Otherwise removes the data files that this is true of; NULL for an append, which then reads
-     * no manifest that it does not merge. */
-    bool (*removes)(void *context, const struct lm_entry *entry);
-    void *context;
+    /* These two are sets of data files' recorded paths, or NULL. With none to remove, the change
+     * reads no manifest that it does not merge. */
+    GHashTable *removed;
+    GHashTable *restored; /* added again, with the entries that they had in restored_from */
+    int64_t restored_from;
     GHashTable *summary; /* properties to record beside the standard ones */
 };
 
