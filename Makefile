@@ -148,7 +148,7 @@ $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer
 
 bench: deps ## Compare with rclone, s3fs and PyIceberg; BENCH= takes the benchmark's arguments
-	@tests/scripts/install-tools.sh --required env s3fs
+	@tests/scripts/install-tools.sh --required env s3fs nginx
 	@$(MAKE) -s $(PARALLEL) all
 	$(RUN_PYTHON) tests/bench/run.py $(BENCH)
 

@@ -34,6 +34,13 @@ def location(name: str) -> str:
     return f"{WAREHOUSE}/bench/{name}"
 
 
+def prefixes_read(name: str) -> list[str]:
+    """Where the data files are that the table's workloads read, and not only list."""
+    if name == "tree":
+        return []
+    return [f"{location(name)}/", *([f"{SECOND_VERSION}/"] if name == "versions" else [])]
+
+
 def noise(seed: int, size: int) -> bytes:
     return np.random.default_rng(seed).bytes(size)
 

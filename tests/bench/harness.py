@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import datasets
+from bench import datasets, nginx
 from bench.mounts import WATCHDOG_SECONDS, Daemon, mounted
 from rig.fakes.shape import Shape
 from rig.s3 import S3, split_uri
@@ -34,6 +34,7 @@ class Sample:
     fetched: float = 0
     cpu_seconds: float = 0
     peak_memory: float = 0  # 0 if it was not measured
+    busiest_thread: float = 0  # its share of the daemon's CPU time
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Workload:
     run: Callable[["Bench", str], Sample]
     # Takes the medians by contender.
     goals: Callable[[Mapping[str, Sample], "Bench"], Iterable[Goal]]
+    link: str = "proxy"  # or one of nginx's ports: "tls" or "plain"
 
 
 def best_peer(medians: Mapping[str, Sample]) -> Sample | None:
@@ -100,14 +102,22 @@ class Bench:
     scratch: Path  # on disk: the peers' caches, and stages
     memory_scratch: Path
     data: Path  # kept between runs
+    fronts: Mapping[str, nginx.Front]
+    front: nginx.Front | None = None  # in place of shape, for the workload under way
     medians: dict[str, dict[str, Sample]] = field(default_factory=dict)
+
+    @property
+    def link(self) -> Shape | nginx.Front:
+        """What the contenders connect to."""
+        return self.front or self.shape
 
     def facts(self, dataset: str) -> dict:
         return datasets.ensure(self.s3, dataset)
 
     def mount(self, program: str, uri: str, tuning: str = "") -> AbstractContextManager[Daemon]:
-        self.shape.reset()
-        return mounted(program, uri, self.shape.url, tuning, self.scratch)
+        self.link.reset()
+        certificate = self.front and self.front.certificate
+        return mounted(program, uri, self.link.url, certificate, tuning, self.scratch)
 
     @contextmanager
     def files(self, program: str, dataset: str, tuning: str = "") -> Iterator[tuple[Daemon, Path]]:
@@ -122,7 +132,7 @@ class Bench:
         """Measure the daemon, or without one the programs that the section runs."""
         cpu_seconds = daemon.cpu_seconds if daemon else _children_cpu_seconds
         if not with_mount:
-            self.shape.reset()
+            self.link.reset()
         sample = Sample()
         cpu_before = 0 if with_mount else cpu_seconds()
         started = daemon.started if with_mount else time.perf_counter()
@@ -130,13 +140,14 @@ class Bench:
         sample.seconds = time.perf_counter() - started
         sample.cpu_seconds = cpu_seconds() - cpu_before
         sample.peak_memory = daemon.peak_memory() if daemon else 0
-        counters = self.shape.counters()
+        sample.busiest_thread = daemon.busiest_thread() if daemon else 0
+        counters = self.link.counters()
         sample.requests = sum(counters[verb] for verb in VERBS)
-        sample.data_requests = sum(".parquet" in r.target for r in self.shape.requests())
+        sample.data_requests = sum(".parquet" in r.target for r in self.link.requests())
         sample.fetched = counters["down"]
 
     def url(self, uri: str) -> str:
-        return "/".join((self.shape.url, *split_uri(uri)))
+        return "/".join((self.link.url, *split_uri(uri)))
 
     def curl(self, transfers: Iterable[Mapping[str, object]], width: int) -> tuple[Sample, list]:
         """Each transfer is curl's options by name. Also gives each one's seconds and bytes."""
@@ -147,6 +158,8 @@ class Bench:
             "output": "/dev/null",
             "write-out": r"%{http_code} %{time_total} %{size_download}\n",
         }
+        if self.front:
+            common["cacert"] = self.front.certificate
         config = "next\n".join(
             "".join(f'{name} = "{value}"\n' for name, value in (common | dict(transfer)).items())
             for transfer in transfers

@@ -22,7 +22,7 @@ def _tree(bench: Bench, contender: str) -> Sample:
     if contender == "curl":
         bucket, key = split_uri(datasets.location("tree"))
         prefixes = (quote(f"{key}/data/part={part}/", safe="") for part in range(200))
-        urls = [{"url": f"{bench.shape.url}/{bucket}?list-type=2&prefix={p}"} for p in prefixes]
+        urls = [{"url": f"{bench.link.url}/{bucket}?list-type=2&prefix={p}"} for p in prefixes]
         return bench.curl(urls, 64)[0]
     with (
         bench.files(contender, "tree", "many") as (daemon, files),
@@ -90,6 +90,7 @@ TREE = Workload(
     (*MOUNTS, "curl"),
     _tree,
     lambda m, _: speed_goals(m, 5),
+    link="tls",
 )
 LARGE = Workload(
     "list100k",

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,16 +25,23 @@ RCLONE_STREAMS = (
 RCLONE_TUNINGS = {
     "stream": f"--direct-io {RCLONE_STREAMS}",
     "reread": f"--vfs-cache-mode full {RCLONE_STREAMS}",
+    "streams": "--direct-io --buffer-size 0 --no-checksum",
     "many": "--vfs-refresh --fast-list",
     "columns": "--vfs-cache-mode full --direct-io --buffer-size 0 --vfs-read-chunk-size 1M",
     "random": "--direct-io --buffer-size 0 --vfs-read-chunk-size 4k --vfs-read-wait 0",
     "write": "--vfs-cache-mode writes --vfs-write-back 10ms --transfers 32 --s3-no-head"
     " --s3-no-check-bucket",
 }
+TRUST_VARIABLES = {"lakemount": "AWS_CA_BUNDLE", "rclone": "RCLONE_CA_CERT", "s3fs": "CURL_CA_BUNDLE"}
 S3FS_OPTIONS = (
     "compat_dir,max_thread_count=64,multipart_size=8,kernel_cache,enable_unsigned_payload,"
     "listobjectsv2,use_path_request_style"
 )
+
+
+def _cpu_seconds(stat: Path) -> float:
+    fields = stat.read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass
@@ -44,8 +51,15 @@ class Daemon:
     started: float  # time.perf_counter()
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return _cpu_seconds(Path(f"/proc/{self.pid}/stat"))
+
+    def busiest_thread(self) -> float:
+        """Its share of the CPU time so far."""
+        seconds = [0.0]
+        for stat in Path(f"/proc/{self.pid}/task").glob("*/stat"):
+            with suppress(OSError):  # it has just ended
+                seconds.append(_cpu_seconds(stat))
+        return max(seconds) / (self.cpu_seconds() or 1)
 
     def peak_memory(self) -> int:
         status = Path(f"/proc/{self.pid}/status").read_text()
@@ -72,14 +86,15 @@ def _command(program: str, uri: str, endpoint: str, tuning: str, home: Path) -> 
 
 
 @contextmanager
-def mounted(program: str, uri: str, endpoint: str, tuning: str, scratch: Path) -> Iterator[Daemon]:
+def mounted(program: str, uri: str, endpoint: str, certificate: Path | None, tuning: str, scratch: Path) -> Iterator[Daemon]:
     """A fresh mount with empty caches. Killing a daemon releases whoever is blocked on it."""
     home = Path(tempfile.mkdtemp(dir=scratch))
     (home / "mnt").mkdir()
     command = _command(program, uri, endpoint, tuning, home)
+    trust = {TRUST_VARIABLES[program]: str(certificate)} if certificate else {}
     with open(home / "log", "w") as log:
         started = time.perf_counter()
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=os.environ | trust, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     watchdog = threading.Timer(WATCHDOG_SECONDS, process.kill)
     watchdog.start()
     try:

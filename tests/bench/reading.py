@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -57,6 +58,14 @@ def _cold_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
     yield from speed_goals(medians, 1.5, 1.5)
     rate = BIG_SIZE / medians["lakemount"].seconds
     yield Goal("speed over one connection", rate / CONNECTION_RATE, 3, at_least=True)
+
+
+def _cold_tls_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
+    ours = medians["lakemount"]
+    yield from speed_goals(medians, 1.5, 1.5)
+    if "rclone" in medians:
+        yield Goal("CPU over rclone's", ours.cpu_seconds / medians["rclone"].cpu_seconds, 0.55)
+    yield Goal("share of the busiest thread", 100 * ours.busiest_thread, 60, unit="%")
 
 
 def _warm_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
@@ -168,7 +177,7 @@ def _random_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
 def _streams(bench: Bench, contender: str) -> Sample:
     expected = bench.facts("streams")["crc"]
     with (
-        bench.files(contender, "streams") as (daemon, files),
+        bench.files(contender, "streams", "streams") as (daemon, files),
         bench.timed(daemon) as sample,
         ThreadPoolExecutor(len(expected)) as pool,
     ):
@@ -182,11 +191,18 @@ def memory_goals(medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
     yield Goal("peak memory", peak, MEMORY_BOUND_MIB, unit=" MiB")
 
 
-COLD = Workload("cold", "1 GiB, cold", "big", (*MOUNTS, "curl"), _cold, _cold_goals)
-WARM = Workload(
+def _stream_goals(medians: Mapping[str, Sample], bench: Bench) -> Iterator[Goal]:
+    yield from speed_goals(medians, 1.5)
+    yield from memory_goals(medians, bench)
+
+
+_over_tls = partial(Workload, link="tls")
+COLD = _over_tls("cold", "1 GiB, cold", "big", (*MOUNTS, "curl"), _cold, _cold_tls_goals)
+COLD_PLAIN = Workload("plain", "1 GiB, cold, without TLS", "big", (*MOUNTS, "curl"), _cold, _cold_goals, link="plain")
+WARM = _over_tls(
     "warm", "1 GiB, warm", "big", MOUNTS, lambda b, c: _cat_big(b, c, warm=True), _warm_goals
 )
-SMALL = Workload(
+SMALL = _over_tls(
     "small",
     "1,000 files of 128 KiB in order",
     "small",
@@ -194,15 +210,15 @@ SMALL = Workload(
     _small,
     lambda m, _: speed_goals(m, 15, 2),
 )
-DIFF = Workload(
+DIFF = _over_tls(
     "diff", "diff -r, 10 of 1,000 differ", "versions", (*MOUNTS, "curl"), _diff, _diff_goals
 )
-COLUMNS = Workload(
+COLUMNS = _over_tls(
     "columns", "DuckDB, 2 of 20 columns", "columns", (*MOUNTS, "curl"), _columns, _column_goals
 )
-RANDOM = Workload(
+RANDOM = _over_tls(
     "random", "Random 4 KiB read (p50)", "big", (*MOUNTS, "curl"), _random, _random_goals
 )
-STREAMS = Workload(
-    "streams", "256 readers of 8 MiB at once", "streams", MOUNTS[:1], _streams, memory_goals
+STREAMS = _over_tls(
+    "streams", "256 readers of 8 MiB at once", "streams", MOUNTS, _streams, _stream_goals
 )

@@ -39,6 +39,7 @@ def describe(sample: Sample) -> list[str]:
         f"{sample.requests:,.0f}",
         _mebibytes(sample.fetched),
         f"{sample.cpu_seconds:.2f} s",
+        f"{sample.cpu_seconds / sample.fetched * 1024 * MIB:.2f} s" if sample.fetched > 100 * MIB else "",
         _mebibytes(sample.peak_memory) if sample.peak_memory else "",
     ]
 
@@ -67,7 +68,7 @@ def _measurement_rows(result: Result) -> list[list[str]]:
         runs = result.runs[name]
         spread = f"{len(runs)}: {duration(min(runs))} to {duration(max(runs))}"
         rows.append([name, *describe(sample), spread if len(runs) > 1 else "1"])
-    rows += [[name, "failed", "", "", "", "", ""] for name in result.failures]
+    rows += [[name, "failed", "", "", "", "", "", ""] for name in result.failures]
     return [["" if i else result.workload.title, *row] for i, row in enumerate(rows)]
 
 
@@ -86,7 +87,7 @@ def markdown(results: list[Result], versions: str) -> str:
         [row for result in results for row in _goal_rows(result)],
     )
     measurements = _table(
-        ["Workload", "Program", "Time", "Requests", "Fetched", "CPU", "Peak memory", "Runs"],
+        ["Workload", "Program", "Time", "Requests", "Fetched", "CPU", "CPU per GiB", "Peak memory", "Runs"],
         [row for result in results for row in _measurement_rows(result)],
     )
     return f"{goals}\n{measurements}\nMeasured on {_hardware()}, with {versions}.\n"

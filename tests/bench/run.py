@@ -13,13 +13,13 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import chart, listing, reading, report, rows, store, writing
+from bench import chart, datasets, listing, nginx, reading, report, rows, store, writing
 from bench.harness import Bench, Sample, Workload, WrongResultError
 from rig.fakes.shape import Shape
 from rig.tools import ROOT, isolate_environment, tool
 
 WORKLOADS = [
-    *(reading.COLD, reading.WARM, reading.SMALL, listing.TREE, reading.DIFF, reading.COLUMNS),
+    *(reading.COLD, reading.COLD_PLAIN, reading.WARM, reading.SMALL, listing.TREE, reading.DIFF, reading.COLUMNS),
     *(reading.RANDOM, writing.PUBLISH, listing.LARGE, listing.HUGE, listing.HISTORY),
     *(reading.STREAMS, writing.APPEND_SMALL, writing.APPEND_HUGE),
     *rows.WORKLOADS,
@@ -56,6 +56,10 @@ def measure(bench: Bench, workload: Workload, arguments: argparse.Namespace) -> 
     """Contenders take turns, so that a slow spell of the machine falls on them all."""
     if workload.dataset:
         bench.facts(workload.dataset)
+    bench.front = bench.fronts.get(workload.link)
+    if bench.front:
+        for prefix in datasets.prefixes_read(workload.dataset):
+            nginx.copy_data_files(bench.s3, prefix, arguments.data / "objects")
     samples = {name: [] for name in workload.contenders if name in arguments.only}
     spent = dict.fromkeys(samples, 0.0)
     failures = {}
@@ -94,7 +98,7 @@ def versions() -> str:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.clean:
-        for kept in ("minio", "rows", "rows-for-s3"):
+        for kept in ("minio", "objects", "rows", "rows-for-s3"):
             shutil.rmtree(arguments.data / kept, ignore_errors=True)
         return 0
     isolate_environment()
@@ -105,8 +109,9 @@ def main() -> int:
         tempfile.TemporaryDirectory(prefix="lakemount-bench-") as scratch,
         tempfile.TemporaryDirectory(dir=arguments.data) as memory_scratch,
         Shape(s3, Path(scratch)) as shape,
+        nginx.fronts(shape, arguments.data / "objects", Path(scratch) / "nginx") as fronts,
     ):
-        bench = Bench(s3, shape, Path(scratch), Path(memory_scratch), arguments.data)
+        bench = Bench(s3, shape, Path(scratch), Path(memory_scratch), arguments.data, fronts)
         results = [measure(bench, workload, arguments) for workload in chosen]
     text = report.markdown(results, versions())
     print(text)

@@ -20,8 +20,19 @@ if [[ $1 == --required ]]; then
 fi
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 
+# Debian's nginx is only unpacked, since installing it would start a web server on port 80.
+unpack_nginx() {
+    mkdir -p "$1"
+    (cd "$1" && apt-get -qq download nginx libnginx-mod-http-echo &&
+        for package in *.deb; do dpkg -x "$package" . && rm "$package"; done)
+}
+
 for name; do
     prefix=$tools/$name
+    if [[ $name == nginx ]]; then
+        [[ -x $prefix/usr/sbin/nginx ]] || unpack_nginx "$prefix"
+        continue
+    fi
     read -r -d '' -a packages <<<"${environments[$name]}" || true
     missing=()
     for package in "${packages[@]}"; do
