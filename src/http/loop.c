@@ -1,8 +1,16 @@
-/* The loop's thread, and the inbox through which other threads reach it. */
+/* The transfer threads, and the inboxes through which other threads reach them. Each runs a
+ * scheduler with its own connections, and an equal part of the transfers that may be under way. */
 #include <stdatomic.h>
 
 #include "http/scheduler.h"
 #include "lakemount/base/thread.h"
+
+enum {
+    MAX_LOOPS = 8,
+    MAX_TRANSFERS = 256,
+    /* Light use stays on the first loop, where it finds a connection open. */
+    LIGHT_LOAD = 4,
+};
 
 struct message {
     struct lm_call *call; /* to start; or else: */
@@ -18,48 +26,57 @@ struct job {
     atomic_bool ended;
 };
 
-struct lm_http {
-    int64_t timeout_ms;
+struct loop {
+    struct lm_http *http;
     pthread_t thread;
     struct lm_scheduler scheduler; /* the thread's own */
-    atomic_bool stopping;          /* set under lock */
+    /* The lock of http guards these. */
+    GArray *inbox;
+    size_t unfinished;
+};
+
+struct lm_http {
+    int64_t timeout_ms;
+    struct lm_http_settings settings;
+    struct lm_origins origins;
+    size_t loop_count; /* of those that run */
+    struct loop loops[MAX_LOOPS];
+    atomic_bool stopping; /* set under lock */
 
     pthread_mutex_t lock; /* guards the rest; never held during a step */
     pthread_cond_t drained;
-    GArray *inbox;
     GPtrArray *jobs;
-    uint64_t last_ticket;
-    size_t unfinished;
+    uint64_t calls_started;
     bool quitting;
 };
 
 /* Swaps the inbox for an empty one. Returns false when the loop should end. */
-static bool collect(struct lm_http *http, GArray **messages)
+static bool collect(struct loop *loop, GArray **messages)
 {
-    LM_LOCKED(&http->lock);
+    LM_LOCKED(&loop->http->lock);
     GArray *empty = g_array_set_size(*messages, 0);
-    *messages = http->inbox;
-    http->inbox = empty;
-    return !http->quitting || http->unfinished;
+    *messages = loop->inbox;
+    loop->inbox = empty;
+    return !loop->http->quitting || loop->unfinished;
 }
 
-static void report_finished(struct lm_http *http)
+static void report_finished(struct loop *loop)
 {
-    if (!http->scheduler.finished)
+    if (!loop->scheduler.finished)
         return;
-    LM_LOCKED(&http->lock);
-    http->unfinished -= http->scheduler.finished;
-    http->scheduler.finished = 0;
-    if (!http->unfinished)
-        pthread_cond_broadcast(&http->drained);
+    LM_LOCKED(&loop->http->lock);
+    loop->unfinished -= loop->scheduler.finished;
+    loop->scheduler.finished = 0;
+    if (!loop->unfinished)
+        pthread_cond_broadcast(&loop->http->drained);
 }
 
 static void *run_loop(void *argument)
 {
-    struct lm_http *http = argument;
-    struct lm_scheduler *scheduler = &http->scheduler;
+    struct loop *loop = argument;
+    struct lm_scheduler *scheduler = &loop->scheduler;
     g_autoptr(GArray) messages = g_array_new(FALSE, FALSE, sizeof(struct message));
-    while (collect(http, &messages)) {
+    while (collect(loop, &messages)) {
         for (guint i = 0; i < messages->len; i++) {
             const struct message *message = &g_array_index(messages, struct message, i);
             if (message->call)
@@ -67,23 +84,41 @@ static void *run_loop(void *argument)
             else
                 message->act(scheduler, message->ticket);
         }
-        if (atomic_load(&http->stopping))
+        if (atomic_load(&loop->http->stopping))
             lm_scheduler_cancel_all(scheduler);
         int64_t until_ms = lm_scheduler_advance(scheduler);
-        report_finished(http);
+        report_finished(loop);
         lm_poller_run(&scheduler->poller, until_ms);
     }
     return NULL;
 }
 
-static void destroy(struct lm_http *http)
+static void clear_loop(struct loop *loop)
 {
-    lm_scheduler_close(&http->scheduler);
-    g_array_unref(http->inbox);
-    g_ptr_array_unref(http->jobs);
-    pthread_cond_destroy(&http->drained);
-    pthread_mutex_destroy(&http->lock);
-    g_free(http);
+    lm_scheduler_close(&loop->scheduler);
+    g_array_unref(loop->inbox);
+}
+
+static enum lm_code start_loops(struct lm_http *http, struct lm_error *err)
+{
+    /* A power of two divides the transfers evenly. */
+    size_t wanted = 1;
+    while (wanted < MIN(g_get_num_processors(), MAX_LOOPS))
+        wanted *= 2;
+    for (; http->loop_count < wanted; http->loop_count++) {
+        struct loop *loop = &http->loops[http->loop_count];
+        loop->http = http;
+        loop->inbox = g_array_new(FALSE, FALSE, sizeof(struct message));
+        loop->scheduler = (struct lm_scheduler){.settings = &http->settings,
+                                                .origins = &http->origins,
+                                                .most_transfers = MAX_TRANSFERS / wanted};
+        if (lm_scheduler_open(&loop->scheduler, http->timeout_ms, err) != LM_OK ||
+            lm_thread_start(&loop->thread, "lm-http", run_loop, loop, err) != LM_OK) {
+            clear_loop(loop);
+            return err->code;
+        }
+    }
+    return LM_OK;
 }
 
 static void join_job(void *element)
@@ -98,13 +133,13 @@ enum lm_code lm_http_new(GHashTable *properties, int64_t timeout_ms, struct lm_h
 {
     struct lm_http *made = g_new0(struct lm_http, 1);
     made->timeout_ms = timeout_ms;
-    made->inbox = g_array_new(FALSE, FALSE, sizeof(struct message));
     made->jobs = g_ptr_array_new_with_free_func(join_job);
+    lm_origins_init(&made->origins);
     pthread_mutex_init(&made->lock, NULL);
     lm_cond_init(&made->drained);
-    if (lm_scheduler_open(&made->scheduler, properties, timeout_ms, err) != LM_OK ||
-        lm_thread_start(&made->thread, "lm-http", run_loop, made, err) != LM_OK) {
-        destroy(made);
+    if (lm_http_settings_read(properties, &made->settings, err) != LM_OK ||
+        start_loops(made, err) != LM_OK) {
+        lm_http_free(made);
         return err->code;
     }
     *http = made;
@@ -118,7 +153,7 @@ int64_t lm_http_timeout_ms(const struct lm_http *http)
 
 int64_t lm_http_clock_ahead_ms(const struct lm_http *http)
 {
-    return http->scheduler.clock_ahead_ms;
+    return http->origins.clock_ahead_ms;
 }
 
 void lm_http_stop(struct lm_http *http)
@@ -127,9 +162,15 @@ void lm_http_stop(struct lm_http *http)
         return;
     pthread_mutex_lock(&http->lock);
     atomic_store(&http->stopping, true);
-    lm_poller_wake(&http->scheduler.poller);
-    while (http->unfinished)
-        pthread_cond_wait(&http->drained, &http->lock);
+    for (size_t i = 0; i < http->loop_count; i++)
+        lm_poller_wake(&http->loops[i].scheduler.poller);
+    /* A callback on one loop may start a call on another. */
+    for (size_t i = 0; i < http->loop_count;) {
+        if (http->loops[i++].unfinished) {
+            pthread_cond_wait(&http->drained, &http->lock);
+            i = 0;
+        }
+    }
     GPtrArray *jobs = http->jobs;
     http->jobs = g_ptr_array_new_with_free_func(join_job);
     pthread_mutex_unlock(&http->lock);
@@ -144,23 +185,43 @@ void lm_http_free(struct lm_http *http)
     pthread_mutex_lock(&http->lock);
     http->quitting = true;
     pthread_mutex_unlock(&http->lock);
-    lm_poller_wake(&http->scheduler.poller);
-    pthread_join(http->thread, NULL);
-    destroy(http);
+    for (struct loop *loop = http->loops; loop < http->loops + http->loop_count; loop++) {
+        lm_poller_wake(&loop->scheduler.poller);
+        pthread_join(loop->thread, NULL);
+        clear_loop(loop);
+    }
+    g_ptr_array_unref(http->jobs);
+    lm_origins_clear(&http->origins);
+    lm_http_settings_clear(&http->settings);
+    pthread_cond_destroy(&http->drained);
+    pthread_mutex_destroy(&http->lock);
+    g_free(http);
 }
 
+static size_t choose_loop(const struct lm_http *http)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < http->loop_count && http->loops[0].unfinished >= LIGHT_LOAD; i++) {
+        if (http->loops[i].unfinished < http->loops[best].unfinished)
+            best = i;
+    }
+    return best;
+}
+
+/* A ticket's remainder names its loop. */
 static void post(struct lm_http *http, struct message message, uint64_t *ticket)
 {
     pthread_mutex_lock(&http->lock);
-    if (message.call) {
-        *ticket = message.call->ticket = ++http->last_ticket;
-        http->unfinished++;
-    }
-    bool first = http->inbox->len == 0;
-    g_array_append_val(http->inbox, message);
+    if (message.call)
+        message.ticket = *ticket = message.call->ticket =
+            ++http->calls_started * MAX_LOOPS + choose_loop(http);
+    struct loop *loop = &http->loops[message.ticket % MAX_LOOPS];
+    loop->unfinished += message.call != NULL;
+    bool first = loop->inbox->len == 0;
+    g_array_append_val(loop->inbox, message);
     pthread_mutex_unlock(&http->lock);
     if (first)
-        lm_poller_wake(&http->scheduler.poller);
+        lm_poller_wake(&loop->scheduler.poller);
 }
 
 void lm_http_start(struct lm_http *http, const struct lm_http_steps *steps, void *context,

@@ -45,8 +45,10 @@ enum lm_code lm_poller_open(struct lm_poller *poller, long connections, struct l
     if (poller->epoll_fd < 0 || poller->wake_fd < 0 ||
         epoll_ctl(poller->epoll_fd, EPOLL_CTL_ADD, poller->wake_fd, &event) != 0)
         return lm_fail_errno(err, errno, "cannot make the HTTP event loop");
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(poller->multi = curl_multi_init()))
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(poller->multi = curl_multi_init()) ||
+        !(poller->tls_sessions = curl_share_init()))
         return lm_fail(err, LM_IO, "cannot initialise libcurl");
+    curl_share_setopt(poller->tls_sessions, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
     curl_multi_setopt(poller->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(poller->multi, CURLMOPT_SOCKETDATA, poller);
     curl_multi_setopt(poller->multi, CURLMOPT_TIMERFUNCTION, on_timer);
@@ -58,6 +60,7 @@ enum lm_code lm_poller_open(struct lm_poller *poller, long connections, struct l
 void lm_poller_close(struct lm_poller *poller)
 {
     curl_multi_cleanup(poller->multi);
+    curl_share_cleanup(poller->tls_sessions);
     lm_close_variable(&poller->epoll_fd);
     lm_close_variable(&poller->wake_fd);
 }

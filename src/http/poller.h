@@ -1,5 +1,5 @@
 /* A curl multi handle driven by epoll, so that a wake-up costs only the sockets that are ready.
- * Private to http/. One thread uses it; any may call lm_poller_wake. */
+ * One thread uses it; any may call lm_poller_wake. */
 #pragma once
 
 #include <curl/curl.h>
@@ -9,6 +9,7 @@
 
 struct lm_poller {
     CURLM *multi;
+    CURLSH *tls_sessions; /* lets a new connection skip most of its handshake */
     int epoll_fd;
     int wake_fd;
     int64_t curl_due_ms;

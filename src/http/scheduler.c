@@ -7,11 +7,8 @@
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
-#include "lakemount/http/url.h"
 
 enum {
-    /* Read-ahead leaves the other transfers free for those that someone waits for. */
-    MAX_RELAXED_TRANSFERS = LM_HTTP_MAX_TRANSFERS * 3 / 4,
     SWEEP_MS = 50,
     PREPARE_AGAIN_MS = 4,
     FIRST_BACKOFF_MS = 25,
@@ -30,30 +27,21 @@ LM_COUNTER(retries, "lakemount_http_retries_total", "HTTP requests that were sen
 LM_COUNTER(abandoned, "lakemount_http_timeouts_total", "HTTP requests given up at their deadline.")
 LM_GAUGE(in_flight, "lakemount_http_active_requests", "HTTP requests under way.")
 
-struct lm_origin {
-    bool has_answered;
-    int64_t clock_ahead_ms;
-};
-
-enum lm_code lm_scheduler_open(struct lm_scheduler *scheduler, GHashTable *properties,
-                               int64_t timeout_ms, struct lm_error *err)
+enum lm_code lm_scheduler_open(struct lm_scheduler *scheduler, int64_t timeout_ms,
+                               struct lm_error *err)
 {
     /* A little early, so that the error has reached its reader when the time is up. */
     scheduler->timeout_ms = timeout_ms - MIN(timeout_ms / 10, 4 * SWEEP_MS);
     scheduler->calls = g_hash_table_new(g_int64_hash, g_int64_equal);
-    scheduler->origins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     scheduler->spare_handles = g_ptr_array_new_with_free_func(curl_easy_cleanup);
-    LM_TRY(lm_poller_open(&scheduler->poller, LM_HTTP_MAX_TRANSFERS, err));
-    return lm_http_settings_read(properties, &scheduler->settings, err);
+    return lm_poller_open(&scheduler->poller, (long)scheduler->most_transfers, err);
 }
 
 void lm_scheduler_close(struct lm_scheduler *scheduler)
 {
     g_ptr_array_unref(scheduler->spare_handles);
     g_hash_table_unref(scheduler->calls);
-    g_hash_table_unref(scheduler->origins);
     lm_poller_close(&scheduler->poller);
-    lm_http_settings_clear(&scheduler->settings);
 }
 
 static void move_to(struct lm_call *call, GQueue *queue)
@@ -68,7 +56,7 @@ static void move_to(struct lm_call *call, GQueue *queue)
 
 static void enqueue(struct lm_scheduler *scheduler, struct lm_call *call)
 {
-    move_to(call, call->urgent ? &scheduler->urgent : &scheduler->relaxed);
+    move_to(call, call->urgent ? &scheduler->urgent : &scheduler->background);
 }
 
 static void rest(struct lm_scheduler *scheduler, struct lm_call *call, int64_t wait_ms)
@@ -126,17 +114,6 @@ static void return_handle(struct lm_scheduler *scheduler, struct lm_call *call)
     g_ptr_array_add(scheduler->spare_handles, g_steal_pointer(&call->transfer.easy));
 }
 
-static struct lm_origin *origin_of(struct lm_scheduler *scheduler, const char *url)
-{
-    g_autofree char *authority = lm_url_authority(url);
-    struct lm_origin *origin = g_hash_table_lookup(scheduler->origins, authority);
-    if (!origin) {
-        origin = g_new0(struct lm_origin, 1);
-        g_hash_table_insert(scheduler->origins, g_steal_pointer(&authority), origin);
-    }
-    return origin;
-}
-
 static enum lm_code launch(struct lm_scheduler *scheduler, struct lm_call *call)
 {
     struct lm_transfer *transfer = &call->transfer;
@@ -146,11 +123,12 @@ static enum lm_code launch(struct lm_scheduler *scheduler, struct lm_call *call)
         spares->len ? g_ptr_array_steal_index(spares, spares->len - 1) : curl_easy_init();
     if (!transfer->easy)
         return lm_fail(err, LM_IO, "cannot make a curl handle");
-    call->origin = origin_of(scheduler, transfer->request.url);
+    call->origin = lm_origin_of(scheduler->origins, transfer->request.url);
     transfer->signed_at_ms = lm_time_now_ms() + call->origin->clock_ahead_ms;
     transfer->active_ms = lm_monotonic_ms();
     curl_easy_setopt(transfer->easy, CURLOPT_PRIVATE, call);
-    enum lm_code code = lm_transfer_configure(transfer, &scheduler->settings, err);
+    curl_easy_setopt(transfer->easy, CURLOPT_SHARE, scheduler->poller.tls_sessions);
+    enum lm_code code = lm_transfer_configure(transfer, scheduler->settings, err);
     if (code == LM_OK && curl_multi_add_handle(scheduler->poller.multi, transfer->easy) != CURLM_OK)
         code = lm_fail(err, LM_IO, "cannot start a transfer");
     if (code != LM_OK) {
@@ -219,7 +197,8 @@ static void note_clock(struct lm_scheduler *scheduler, const struct lm_transfer 
 {
     if (transfer->request.signer && transfer->server_ms > 0) {
         int64_t ahead_ms = transfer->server_ms - transfer->answered_ms;
-        scheduler->clock_ahead_ms = llabs(ahead_ms) < LEAST_REPORTED_SKEW_MS ? 0 : ahead_ms;
+        scheduler->origins->clock_ahead_ms =
+            llabs(ahead_ms) < LEAST_REPORTED_SKEW_MS ? 0 : ahead_ms;
     }
 }
 
@@ -283,7 +262,8 @@ static void end_attempt(struct lm_scheduler *scheduler, struct lm_call *call, CU
 {
     struct lm_transfer *transfer = &call->transfer;
     credit_progress(scheduler, call);
-    call->origin->has_answered |= transfer->response.status != 0;
+    if (transfer->response.status)
+        call->origin->has_answered = true;
     /* A server may refuse an upload, and hang up, before all of it has been sent. */
     bool answered = result == CURLE_OK || transfer->stopped ||
                     (result == CURLE_SEND_ERROR && transfer->response.status >= 300);
@@ -329,7 +309,7 @@ static void inspect(struct lm_scheduler *scheduler, struct lm_call *call, int64_
 
 static void sweep(struct lm_scheduler *scheduler, int64_t now)
 {
-    GQueue *queues[] = {&scheduler->active, &scheduler->urgent, &scheduler->relaxed,
+    GQueue *queues[] = {&scheduler->active, &scheduler->urgent, &scheduler->background,
                         &scheduler->resting};
     scheduler->sweep_ms = now + SWEEP_MS;
     for (size_t i = 0; i < G_N_ELEMENTS(queues); i++) {
@@ -351,10 +331,12 @@ int64_t lm_scheduler_advance(struct lm_scheduler *scheduler)
     int64_t now = lm_monotonic_ms();
     if (now >= scheduler->sweep_ms)
         sweep(scheduler, now);
-    while (scheduler->urgent.head && scheduler->active.length < LM_HTTP_MAX_TRANSFERS)
+    while (scheduler->urgent.head && scheduler->active.length < scheduler->most_transfers)
         begin_attempt(scheduler, scheduler->urgent.head->data);
-    while (scheduler->relaxed.head && scheduler->active.length < MAX_RELAXED_TRANSFERS)
-        begin_attempt(scheduler, scheduler->relaxed.head->data);
+    /* Read-ahead leaves a quarter of the transfers to those that someone waits for. */
+    while (scheduler->background.head &&
+           scheduler->active.length < scheduler->most_transfers * 3 / 4)
+        begin_attempt(scheduler, scheduler->background.head->data);
     return g_hash_table_size(scheduler->calls) ? scheduler->sweep_ms : INT64_MAX;
 }
 
@@ -372,7 +354,7 @@ void lm_scheduler_hurry(struct lm_scheduler *scheduler, uint64_t ticket)
     if (!call)
         return;
     call->urgent = true;
-    if (call->queue == &scheduler->relaxed)
+    if (call->queue == &scheduler->background)
         enqueue(scheduler, call);
 }
 

@@ -1,12 +1,9 @@
-/* The calls that the loop's thread owns: their queues, attempts and deadlines. Private to http/. */
+/* The calls that one transfer thread owns: their queues, attempts and deadlines. */
 #pragma once
 
+#include "http/origins.h"
 #include "http/poller.h"
 #include "http/transfer.h"
-
-enum {
-    LM_HTTP_MAX_TRANSFERS = 256
-};
 
 struct lm_call {
     uint64_t ticket;
@@ -25,25 +22,27 @@ struct lm_call {
 };
 
 struct lm_scheduler {
+    /* Set before it is opened. */
+    const struct lm_http_settings *settings;
+    struct lm_origins *origins;
+    size_t most_transfers;
+
     struct lm_poller poller;
-    struct lm_http_settings settings;
     int64_t timeout_ms;
-    GHashTable *calls;   /* by ticket */
-    GHashTable *origins; /* by authority */
+    GHashTable *calls; /* by ticket */
     GPtrArray *spare_handles;
     GQueue urgent;
-    GQueue relaxed;
+    GQueue background;
     GQueue active;
     GQueue resting;
     int64_t sweep_ms;    /* when deadlines and rests are next looked at */
     int64_t progress_ms; /* when any transfer last got somewhere */
-    _Atomic int64_t clock_ahead_ms;
-    size_t finished; /* calls, since the loop last took the count */
+    size_t finished;     /* calls, since the loop last took the count */
 };
 
 /* lm_scheduler_close is due even after a failure. */
-enum lm_code lm_scheduler_open(struct lm_scheduler *scheduler, GHashTable *properties,
-                               int64_t timeout_ms, struct lm_error *err);
+enum lm_code lm_scheduler_open(struct lm_scheduler *scheduler, int64_t timeout_ms,
+                               struct lm_error *err);
 void lm_scheduler_close(struct lm_scheduler *scheduler);
 /* Takes call. */
 void lm_scheduler_add(struct lm_scheduler *scheduler, struct lm_call *call);

@@ -1,4 +1,4 @@
-/* One attempt at a request, on a curl easy handle. Private to http/. */
+/* One attempt at a request, on a curl easy handle. */
 #pragma once
 
 #include <curl/curl.h>

@@ -16,7 +16,7 @@ enum lm_code lm_credentials_keys(struct lm_credentials *credentials, struct lm_a
 void lm_credentials_expire(struct lm_credentials *credentials, const struct lm_aws_keys *keys);
 const char *lm_credentials_region(const struct lm_credentials *credentials);
 
-/* lm_credentials_keys for the HTTP thread: LM_BUSY while keys are being fetched. */
+/* lm_credentials_keys for a transfer thread: LM_BUSY while keys are being fetched. */
 enum lm_code lm_credentials_poll(struct lm_credentials *credentials, struct lm_aws_keys **keys,
                                  struct lm_error *err);
 

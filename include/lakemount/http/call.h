@@ -1,5 +1,6 @@
-/* Requests that block no thread. The loop owns queueing, deadlines and backoff; the caller's steps
- * say what to send and what each answer means. Steps run on the loop's thread and must not block.
+/* Requests that block no thread. A transfer thread owns queueing, deadlines and backoff; the
+ * caller's steps say what to send and what each answer means. All steps of one call run on one such
+ * thread, and must not block.
  */
 #pragma once
 

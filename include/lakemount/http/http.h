@@ -1,11 +1,11 @@
-/* One curl multi loop on one thread, with deadlines and retries. */
+/* HTTP requests with deadlines and retries, on a transfer thread for each core. */
 #pragma once
 
 #include "lakemount/base/properties.h"
 
 struct lm_http;
 
-/* Starts the loop's thread, so call it after daemonising. properties may set a proxy and a CA
+/* Starts the threads, so call it after daemonising. properties may set a proxy and a CA
  * bundle. A request gives up after timeout_ms without progress, retries included. */
 enum lm_code lm_http_new(GHashTable *properties, int64_t timeout_ms, struct lm_http **http,
                          struct lm_error *err);
