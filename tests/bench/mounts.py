@@ -32,7 +32,11 @@ RCLONE_TUNINGS = {
     "write": "--vfs-cache-mode writes --vfs-write-back 10ms --transfers 32 --s3-no-head"
     " --s3-no-check-bucket",
 }
-TRUST_VARIABLES = {"lakemount": "AWS_CA_BUNDLE", "rclone": "RCLONE_CA_CERT", "s3fs": "CURL_CA_BUNDLE"}
+TRUST_VARIABLES = {
+    "lakemount": "AWS_CA_BUNDLE",
+    "rclone": "RCLONE_CA_CERT",
+    "s3fs": "CURL_CA_BUNDLE",
+}
 S3FS_OPTIONS = (
     "compat_dir,max_thread_count=64,multipart_size=8,kernel_cache,enable_unsigned_payload,"
     "listobjectsv2,use_path_request_style"
@@ -86,7 +90,9 @@ def _command(program: str, uri: str, endpoint: str, tuning: str, home: Path) -> 
 
 
 @contextmanager
-def mounted(program: str, uri: str, endpoint: str, certificate: Path | None, tuning: str, scratch: Path) -> Iterator[Daemon]:
+def mounted(
+    program: str, uri: str, endpoint: str, certificate: Path | None, tuning: str, scratch: Path
+) -> Iterator[Daemon]:
     """A fresh mount with empty caches. Killing a daemon releases whoever is blocked on it."""
     home = Path(tempfile.mkdtemp(dir=scratch))
     (home / "mnt").mkdir()
@@ -94,7 +100,9 @@ def mounted(program: str, uri: str, endpoint: str, certificate: Path | None, tun
     trust = {TRUST_VARIABLES[program]: str(certificate)} if certificate else {}
     with open(home / "log", "w") as log:
         started = time.perf_counter()
-        process = subprocess.Popen(command, env=os.environ | trust, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            command, env=os.environ | trust, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
     watchdog = threading.Timer(WATCHDOG_SECONDS, process.kill)
     watchdog.start()
     try:

@@ -198,7 +198,9 @@ def _stream_goals(medians: Mapping[str, Sample], bench: Bench) -> Iterator[Goal]
 
 _over_tls = partial(Workload, link="tls")
 COLD = _over_tls("cold", "1 GiB, cold", "big", (*MOUNTS, "curl"), _cold, _cold_tls_goals)
-COLD_PLAIN = Workload("plain", "1 GiB, cold, without TLS", "big", (*MOUNTS, "curl"), _cold, _cold_goals, link="plain")
+COLD_PLAIN = Workload(
+    "plain", "1 GiB, cold, without TLS", "big", (*MOUNTS, "curl"), _cold, _cold_goals, link="plain"
+)
 WARM = _over_tls(
     "warm", "1 GiB, warm", "big", MOUNTS, lambda b, c: _cat_big(b, c, warm=True), _warm_goals
 )

@@ -39,7 +39,9 @@ def describe(sample: Sample) -> list[str]:
         f"{sample.requests:,.0f}",
         _mebibytes(sample.fetched),
         f"{sample.cpu_seconds:.2f} s",
-        f"{sample.cpu_seconds / sample.fetched * 1024 * MIB:.2f} s" if sample.fetched > 100 * MIB else "",
+        f"{sample.cpu_seconds / sample.fetched * 1024 * MIB:.2f} s"
+        if sample.fetched > 100 * MIB
+        else "",
         _mebibytes(sample.peak_memory) if sample.peak_memory else "",
     ]
 
@@ -87,7 +89,17 @@ def markdown(results: list[Result], versions: str) -> str:
         [row for result in results for row in _goal_rows(result)],
     )
     measurements = _table(
-        ["Workload", "Program", "Time", "Requests", "Fetched", "CPU", "CPU per GiB", "Peak memory", "Runs"],
+        [
+            "Workload",
+            "Program",
+            "Time",
+            "Requests",
+            "Fetched",
+            "CPU",
+            "CPU per GiB",
+            "Peak memory",
+            "Runs",
+        ],
         [row for result in results for row in _measurement_rows(result)],
     )
     return f"{goals}\n{measurements}\nMeasured on {_hardware()}, with {versions}.\n"

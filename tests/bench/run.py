@@ -19,7 +19,15 @@ from rig.fakes.shape import Shape
 from rig.tools import ROOT, isolate_environment, tool
 
 WORKLOADS = [
-    *(reading.COLD, reading.COLD_PLAIN, reading.WARM, reading.SMALL, listing.TREE, reading.DIFF, reading.COLUMNS),
+    *(
+        reading.COLD,
+        reading.COLD_PLAIN,
+        reading.WARM,
+        reading.SMALL,
+        listing.TREE,
+        reading.DIFF,
+        reading.COLUMNS,
+    ),
     *(reading.RANDOM, writing.PUBLISH, listing.LARGE, listing.HUGE, listing.HISTORY),
     *(reading.STREAMS, writing.APPEND_SMALL, writing.APPEND_HUGE),
     *rows.WORKLOADS,

@@ -208,8 +208,9 @@ def test_duckdb_fetches_little_more_than_its_columns(serve, wide_files):
     assert served.fetched() <= 1.6 * len(files) * 2_000_000
 
 
-def test_the_next_files_footers_and_columns_are_fetched_ahead(serve, wide_files):
-    files, rows = wide_files
+@pytest.mark.parametrize("suffix", [".parquet", ""])  # the manifest says that they are Parquet
+def test_the_next_files_footers_and_columns_are_fetched_ahead(serve, wide_files, suffix):
+    files = {name.replace(".parquet", suffix): content for name, content in wide_files[0].items()}
     served = serve(files, delay_ms=5)
     for name in list(files)[:3]:
         file = pq.ParquetFile(served.directory / name)
@@ -218,9 +219,9 @@ def test_the_next_files_footers_and_columns_are_fetched_ahead(serve, wide_files)
 
     def last_file_has(offset):
         pairs = zip(served.requests(), served.ranges(), strict=False)
-        return any(q.target.endswith("5.parquet") and offset in span for q, span in pairs)
+        return any(q.target.endswith(f"/5{suffix}") and offset in span for q, span in pairs)
 
-    wait_until(lambda: last_file_has(len(files["5.parquet"]) - 1), "the footer", 20)
+    wait_until(lambda: last_file_has(len(files[f"5{suffix}"]) - 1), "the footer", 20)
     wait_until(lambda: last_file_has(3_500_000), "the column", 20)
     assert not last_file_has(1_500_000) and not last_file_has(6_500_000)
 
