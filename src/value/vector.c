@@ -233,6 +233,14 @@ void lm_vector_append_rows(struct lm_vector *vector, const struct lm_vector *sou
         lm_vector_append_rows(vector->children[i], source->children[i], rows, count);
 }
 
+void lm_vector_append_all(struct lm_vector *vector, const struct lm_vector *source)
+{
+    g_autofree uint32_t *rows = g_new(uint32_t, source->length);
+    for (size_t i = 0; i < source->length; i++)
+        rows[i] = (uint32_t)i;
+    lm_vector_append_rows(vector, source, rows, source->length);
+}
+
 static struct lm_vector *like_with_dictionaries(const struct lm_vector *model, size_t capacity)
 {
     struct lm_vector *vector = create(model->type, model->dictionary, model->child_count, capacity);
@@ -293,11 +301,29 @@ void lm_vector_append_key(const struct lm_vector *vector, size_t row, GString *k
     }
 }
 
+size_t lm_vector_values_size(const struct lm_vector *vector)
+{
+    return (vector->length + has_offsets(vector)) * value_width(vector);
+}
+
 size_t lm_vector_memory(const struct lm_vector *vector)
 {
     size_t bytes = sizeof *vector + vector->bytes_capacity +
                    vector->capacity * (value_width(vector) + (vector->nulls != NULL));
     for (size_t i = 0; i < vector->child_count; i++)
         bytes += lm_vector_memory(vector->children[i]);
+    return bytes;
+}
+
+size_t lm_vector_plain_size(const struct lm_vector *vector)
+{
+    const struct lm_vector *values = vector->dictionary ? vector->dictionary : vector;
+    size_t bytes = vector->length * (value_width(values) + 1);
+    if (vector->bytes)
+        bytes += vector->offsets[vector->length];
+    for (size_t row = 0; vector->dictionary && values->bytes && row < vector->length; row++)
+        bytes += lm_vector_is_null(vector, row) ? 0 : lm_vector_bytes(vector, row).length;
+    for (size_t i = 0; i < vector->child_count; i++)
+        bytes += lm_vector_plain_size(vector->children[i]);
     return bytes;
 }

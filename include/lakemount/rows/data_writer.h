@@ -17,8 +17,8 @@ struct lm_data_writer_options {
     const struct lm_spec *spec; /* its source columns are among them */
     GHashTable *properties;     /* the table's, for codec, sizes and metrics; may be NULL */
     struct lm_budget *budget;   /* the writer charges at most half of the working limit */
-    const char *directory;      /* exists; takes the files, and a scratch file with no name */
-    const char *prefix;         /* the files are named PREFIX-00000.parquet and so on */
+    const char *directory;      /* exists; takes the files */
+    const char *prefix;         /* the files are named PREFIX-PARTITION-COUNT.parquet */
 };
 
 struct lm_data_writer; /* for one thread at a time; after a failure, only free it */

@@ -62,6 +62,7 @@ void lm_vector_append_nested(struct lm_vector *vector);
 /* Copies these rows of source, which has the same shape. vector has no dictionary. */
 void lm_vector_append_rows(struct lm_vector *vector, const struct lm_vector *source,
                            const uint32_t *rows, size_t count);
+void lm_vector_append_all(struct lm_vector *vector, const struct lm_vector *source);
 
 /* A reference to a vector of these rows, which shares source's dictionaries. */
 struct lm_vector *lm_vector_take(const struct lm_vector *source, const uint32_t *rows,
@@ -72,8 +73,12 @@ struct lm_vector *lm_vector_repeat(const struct lm_vector *one, size_t count);
 struct lm_value lm_vector_value(const struct lm_vector *vector, size_t row);
 /* Appends bytes that are equal exactly when the values are, and that tell where they end. */
 void lm_vector_append_key(const struct lm_vector *vector, size_t row, GString *key);
+/* The bytes of values that are in use. */
+size_t lm_vector_values_size(const struct lm_vector *vector);
 /* What it has allocated, with its children but not its dictionary. */
 size_t lm_vector_memory(const struct lm_vector *vector);
+/* What its rows would take with no dictionary and no spare room. */
+size_t lm_vector_plain_size(const struct lm_vector *vector);
 
 static inline bool lm_vector_is_null(const struct lm_vector *vector, size_t row)
 {

@@ -15,6 +15,7 @@ enum {
     FIELD_NAME = 0,
     FIELD_TYPE_TAG = 2,
     FIELD_TYPE = 3,
+    FIELD_DICTIONARY = 4,
     FIELD_CHILDREN = 5,
     FIELD_METADATA = 6,
     PAIR_KEY = 0,
@@ -24,6 +25,7 @@ enum {
     /* Tags of the union Type. */
     TAG_DECIMAL = 7,
     TAG_TIMESTAMP = 10,
+    TAG_FIXED_LIST = 16,
     TAG_DURATION = 18,
     TAG_LIST_VIEW = 25,
     TAG_LARGE_LIST_VIEW = 26,
@@ -88,6 +90,10 @@ static void read_type(const struct buffer *buffer, uint64_t table, struct lm_arr
         field->type = LM_ARROW_DURATION;
     } else if (tag == TAG_LIST_VIEW || tag == TAG_LARGE_LIST_VIEW) {
         field->type = LM_ARROW_LIST_VIEW;
+    } else if (tag == TAG_FIXED_LIST) {
+        field->type = LM_ARROW_FIXED_LIST;
+    } else if (member(buffer, table, FIELD_DICTIONARY)) {
+        field->type = LM_ARROW_CATEGORIES;
     }
 }
 

@@ -1,7 +1,18 @@
-/* Parquet's encodings of integers. Input must be followed by LM_VECTOR_PADDING readable bytes. */
+/* Parquet's kinds of page, and its encodings of integers. Input must be followed by
+ * LM_VECTOR_PADDING readable bytes. */
 #pragma once
 
 #include "lakemount/value/vector.h"
+
+enum {
+    LM_PARQUET_MAX_PAGE = 512 << 20 /* a dictionary is a page too */
+};
+
+enum lm_page_type {
+    LM_DATA_PAGE,
+    LM_DICTIONARY_PAGE = 2,
+    LM_DATA_PAGE_V2
+};
 
 enum lm_page_encoding {
     LM_PAGE_PLAIN,

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+enum {
+    MAX_GAP = 32 << 10 /* between wanted chunks, that is cheaper to fetch than to skip */
+};
+
 struct parser {
     struct lm_thrift in;
     struct lm_parquet_footer *footer;
@@ -132,8 +136,10 @@ static void read_column_metadata(struct lm_thrift *in, struct lm_thrift_field ou
         else
             lm_thrift_skip(in, field);
     }
-    if (dictionary > 0 && (dictionary < chunk->offset || chunk->offset == 0))
+    if (dictionary > 0 && (dictionary < chunk->offset || chunk->offset == 0)) {
+        chunk->dictionary_size = MAX(chunk->offset - dictionary, 0);
         chunk->offset = dictionary;
+    }
     if (chunk->nulls < 0 || chunk->nulls > chunk->values)
         chunk->nulls = -1;
     if (chunk->nans < 0 || chunk->nans > chunk->values)
@@ -230,6 +236,11 @@ static void read_column_orders(struct parser *parser, struct lm_thrift_field out
     }
 }
 
+static bool is_key(struct lm_thrift_bytes key, const char *wanted)
+{
+    return key.length == strlen(wanted) && memcmp(key.start, wanted, key.length) == 0;
+}
+
 static void read_key_values(struct lm_thrift *in, struct lm_thrift_field outer,
                             struct lm_parquet_footer *footer)
 {
@@ -237,7 +248,6 @@ static void read_key_values(struct lm_thrift *in, struct lm_thrift_field outer,
         KEY = 1,
         VALUE
     };
-    static const char wanted[] = "ARROW:schema";
     struct lm_thrift_field element;
     for (size_t left = lm_thrift_list(in, outer, &element); left > 0 && !in->failed; left--) {
         struct lm_thrift_bytes pair[VALUE + 1] = {0};
@@ -248,9 +258,10 @@ static void read_key_values(struct lm_thrift *in, struct lm_thrift_field outer,
             else
                 lm_thrift_skip(in, field);
         }
-        if (pair[KEY].length == strlen(wanted) &&
-            memcmp(pair[KEY].start, wanted, strlen(wanted)) == 0)
+        if (is_key(pair[KEY], "ARROW:schema"))
             footer->arrow_schema = pair[VALUE];
+        else if (is_key(pair[KEY], "pandas"))
+            footer->pandas = pair[VALUE];
     }
 }
 
@@ -347,4 +358,21 @@ void lm_parquet_footer_free(struct lm_parquet_footer *footer)
     g_free(footer->row_groups);
     g_free(footer->created_by);
     g_free(footer);
+}
+
+void lm_parquet_expect_chunks(struct lm_byte_source source, const struct lm_parquet_chunk *chunks,
+                              size_t count)
+{
+    int64_t start = 0;
+    int64_t end = 0;
+    for (const struct lm_parquet_chunk *chunk = chunks; chunk < chunks + count; chunk++) {
+        if (chunk->size == 0)
+            continue;
+        if (start == end || chunk->offset < end || chunk->offset > end + MAX_GAP) {
+            lm_source_expect(source, (uint64_t)start, (uint64_t)(end - start));
+            start = chunk->offset;
+        }
+        end = chunk->offset + chunk->size;
+    }
+    lm_source_expect(source, (uint64_t)start, (uint64_t)(end - start));
 }

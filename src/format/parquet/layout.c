@@ -97,6 +97,7 @@ static struct lm_parquet_column *column_new(struct lm_parquet_column *parent,
     column->repetition = parent->repetition + repeats;
     column->slot_level = repeats ? parent->value_level + 1 : parent->slot_level;
     column->value_level = parent->value_level + repeats + !column->required;
+    column->index = parent->children->len;
     g_ptr_array_add(parent->children, column);
     return column;
 }

@@ -84,6 +84,19 @@ static struct lm_parquet_annotation from_converted(int converted, int precision,
     return logical;
 }
 
+int lm_parquet_converted_type(const struct lm_parquet_annotation *logical)
+{
+    for (int i = 0; i < (int)G_N_ELEMENTS(converted_types); i++) {
+        const struct lm_parquet_annotation *old = &converted_types[i];
+        /* The old times of day are in UTC, which Iceberg's are not. */
+        if (old->kind == logical->kind && old->kind != LM_LOGICAL_TIME &&
+            old->unit == logical->unit && old->is_utc == logical->is_utc &&
+            old->bits == logical->bits && old->is_unsigned == logical->is_unsigned)
+            return i;
+    }
+    return -1;
+}
+
 static enum lm_code read_node(struct lm_thrift *in, struct lm_thrift_field outer,
                               struct lm_parquet_node *node, struct lm_error *err)
 {
@@ -154,6 +167,14 @@ static enum lm_code link_nodes(struct lm_parquet_footer *footer, size_t *positio
     return LM_OK;
 }
 
+enum lm_code lm_parquet_link_schema(struct lm_parquet_footer *footer, struct lm_error *err)
+{
+    size_t position = 0;
+    LM_TRY(link_nodes(footer, &position, 0, err));
+    return position == footer->node_count ? LM_OK
+                                          : lm_parquet_damaged(err, "its schema has stray columns");
+}
+
 enum lm_code lm_parquet_read_schema(struct lm_thrift *in, struct lm_thrift_field field,
                                     struct lm_parquet_footer *footer, struct lm_error *err)
 {
@@ -168,7 +189,15 @@ enum lm_code lm_parquet_read_schema(struct lm_thrift *in, struct lm_thrift_field
     footer->node_count = count;
     for (size_t i = 0; i < count; i++)
         LM_TRY(read_node(in, element, &footer->nodes[i], err));
-    size_t position = 0;
-    LM_TRY(link_nodes(footer, &position, 0, err));
-    return position == count ? LM_OK : lm_parquet_damaged(err, "its schema has stray columns");
+    return lm_parquet_link_schema(footer, err);
+}
+
+size_t lm_parquet_width(const struct lm_parquet_node *node)
+{
+    static const size_t widths[LM_PARQUET_FIXED] = {
+        [LM_PARQUET_INT32] = 4, [LM_PARQUET_INT64] = 8,  [LM_PARQUET_INT96] = 12,
+        [LM_PARQUET_FLOAT] = 4, [LM_PARQUET_DOUBLE] = 8,
+    };
+    return node->physical == LM_PARQUET_FIXED ? (size_t)MAX(node->fixed_length, 0)
+                                              : widths[node->physical];
 }

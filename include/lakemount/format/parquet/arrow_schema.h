@@ -11,7 +11,9 @@ struct lm_arrow_field {
         LM_ARROW_TIMESTAMP,
         LM_ARROW_DURATION,
         LM_ARROW_RARE_DECIMAL, /* of other than 128 bits */
-        LM_ARROW_LIST_VIEW
+        LM_ARROW_LIST_VIEW,
+        LM_ARROW_FIXED_LIST,
+        LM_ARROW_CATEGORIES
     } type;
     char name[128];     /* cut short if need be */
     char time_zone[64]; /* empty if there is none */

@@ -5,6 +5,7 @@
 
 #include "lakemount/base/error.h"
 #include "lakemount/format/parquet/thrift.h"
+#include "lakemount/format/source.h"
 
 enum {
     LM_PARQUET_MAGIC_BYTES = 4,
@@ -107,7 +108,8 @@ struct lm_parquet_chunk {
     int64_t nans;  /* -1 if not recorded */
     int64_t offset;
     int64_t size;
-    int64_t plain_size; /* before compression; unchecked */
+    int64_t dictionary_size; /* from offset to where the data pages are said to start */
+    int64_t plain_size;      /* before compression; unchecked */
     int codec;
     uint32_t encodings; /* a bit for each */
     struct lm_thrift_bytes min;
@@ -129,6 +131,7 @@ struct lm_parquet_footer {
     bool rows_unrecorded; /* old writers leave 0, so rows is the sum over the row groups */
     char *created_by;     /* never NULL */
     struct lm_thrift_bytes arrow_schema; /* in base64; empty if there is none */
+    struct lm_thrift_bytes pandas;       /* its JSON; empty if there is none */
     struct lm_parquet_node *nodes;       /* the first is the root */
     size_t node_count;
     size_t leaf_count;
@@ -146,6 +149,16 @@ enum lm_code lm_parquet_parse(const uint8_t *bytes, size_t length, uint64_t foot
                               struct lm_parquet_footer **footer, struct lm_error *err);
 void lm_parquet_footer_free(struct lm_parquet_footer *footer);
 
+/* The bytes of one plain value; 0 for booleans and byte arrays. */
+size_t lm_parquet_width(const struct lm_parquet_node *node);
+/* Tells source that these chunks are about to be read, in as few ranges as they allow. */
+void lm_parquet_expect_chunks(struct lm_byte_source source, const struct lm_parquet_chunk *chunks,
+                              size_t count);
+/* The ConvertedType that means the same, or -1. */
+int lm_parquet_converted_type(const struct lm_parquet_annotation *logical);
+
+/* Checks the shape of footer's nodes, and sets their siblings and leaves. */
+enum lm_code lm_parquet_link_schema(struct lm_parquet_footer *footer, struct lm_error *err);
 /* For lm_parquet_parse: reads the list of schema elements into footer. */
 enum lm_code lm_parquet_read_schema(struct lm_thrift *in, struct lm_thrift_field field,
                                     struct lm_parquet_footer *footer, struct lm_error *err);

@@ -16,6 +16,7 @@ struct lm_parquet_column {
     unsigned slot_level;  /* the definition level from which it has a row, perhaps a null one */
     unsigned value_level; /* and that from which the row is not null */
     const struct lm_parquet_column *parent;
+    size_t index; /* among its parent's children */
     GPtrArray *children;
 };
 

@@ -10,7 +10,7 @@ struct lm_parquet_options {
     const struct lm_field *columns; /* a struct; outlives the writer */
     enum lm_codec codec;            /* none, gzip, snappy or zstd */
     int level;                      /* 0 for the codec's usual one */
-    size_t row_group_bytes;         /* after compression; 0 for 16 MiB */
+    size_t row_group_bytes;         /* of pages, finished or not; 0 for 16 MiB */
     size_t threads;                 /* that encode columns side by side; 0 for the caller alone */
 };
 

@@ -3,7 +3,6 @@
 #include "format/parquet/read/leaf_reader.h"
 
 enum {
-    MAX_GAP = 32 << 10, /* between wanted chunks, that is cheaper to fetch than to skip */
     USUAL_PAGE = 1 << 20,
     USUAL_PAGE_VALUES = 1024, /* Arrow's writer looks at a page's size only this often */
     DECOMPRESSOR_BYTES = 256 << 10
@@ -110,17 +109,11 @@ static void free_reader(struct lm_batch_reader *base)
 
 static void expect_chunks(const struct group_reader *reader)
 {
-    int64_t start = 0;
-    int64_t end = 0;
-    for (size_t i = 0; i < reader->leaves->len; i++) {
-        const struct lm_parquet_chunk *chunk = chunk_of(reader, reader->leaves->pdata[i]);
-        if (i == 0 || chunk->offset < end || chunk->offset > end + MAX_GAP) {
-            lm_source_expect(reader->context.source, (uint64_t)start, (uint64_t)(end - start));
-            start = chunk->offset;
-        }
-        end = chunk->offset + chunk->size;
-    }
-    lm_source_expect(reader->context.source, (uint64_t)start, (uint64_t)(end - start));
+    size_t count = reader->leaves->len;
+    g_autofree struct lm_parquet_chunk *chunks = g_new(struct lm_parquet_chunk, count + 1);
+    for (size_t i = 0; i < count; i++)
+        chunks[i] = *chunk_of(reader, reader->leaves->pdata[i]);
+    lm_parquet_expect_chunks(reader->context.source, chunks, count);
 }
 
 static unsigned repetition_at(struct lm_leaf_levels levels, size_t index)

@@ -185,14 +185,6 @@ enum lm_code lm_leaf_reader_fit(struct lm_leaf_reader *leaf, size_t bytes, size_
     return LM_OK;
 }
 
-static void append_all(struct lm_vector *vector, const struct lm_vector *source)
-{
-    g_autofree uint32_t *rows = g_new(uint32_t, source->length);
-    for (size_t i = 0; i < source->length; i++)
-        rows[i] = (uint32_t)i;
-    lm_vector_append_rows(vector, source, rows, source->length);
-}
-
 /* A writer gives up a dictionary that grows too large, so one batch may span both kinds of page. */
 static void make_room(struct lm_leaf_reader *leaf, size_t slots)
 {
@@ -205,7 +197,7 @@ static void make_room(struct lm_leaf_reader *leaf, size_t slots)
         if (leaf->vector->bytes)
             lm_vector_grow_bytes(leaf->vector, leaf->usual_bytes + leaf->usual_bytes / 8);
         if (before)
-            append_all(leaf->vector, before);
+            lm_vector_append_all(leaf->vector, before);
     }
     struct lm_vector *vector = leaf->vector;
     size_t most = leaf->column->repetition ? SIZE_MAX : LM_BATCH_ROWS;
@@ -238,7 +230,7 @@ static enum lm_code read_values(struct lm_leaf_reader *leaf, size_t count, struc
         return lm_page_damaged(err, "it refers to a dictionary that is missing");
     LM_SCOPED struct lm_vector *indexes = lm_vector_of_indexes(leaf->dictionary, count);
     LM_TRY(lm_page_values_read(&leaf->values, count, indexes, err));
-    append_all(leaf->vector, indexes);
+    lm_vector_append_all(leaf->vector, indexes);
     return LM_OK;
 }
 

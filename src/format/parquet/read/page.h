@@ -7,15 +7,8 @@
 #include "lakemount/format/source.h"
 
 enum {
-    LM_PARQUET_MAX_PAGE = 512 << 20,  /* a dictionary is a page too */
     LM_PARQUET_MAX_BUFFERS = 1 << 30, /* for the present pages of all columns together */
     LM_PARQUET_MAX_EXPANSION = 40000  /* of a large page; more than zstd can reach */
-};
-
-enum lm_page_type {
-    LM_DATA_PAGE,
-    LM_DICTIONARY_PAGE = 2,
-    LM_DATA_PAGE_V2
 };
 
 /* What the columns of one reader share. */

@@ -12,16 +12,6 @@ enum {
 
 #define MICROS_PER_DAY INT64_C(86400000000)
 
-size_t lm_physical_width(const struct lm_parquet_node *node)
-{
-    static const size_t widths[LM_PARQUET_FIXED] = {
-        [LM_PARQUET_INT32] = 4, [LM_PARQUET_INT64] = 8,  [LM_PARQUET_INT96] = INT96_BYTES,
-        [LM_PARQUET_FLOAT] = 4, [LM_PARQUET_DOUBLE] = 8,
-    };
-    return node->physical == LM_PARQUET_FIXED ? (size_t)MAX(node->fixed_length, 0)
-                                              : widths[node->physical];
-}
-
 static bool has_nanoseconds(struct lm_type type)
 {
     return type.kind == LM_TYPE_TIMESTAMP_NS || type.kind == LM_TYPE_TIMESTAMPTZ_NS;

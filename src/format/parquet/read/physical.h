@@ -4,8 +4,6 @@
 #include "lakemount/format/parquet/footer.h"
 #include "lakemount/value/vector.h"
 
-/* The bytes of one plain value; 0 for booleans and byte arrays. */
-size_t lm_physical_width(const struct lm_parquet_node *node);
 /* Appends count values of width bytes each. vector has room for their rows. */
 enum lm_code lm_physical_append(const struct lm_parquet_node *node, const uint8_t *values,
                                 size_t width, size_t count, struct lm_vector *vector,

@@ -23,7 +23,7 @@ static bool encoding_fits(int encoding, const struct lm_parquet_node *node)
     case LM_PAGE_DELTA_BYTE_ARRAY:
         return node->physical == LM_PARQUET_BYTES || node->physical == LM_PARQUET_FIXED;
     case LM_PAGE_BYTE_STREAM_SPLIT:
-        return lm_physical_width(node) > 0;
+        return lm_parquet_width(node) > 0;
     default:
         return encoding == LM_PAGE_PLAIN || encoding == LM_PAGE_RLE_DICTIONARY;
     }
@@ -94,7 +94,7 @@ enum lm_code lm_page_values_start(struct lm_page_values *values, const struct lm
     if (!encoding_fits(encoding, values->node) ||
         (page->type == LM_DICTIONARY_PAGE && encoding != LM_PAGE_PLAIN))
         return lm_page_damaged(err, "its encoding does not fit its type");
-    size_t width = lm_physical_width(values->node);
+    size_t width = lm_parquet_width(values->node);
     size_t length = lm_page_left(page->body);
     values->encoding = encoding;
     values->in = page->body;
@@ -154,7 +154,7 @@ static enum lm_code read_deltas(struct lm_page_values *values, size_t count,
     if (!lm_delta_read(&values->delta, wide, count))
         return undecodable(err);
     values->in = values->delta.in;
-    size_t width = lm_physical_width(values->node);
+    size_t width = lm_parquet_width(values->node);
     for (size_t i = 0; i < count; i++) {
         uint64_t stored = GUINT64_TO_LE(wide[i]);
         memcpy(plain + i * width, &stored, sizeof stored);
@@ -165,7 +165,7 @@ static enum lm_code read_deltas(struct lm_page_values *values, size_t count,
 static enum lm_code read_split(struct lm_page_values *values, size_t count,
                                struct lm_vector *vector, struct lm_error *err)
 {
-    size_t width = lm_physical_width(values->node);
+    size_t width = lm_parquet_width(values->node);
     size_t stream_length = lm_page_left(values->in) / width;
     if (values->position + count > stream_length)
         return undecodable(err);
@@ -230,7 +230,7 @@ static bool next_byte_array(struct lm_page_values *values, size_t index,
 static enum lm_code read_byte_arrays(struct lm_page_values *values, size_t count,
                                      struct lm_vector *vector, struct lm_error *err)
 {
-    size_t width = lm_physical_width(values->node);
+    size_t width = lm_parquet_width(values->node);
     for (size_t i = 0; i < count; i++) {
         struct lm_page_cursor value;
         if (!next_byte_array(values, values->position + i, &value) ||
@@ -244,7 +244,7 @@ static enum lm_code read_byte_arrays(struct lm_page_values *values, size_t count
 static enum lm_code read_stride(struct lm_page_values *values, size_t count,
                                 struct lm_vector *vector, struct lm_error *err)
 {
-    size_t width = lm_physical_width(values->node);
+    size_t width = lm_parquet_width(values->node);
     if (values->encoding == LM_PAGE_RLE_DICTIONARY)
         return read_indexes(values, count, vector, err);
     if (values->node->physical == LM_PARQUET_BOOLEAN)
@@ -279,7 +279,7 @@ bool lm_page_values_have_excess(const struct lm_page_values *values)
 {
     /* Split streams start at multiples of the count, so even one more value would shift them. */
     if (values->encoding == LM_PAGE_BYTE_STREAM_SPLIT)
-        return lm_page_left(values->in) != values->position * lm_physical_width(values->node);
+        return lm_page_left(values->in) != values->position * lm_parquet_width(values->node);
     return lm_page_left(values->in) + lm_page_left(values->runs.in) > MAX_PADDING;
 }
 
