@@ -117,7 +117,7 @@ static enum lm_code collect_metrics(const struct lm_rolling_settings *settings,
                                     struct lm_new_file *file, struct lm_error *err)
 {
     g_autoptr(lm_parquet_file) written = NULL;
-    struct lm_staged_file name = {file->location, (uint64_t)file->size};
+    struct lm_staged_file name = {.path = file->location, .size = (uint64_t)file->size};
     LM_TRY(lm_parquet_file_read(settings->directory_fd, &name, LM_FOOTER_ONLY, &written, err));
     g_autoptr(GHashTable) by_id = g_hash_table_new(NULL, NULL);
     index_columns(written->root, by_id);
