@@ -176,7 +176,7 @@ enum lm_code lm_input_next_chunk(struct lm_input_file *file, struct lm_input_chu
 {
     chunk->file = file;
     chunk->buffer = chunk->buffer ?: g_string_new(NULL);
-    chunk->findings = (struct lm_findings){0};
+    chunk->findings = (struct lm_input_findings){0};
     return lm_text_reader_next(file->text, &file->rules, chunk->buffer, &chunk->cursor, err);
 }
 

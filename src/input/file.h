@@ -6,7 +6,7 @@
 #include "lakemount/input/input.h"
 
 /* What the user may need to be told of how a file was read. */
-enum lm_finding {
+enum lm_input_finding {
     LM_FOUND_EMPTY_ROW,
     LM_FOUND_TOTALS,
     LM_FOUND_THOUSANDS,
@@ -18,7 +18,7 @@ enum lm_finding {
     LM_FINDING_KINDS
 };
 
-struct lm_findings {
+struct lm_input_findings {
     int64_t count[LM_FINDING_KINDS];
     int64_t first_line[LM_FINDING_KINDS];
     int64_t last_row_line; /* 0 if there was no row */
@@ -50,7 +50,7 @@ typedef struct lm_input_file {
     bool quotes_all;     /* every name in the header is in quotes */
     bool keeps_empty_rows;
 
-    struct lm_findings findings; /* of the chunks that have had their turn */
+    struct lm_input_findings findings; /* of the chunks that have had their turn */
 } lm_input_file;
 
 /* Reads as far as the first row. */
@@ -73,7 +73,7 @@ typedef struct lm_input_chunk {
     struct lm_text_cursor cursor;
     struct lm_text_tokens row; /* a cell for each name in the header, or keys and values in turn */
     int64_t line;
-    struct lm_findings findings;
+    struct lm_input_findings findings;
     struct lm_chunk_queue *queue; /* these two are set by lm_input_for_chunks */
     size_t number;
 } lm_input_chunk;
@@ -87,7 +87,7 @@ enum lm_code lm_input_next_chunk(struct lm_input_file *file, struct lm_input_chu
 /* Passes over comments and empty rows. found is false at the end of the chunk. */
 enum lm_code lm_input_next_row(struct lm_input_chunk *chunk, bool *found, struct lm_error *err);
 
-static inline void lm_input_found(struct lm_input_chunk *chunk, enum lm_finding finding)
+static inline void lm_input_found(struct lm_input_chunk *chunk, enum lm_input_finding finding)
 {
     if (chunk->findings.count[finding]++ == 0)
         chunk->findings.first_line[finding] = chunk->line;

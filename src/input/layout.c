@@ -22,6 +22,7 @@ struct search {
     size_t count;
     int64_t first_number;
     bool has_escapes;
+    bool by_names; /* else by shape */
 };
 
 /* The record that starts on some line, if it is read with some delimiter. */
@@ -65,22 +66,29 @@ static bool is_ignored(const struct search *search, size_t line)
            (comment && strncmp(search->lines[line].data, comment, strlen(comment)) == 0);
 }
 
-static void count_cell(const struct search *search, const char *text, size_t index,
-                       struct candidate *candidate)
+static bool is_number_or_date(const char *text)
 {
     struct lm_numeral_style style = {.decimal_mark = strchr(text, '.') ? '.' : ','};
     struct lm_numeral numeral;
     struct lm_datetime datetime;
-    bool is_value =
-        strpbrk(text, G_CSET_DIGITS) && (lm_numeral_parse(text, &style, &numeral) ||
-                                         lm_datetime_parse_any(text, LM_DAY_FIRST, &datetime) ||
-                                         lm_datetime_parse_any(text, LM_MONTH_FIRST, &datetime));
+    return strpbrk(text, G_CSET_DIGITS) && (lm_numeral_parse(text, &style, &numeral) ||
+                                            lm_datetime_parse_any(text, LM_DAY_FIRST, &datetime) ||
+                                            lm_datetime_parse_any(text, LM_MONTH_FIRST, &datetime));
+}
+
+static void count_cell(const struct search *search, const char *text, size_t index,
+                       struct candidate *candidate)
+{
     candidate->filled++;
     candidate->width = index + 1;
-    candidate->score += lm_name_index_find(search->file->known_names, text, index) != LM_NO_COLUMN;
-    candidate->values += is_value;
-    /* Columns may be named for years or sizes, though hardly the first. */
-    candidate->is_row |= is_value && (index == 0 || text[strspn(text, G_CSET_DIGITS)]);
+    if (search->by_names) {
+        candidate->score +=
+            lm_name_index_find(search->file->known_names, text, index) != LM_NO_COLUMN;
+    } else if (is_number_or_date(text)) {
+        candidate->values++;
+        /* Columns may be named for years or sizes, though hardly the first. */
+        candidate->is_row |= index == 0 || text[strspn(text, G_CSET_DIGITS)];
+    }
 }
 
 static struct candidate try_candidate(const struct search *search, size_t line, char delimiter)
@@ -129,7 +137,8 @@ static struct candidate best_by_names(const struct search *search, size_t first)
             if (candidate.score > best.score || !best.delimiter)
                 best = candidate;
         }
-        if (!file->dialect->has_header || file->dialect->header_row > 0)
+        if (!file->dialect->has_header || file->dialect->header_row > 0 ||
+            (best.score > 2 && best.score == best.filled))
             break;
     }
     return best;
@@ -213,7 +222,7 @@ static const char *delimiter_name(char delimiter, char buffer[4])
 }
 
 static enum lm_code check_candidate(const struct search *search, const struct candidate *best,
-                                    bool by_names, struct lm_error *err)
+                                    struct lm_error *err)
 {
     const struct lm_input_file *file = search->file;
     const struct lm_contract_dialect *dialect = file->dialect;
@@ -222,7 +231,7 @@ static enum lm_code check_candidate(const struct search *search, const struct ca
     int64_t number = search->first_number + (int64_t)best->line;
     char found[4];
     char declared[4];
-    if (by_names && best->score == 0 && dialect->has_header)
+    if (search->by_names && best->score == 0 && dialect->has_header)
         return lm_fail(
             err, LM_INVALID,
             "found no header that names a %s, such as \"%s\"; line %" PRId64 " is: %.*s; "
@@ -230,7 +239,7 @@ static enum lm_code check_candidate(const struct search *search, const struct ca
             "\"encoding\"",
             file->request.options->table ? "column of the table" : "field of the contract",
             (char *)file->known_names->names->pdata[0], number, shown, text);
-    if (!by_names && best->is_row && !dialect->header_row)
+    if (best->is_row && !dialect->header_row)
         return lm_fail(err, LM_INVALID,
                        "line %" PRId64
                        " looks like a row, not a header: %.*s; add a header, or set "
@@ -284,9 +293,9 @@ static enum lm_code choose_header(const struct search *search, size_t first, str
 {
     struct lm_input_file *file = search->file;
     const struct lm_contract_dialect *dialect = file->dialect;
-    bool by_names = file->known_names->names->len > 0 || !dialect->has_header;
-    struct candidate best = (by_names ? best_by_names : best_by_shape)(search, first);
-    LM_TRY(check_candidate(search, &best, by_names, err));
+
+    struct candidate best = (search->by_names ? best_by_names : best_by_shape)(search, first);
+    LM_TRY(check_candidate(search, &best, err));
     struct lm_bytes line = search->lines[best.line];
     file->syntax.delimiter = best.delimiter;
     if (search->has_escapes && best.delimiter == '\t')
@@ -303,7 +312,9 @@ static enum lm_code choose_header(const struct search *search, size_t first, str
 enum lm_code lm_input_find_layout(struct lm_input_file *file, bool is_tsv, struct lm_error *err)
 {
     const struct lm_contract_dialect *dialect = file->dialect;
-    struct search search = {.file = file, .first_number = MAX(dialect->header_row, 1)};
+    struct search search = {.file = file,
+                            .first_number = MAX(dialect->header_row, 1),
+                            .by_names = file->known_names->names->len > 0 || !dialect->has_header};
     LM_TRY(lm_text_reader_peek(file->text, &search.sample, err));
     take_lines(&search);
     if (search.count < SAMPLE_LINES)

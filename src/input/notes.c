@@ -44,7 +44,8 @@ static void note_folded_names(const struct lm_input_file *file, const struct lm_
                 first, folded->len > 1 ? " and so on" : "");
 }
 
-static void note_finding(const struct lm_input_file *file, enum lm_finding kind, const char *text)
+static void note_finding(const struct lm_input_file *file, enum lm_input_finding kind,
+                         const char *text)
 {
     if (file->findings.count[kind] > 0)
         lm_note(file->request.options->notes, "%s (first on line %" PRId64 " of %s)", text,
@@ -53,7 +54,7 @@ static void note_finding(const struct lm_input_file *file, enum lm_finding kind,
 
 static void note_rows(const struct lm_input_file *file, GPtrArray *notes)
 {
-    const struct lm_findings *found = &file->findings;
+    const struct lm_input_findings *found = &file->findings;
     int64_t empty = found->count[LM_FOUND_EMPTY_ROW];
     g_autofree char *text =
         g_strdup_printf(file->keeps_empty_rows

@@ -34,9 +34,9 @@ bool lm_input_take_turn(const struct lm_input_chunk *chunk)
     return !queue->has_failed;
 }
 
-static void add_findings(struct lm_findings *all, const struct lm_findings *more)
+static void add_findings(struct lm_input_findings *all, const struct lm_input_findings *more)
 {
-    for (enum lm_finding kind = 0; kind < LM_FINDING_KINDS; kind++) {
+    for (enum lm_input_finding kind = 0; kind < LM_FINDING_KINDS; kind++) {
         all->first_line[kind] = all->first_line[kind] ?: more->first_line[kind];
         all->count[kind] += more->count[kind];
     }

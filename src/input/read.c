@@ -5,7 +5,6 @@
 #include "input/notes.h"
 #include "input/values.h"
 #include "lakemount/base/notes.h"
-#include "lakemount/base/text.h"
 #include "lakemount/contract/check/check.h"
 
 enum {
@@ -150,38 +149,49 @@ static enum lm_code read_chunk(void *context, struct lm_input_chunk *chunk, stru
     return LM_OK;
 }
 
-/* The text of what the column is where the file lacks it: its directory's, or its default. */
-static char *constant_text(const struct lm_input_file *file, const struct lm_input_column *column)
+static enum lm_code set_constant(const struct lm_input_file *file, struct lm_input_column *column,
+                                 const char *text, struct lm_error *err)
+{
+    g_autofree char *copy = g_strdup(text);
+    struct lm_input_chunk chunk = {.file = file};
+    struct lm_value_reader reader = {.chunk = &chunk};
+    struct lm_text_token token = {copy, (uint32_t)strlen(copy), LM_TOKEN_JSON_STRING};
+    column->constant = lm_vector_for_field(column->field, 1);
+    return lm_input_append(&reader, column, &token, column->constant, err);
+}
+
+/* Iceberg's directories have "null" for null, and bytes in Base64. */
+static enum lm_code take_directory(const struct lm_input_file *file, struct lm_input_column *column,
+                                   const char *text, struct lm_error *err)
+{
+    struct lm_type type = column->field->type;
+    if (!text || lm_contract_is_missing(column->terms, text) ||
+        (type.kind != LM_TYPE_STRING && strcmp(text, "null") == 0))
+        return LM_OK;
+    if (type.kind != LM_TYPE_BINARY && type.kind != LM_TYPE_FIXED)
+        return set_constant(file, column, text, err);
+    struct lm_value value;
+    LM_TRY(lm_value_parse(type, text, &value, err));
+    column->constant = lm_vector_for_field(column->field, 1);
+    lm_vector_append_value(column->constant, &value);
+    lm_value_clear(&value);
+    return LM_OK;
+}
+
+/* Sets what the column is where the file lacks it: its directory's value, or its default. */
+static enum lm_code find_constant(const struct lm_input_file *file, struct lm_input_column *column,
+                                  struct lm_error *err)
 {
     const struct lm_directory_value *directory =
         lm_directory_value_find(file->directories, column->path);
-    /* Iceberg's Java library names the directory of nulls so. */
-    if (directory && column->field->type.kind != LM_TYPE_STRING &&
-        lm_text_equal(directory->text, "null"))
-        return NULL;
-    if (directory)
-        return directory->text && !lm_contract_is_missing(column->terms, directory->text)
-                   ? g_strdup(directory->text)
-                   : NULL;
-    const cJSON *fallback = lm_json_get(column->field->source, "write-default");
-    if (!fallback)
-        return NULL;
-    return cJSON_IsString(fallback) ? g_strdup(fallback->valuestring)
-                                    : lm_json_print(fallback, false);
-}
-
-static enum lm_code set_constant(const struct lm_input_file *file, struct lm_input_column *column,
-                                 struct lm_error *err)
-{
-    g_autofree char *text = constant_text(file, column);
-    if (!text)
-        return LM_OK;
-    struct lm_input_chunk chunk = {.file = file};
-    struct lm_value_reader reader = {.chunk = &chunk};
-    struct lm_text_token token = {text, (uint32_t)strlen(text), LM_TOKEN_JSON_STRING};
-    column->constant = lm_vector_for_field(column->field, 1);
-    if (lm_input_append(&reader, column, &token, column->constant, err) != LM_OK)
+    if (directory && take_directory(file, column, directory->text, err) != LM_OK)
         return lm_error_wrap(err, "its directory");
+    const cJSON *fallback = lm_json_get(column->field->source, "write-default");
+    if (directory || !fallback)
+        return LM_OK;
+    g_autofree char *json = lm_json_print(fallback, false);
+    if (set_constant(file, column, cJSON_GetStringValue(fallback) ?: json, err) != LM_OK)
+        return lm_error_wrap(err, "the table's write-default");
     return LM_OK;
 }
 
@@ -234,7 +244,7 @@ static enum lm_code fill_absent_columns(const struct reading *self, struct lm_er
         struct lm_input_column *column = &self->root->children[i];
         if (column->cell != LM_NO_COLUMN)
             continue;
-        LM_TRY(set_constant(file, column, err));
+        LM_TRY(find_constant(file, column, err));
         if (file->is_json || file->request.is_stored || column->constant)
             continue;
         if (column->field->required)

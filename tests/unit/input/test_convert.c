@@ -222,6 +222,8 @@ static void nothing_is_rounded_cut_or_guessed(void **state G_GNUC_UNUSED)
     expect(CSV, "k,v\na,1\nTotal,1\n", "*note line 3 of a.csv looks like a row of totals*");
     expect(INTO("id:long|amount:long"), "id,amout\n1,2\n", "refused *did you mean \"amount\"*");
     expect(INTO("id:long!|v:long"), "id,v\n,2\n", "refused *line 2: column \"id\"*requires*");
+    expect((struct job){.path = "k=null/b=abcd/a.csv", .table = "v:int|k:date|b:binary"}, "v\n1\n",
+           "*\n1,,69b71d\n");
     expect(INTO("id:long|v:long"), "id\n1\n", "*\n1,\nnote null where a file lacks*\"v\"\n");
 }
 
