@@ -7,7 +7,7 @@ declare -A groups=(
         libcjson-dev libavro-dev libglib2.0-dev libssl-dev libdeflate-dev libzstd-dev
         libsnappy-dev libexpat1-dev libxxhash-dev libmurmurhash-dev libsqlite3-dev
         libpq-dev zlib1g-dev liblz4-dev libbrotli-dev libroaring-dev libbz2-dev liblzma-dev tzdata"
-    [test]="libcmocka-dev python3-pytest postgresql git rsync attr curl openssl sqlite3 strace dpkg-dev"
+    [test]="libcmocka-dev python3-pytest postgresql git rsync attr curl openssl sqlite3 strace dpkg-dev liblzo2-2"
     [lint]="python3 clang-format clang-tidy shellcheck groff-base"
     [fuzz]="clang libclang-rt-dev"
     [deb]="dpkg-dev"

@@ -240,6 +240,9 @@ static enum lm_code finish_own(struct lm_orc_column *column, struct lm_error *er
 enum lm_code lm_orc_column_finish(struct lm_orc_column *column, struct lm_error *err)
 {
     LM_TRY(in_column(column, finish_own(column, err), err));
+    /* ORC's C++ writer may store values for the fields of a null struct, which readers ignore. */
+    if (column->kind == LM_ORC_STRUCT && column->has_nulls)
+        return LM_OK;
     for (size_t i = 0; i < column->child_count; i++)
         LM_TRY(lm_orc_column_finish(&column->children[i], err));
     return LM_OK;

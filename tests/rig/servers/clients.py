@@ -97,10 +97,12 @@ class Trino:
 
     port: int
 
-    def sql(self, statement: str) -> list[list[Any]]:
-        """Run one statement to its end and return the rows."""
+    def sql(self, statement: str, all_digits: bool = False) -> list[list[Any]]:
+        """Run one statement to its end and return the rows. Times have 3 digits by default."""
         url, body = f"http://127.0.0.1:{self.port}/v1/statement", statement.encode()
         headers = {"X-Trino-User": "test", "X-Trino-Time-Zone": "UTC"}
+        if all_digits:
+            headers["X-Trino-Client-Capabilities"] = "PARAMETRIC_DATETIME"
         rows = []
         while url:
             with urllib.request.urlopen(urllib.request.Request(url, body, headers), None, 300) as r:

@@ -93,6 +93,10 @@ class RowTable(Handmade):
     def data(self, rows: Any, part: str | None = None, **parquet_options: Any) -> dict:
         return self._store(parquet(rows, **parquet_options), part, record_count=len(rows))
 
+    def stored_as(self, content: bytes, file_format: str, rows: int) -> dict:
+        """A data file of any format."""
+        return self._store(content, None, record_count=rows, file_format=file_format)
+
     def equality_deletes(self, keys: Any, ids: list[int], part: str | None = None) -> dict:
         return self._store(
             parquet(keys), part, record_count=len(keys), content=EQUALITY, equality_ids=ids
