@@ -29,19 +29,19 @@ static int64_t offset_at(GTimeZone *zone, int64_t instant)
                                   g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, instant));
 }
 
-enum lm_code lm_orc_clock_init(struct lm_orc_clock *clock, const char *zone, bool is_hybrid,
-                               struct lm_error *err)
+enum lm_code lm_orc_clock_set_zone(struct lm_orc_clock *clock, const char *name,
+                                   struct lm_error *err)
 {
     static const char *const utc[] = {"UTC", "GMT", "Etc/UTC", "Etc/GMT", "Z", NULL};
-    *clock = (struct lm_orc_clock){.epoch = START_OF_2015, .is_hybrid = is_hybrid};
-    if (!zone || g_strv_contains(utc, zone))
+    clock->epoch = START_OF_2015;
+    if (!name || g_strv_contains(utc, name))
         return LM_OK;
-    clock->zone = find_zone(zone);
+    clock->zone = find_zone(name);
     if (!clock->zone)
         return lm_fail(err, LM_UNSUPPORTED,
                        "it was written in the time zone \"%.64s\", which this machine does not "
                        "know; install or update tzdata",
-                       zone);
+                       name);
     clock->epoch -= offset_at(clock->zone, START_OF_2015 - offset_at(clock->zone, START_OF_2015));
     return LM_OK;
 }
@@ -82,8 +82,7 @@ bool lm_orc_timestamp(const struct lm_orc_clock *clock, int64_t seconds, int64_t
     if (!unpack_nanos(packed_nanos, &nanos) || seconds < -farthest || seconds > farthest)
         return false;
     seconds += clock->epoch;
-    /* Writers divide milliseconds toward zero, which rounds the seconds up before 1970. */
-    if ((seconds < 0 && nanos > 999999) || nanos < 0)
+    if ((seconds < 0 && nanos >= clock->least_rounded) || nanos < 0)
         seconds--;
     if (nanos < 0)
         nanos += SECOND_NANOS;

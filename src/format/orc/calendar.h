@@ -12,11 +12,13 @@ struct lm_orc_clock {
     GTimeZone *zone; /* NULL for UTC */
     int64_t epoch;   /* the instant at which 2015 began there, from which seconds are counted */
     bool is_hybrid;
+    /* Before 1970, writers round the seconds up if the fraction has at least these nanoseconds. */
+    int64_t least_rounded;
 };
 
-/* zone is a name of Java's; NULL means UTC. LM_UNSUPPORTED if this machine does not know it. */
-enum lm_code lm_orc_clock_init(struct lm_orc_clock *clock, const char *zone, bool is_hybrid,
-                               struct lm_error *err);
+/* Sets zone and epoch. name is Java's; NULL means UTC. LM_UNSUPPORTED if this machine lacks it. */
+enum lm_code lm_orc_clock_set_zone(struct lm_orc_clock *clock, const char *name,
+                                   struct lm_error *err);
 void lm_orc_clock_clear(struct lm_orc_clock *clock);
 
 /* The time on the writer's wall clock, in units of which a second has per_second, rounded down.

@@ -88,8 +88,8 @@ static void find_streams(struct lm_orc_column *column, struct lm_orc_input *inpu
 }
 
 static enum lm_code start_own(struct lm_orc_column *column, struct lm_orc_input *input,
-                              const struct lm_orc_stripe_footer *stripe, bool is_hybrid,
-                              struct lm_error *err)
+                              const struct lm_orc_stripe_footer *stripe,
+                              const struct lm_orc_footer *file, struct lm_error *err)
 {
     const struct lm_orc_encoding *encoding = &stripe->columns[column->number];
     if (encoding->has_dictionary && !lm_type_has_bytes(column->type))
@@ -97,17 +97,21 @@ static enum lm_code start_own(struct lm_orc_column *column, struct lm_orc_input 
     find_streams(column, input, encoding);
     if (encoding->has_dictionary)
         return lm_orc_read_dictionary(column, input, encoding, err);
-    const char *zone = column->kind == LM_ORC_TIMESTAMP ? stripe->time_zone : NULL;
-    return lm_orc_clock_init(&column->clock, zone, is_hybrid, err);
+    /* Writers divide milliseconds toward zero. Trino divides microseconds, but for instants. */
+    bool is_local = column->kind == LM_ORC_TIMESTAMP;
+    column->clock =
+        (struct lm_orc_clock){.is_hybrid = file->is_hybrid,
+                              .least_rounded = is_local && file->is_from_trino ? 1 : 1000000};
+    return lm_orc_clock_set_zone(&column->clock, is_local ? stripe->time_zone : NULL, err);
 }
 
 enum lm_code lm_orc_column_start(struct lm_orc_column *column, struct lm_orc_input *input,
-                                 const struct lm_orc_stripe_footer *stripe, bool is_hybrid,
-                                 struct lm_error *err)
+                                 const struct lm_orc_stripe_footer *stripe,
+                                 const struct lm_orc_footer *file, struct lm_error *err)
 {
-    LM_TRY(in_column(column, start_own(column, input, stripe, is_hybrid, err), err));
+    LM_TRY(in_column(column, start_own(column, input, stripe, file, err), err));
     for (size_t i = 0; i < column->child_count; i++)
-        LM_TRY(lm_orc_column_start(&column->children[i], input, stripe, is_hybrid, err));
+        LM_TRY(lm_orc_column_start(&column->children[i], input, stripe, file, err));
     return LM_OK;
 }
 

@@ -38,8 +38,8 @@ void lm_orc_column_clear(struct lm_orc_column *column);
 
 /* Finds the streams, and reads the dictionaries. */
 enum lm_code lm_orc_column_start(struct lm_orc_column *column, struct lm_orc_input *input,
-                                 const struct lm_orc_stripe_footer *stripe, bool is_hybrid,
-                                 struct lm_error *err);
+                                 const struct lm_orc_stripe_footer *stripe,
+                                 const struct lm_orc_footer *file, struct lm_error *err);
 /* Gives a reference to the next rows: as many as asked for, or fewer if they are large. */
 enum lm_code lm_orc_column_read(struct lm_orc_column *root, size_t rows, struct lm_vector **batch,
                                 struct lm_error *err);

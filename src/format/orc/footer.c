@@ -11,6 +11,13 @@ enum {
     USUAL_CHUNK_SIZE = 256 << 10,
 };
 
+/* Values of the footer's writer and calendar. */
+enum {
+    PRESTO = 2,
+    TRINO = 4,
+    JULIAN_GREGORIAN = 1
+};
+
 struct postscript {
     uint64_t footer_length;
     uint64_t compression;
@@ -159,9 +166,9 @@ static enum lm_code parse_footer(struct lm_bytes bytes, struct lm_orc_range spac
         STRIPES = 3,
         TYPES = 4,
         ROWS = 6,
+        WRITER = 9,
         ENCRYPTION = 10,
-        CALENDAR = 11,
-        JULIAN_GREGORIAN = 1
+        CALENDAR = 11
     };
     g_autoptr(GArray) types = g_array_new(FALSE, FALSE, sizeof(struct lm_bytes));
     uint64_t rows = 0;
@@ -176,6 +183,8 @@ static enum lm_code parse_footer(struct lm_bytes bytes, struct lm_orc_range spac
                            LM_ORC_MAX_COLUMNS);
         else if (message.tag == ROWS)
             rows = message.number;
+        else if (message.tag == WRITER)
+            footer->is_from_trino = message.number == TRINO || message.number == PRESTO;
         else if (message.tag == CALENDAR)
             declares_hybrid = message.number == JULIAN_GREGORIAN;
         else if (message.tag == ENCRYPTION && message.bytes.length > 0)

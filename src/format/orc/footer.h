@@ -19,8 +19,9 @@ struct lm_orc_footer {
     enum lm_codec codec;
     uint64_t chunk_size;
     struct lm_orc_schema schema;
-    GArray *stripes; /* of lm_orc_stripe, in the order of the file; none is empty */
-    bool is_hybrid;  /* days before 15 October 1582 are those of the Julian calendar */
+    GArray *stripes;    /* of lm_orc_stripe, in the order of the file; none is empty */
+    bool is_hybrid;     /* days before 15 October 1582 are those of the Julian calendar */
+    bool is_from_trino; /* or from Presto */
 };
 
 /* Clear the footer whatever the outcome. */

@@ -70,8 +70,7 @@ static enum lm_code start_stripe(struct stripe_reader *reader, struct lm_error *
     LM_TRY(lm_orc_stripe_footer_read(reader->input, reader->stripe, reader->footer->schema.count,
                                      &stripe, err));
     expect_streams(reader, &stripe);
-    return lm_orc_column_start(&reader->root, reader->input, &stripe, reader->footer->is_hybrid,
-                               err);
+    return lm_orc_column_start(&reader->root, reader->input, &stripe, reader->footer, err);
 }
 
 static enum lm_code next_batch(struct lm_batch_reader *base, struct lm_vector **batch,

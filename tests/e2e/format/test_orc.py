@@ -120,6 +120,14 @@ def test_timestamps_show_the_writers_wall_clock(handmade, zone, same):
         assert unknown in refusal(handmade(made.TIMESTAMP, len(moments), streams, zone=unknown))
 
 
+def test_each_writers_rounding_before_1970_is_undone(handmade):
+    streams = {DATA: literals([-1420070400 - 10], signed), SECONDARY: literals([4000 << 3])}
+    trino = [(9, 4)]
+    assert cells(handmade(made.TIMESTAMP, 1, streams))[0].endswith(":50.000004000")
+    assert cells(handmade(made.TIMESTAMP, 1, streams, footer=trino))[0].endswith(":49.000004000")
+    assert ":50.000004" in cells(handmade(made.INSTANT, 1, streams, footer=trino))[0]
+
+
 def test_the_hybrid_calendar_counts_unless_iceberg_wrote_the_file(handmade):
     streams = {DATA: literals([-141427, -141428, -719164, -171595], signed)}
     julian = cells(handmade(made.DATE, 4, streams, footer=HYBRID))
