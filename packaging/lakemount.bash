@@ -26,7 +26,7 @@ _lakemount() {
 
     if ((COMP_CWORD == 1)); then
         _lakemount_offer '' "$current" \
-            mount unmount publish log diff verify run lineage status export --help --version
+            mount unmount publish ls log cat diff verify run lineage status export --help --version
         return 0
     fi
     if [[ $previous == -o || ($current == *,* && $COMP_LINE == *' -o '*) ]]; then
@@ -40,7 +40,9 @@ _lakemount() {
     case $command in
     unmount) flags=(--lazy) ;;
     publish) flags=(--json --check) ;;
-    log) flags=(--json --limit) ;;
+    ls) flags=(--json) ;;
+    log) flags=(--json --limit --since --moves) ;;
+    cat) flags=(--format --columns --limit --no-header) ;;
     diff) flags=(--json --quiet --rows --key --no-key --stat) ;;
     verify) flags=(--json --deep) ;;
     run) flags=(--json --record --replay --tag --mount) ;;
@@ -52,8 +54,10 @@ _lakemount() {
 
     if [[ $current == -* ]]; then
         _lakemount_offer '' "$current" "${flags[@]}" --help
-    elif [[ $COMP_CWORD == 2 && $command =~ ^(unmount|status|export)$ ]]; then
+    elif [[ $COMP_CWORD == 2 && $command =~ ^(unmount|ls|status|export)$ ]]; then
         _lakemount_mount_points "$current"
+    elif [[ $command == cat && $previous == --format ]]; then
+        _lakemount_offer '' "$current" csv tsv jsonl excel
     elif [[ $command == run && $previous == -- ]]; then
         mapfile -t COMPREPLY < <(compgen -c -- "$current")
     elif [[ $command == publish && $previous == = ]]; then

@@ -97,3 +97,12 @@ bool lm_duration_parse(const char *text, int64_t *duration_ms)
     *duration_ms = (int64_t)(total * 1000);
     return true;
 }
+
+bool lm_age_parse(const char *text, int64_t *age_ms)
+{
+    const char *unit = text + strspn(text, "0123456789.");
+    if (strlen(unit) != 1 || !strchr("smhdw", *unit))
+        return lm_duration_parse(text, age_ms);
+    g_autofree char *duration = g_strconcat(strchr("smh", *unit) ? "PT" : "P", text, NULL);
+    return lm_duration_parse(duration, age_ms);
+}

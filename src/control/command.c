@@ -62,6 +62,25 @@ static enum lm_code parse_option(const char *word, struct lm_command *command, u
     return key->parse(name, equals + 1, field_of(command, key), err);
 }
 
+static bool is_option(const struct lm_verb *verb, const char *word)
+{
+    for (const struct lm_key *key = verb->keys; key && key->name; key++) {
+        if (g_str_has_prefix(word, key->name) && word[strlen(key->name)] == '=')
+            return true;
+    }
+    return false;
+}
+
+/* An operand that may be left out is, when an option stands in its place. */
+static size_t count_operands(const struct lm_verb *verb, const GPtrArray *words)
+{
+    size_t count = 0;
+    while (count < MIN(words->len - 1, verb->most_operands) &&
+           (count < verb->fewest_operands || !is_option(verb, words->pdata[count + 1])))
+        count++;
+    return count;
+}
+
 enum lm_code lm_command_parse(GPtrArray *words, struct lm_command *command, struct lm_error *err)
 {
     memset(command, 0, sizeof *command);
@@ -73,7 +92,7 @@ enum lm_code lm_command_parse(GPtrArray *words, struct lm_command *command, stru
             *(GPtrArray **)field_of(command, key) = g_ptr_array_new();
     }
     command->operands = (const char *const *)words->pdata + 1;
-    command->operand_count = MIN(words->len - 1, verb->most_operands);
+    command->operand_count = count_operands(verb, words);
     if (command->operand_count < verb->fewest_operands)
         return lm_fail(err, LM_INVALID, "a word is missing; write: %s%s", verb->name, verb->usage);
     uint64_t seen = 0;

@@ -146,6 +146,12 @@ static const struct lm_key restore_keys[] = {
 
 static const struct lm_key move_keys[] = {
     {"expect", parse_expect, OPTION(ref.expect)},
+    {"message", parse_text, OPTION(ref.message), .may_be_empty = true},
+    {0},
+};
+
+static const struct lm_key ref_keys[] = {
+    {"message", parse_text, OPTION(ref.message), .may_be_empty = true},
     {0},
 };
 
@@ -213,10 +219,10 @@ const struct lm_verb lm_verbs[] = {
     {"check", " STAGE [KEY=VALUE...]", 1, 1, .run = check, .keys = publish_keys},
     {"abort", " STAGE", 1, 1, .run = abort_stage},
     {"restore", " ID path=PATH... [KEY=VALUE...]", 1, 1, .run = restore, .keys = restore_keys},
-    {"promote", " BRANCH|ID [expect=ID]", 1, 1, .run = promote, .keys = move_keys},
-    {"rollback", " ID [expect=ID]", 1, 1, .run = rollback, .keys = move_keys},
-    {"tag", " NAME [ID]", 1, 2, .run = tag},
-    {"drop-ref", " NAME", 1, 1, .run = drop_ref},
+    {"promote", " BRANCH|ID [expect=ID] [message=TEXT]", 1, 1, .run = promote, .keys = move_keys},
+    {"rollback", " ID [expect=ID] [message=TEXT]", 1, 1, .run = rollback, .keys = move_keys},
+    {"tag", " NAME [ID] [message=TEXT]", 1, 2, .run = tag, .keys = ref_keys},
+    {"drop-ref", " NAME [message=TEXT]", 1, 1, .run = drop_ref, .keys = ref_keys},
     {"refresh", "", 0, 0, .run = refresh, .only_reads = true},
     {0},
 };

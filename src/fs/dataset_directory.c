@@ -1,5 +1,6 @@
 /* A dataset's directory. */
 #include "fs/node/listing.h"
+#include "fs/node/parked.h"
 #include "fs/nodes.h"
 #include "fs/rows/nodes.h"
 #include "fs/snapshot/nodes.h"
@@ -38,12 +39,25 @@ static int dataset_open(struct lm_fs_request *request, struct lm_node *node,
     return failure;
 }
 
+static bool mtime_is_old(const struct lm_node *node)
+{
+    return lm_dataset_mtime_is_old(((const struct lm_fixed_node *)node)->dataset);
+}
+
+static void update_mtime(struct lm_parked_request *parked)
+{
+    lm_dataset_update_mtime(((struct lm_fixed_node *)parked->node)->dataset);
+    lm_parked_resume(parked, 0);
+}
+
 struct lm_node *lm_dataset_directory_new(struct lm_fs *fs, struct lm_dataset *dataset)
 {
     static const struct lm_node_ops ops = {
         .size = sizeof(struct lm_fixed_node),
         .attribute_seconds = 1,
         .same = lm_fixed_same,
+        .is_pending = mtime_is_old,
+        .wait = update_mtime,
         .getattr = lm_fixed_directory_getattr,
         .lookup = dataset_lookup,
         .open = dataset_open,

@@ -406,3 +406,11 @@ const struct lm_snapshot_ref *lm_metadata_ref(const struct lm_metadata *metadata
     struct lm_snapshot_ref key = {.name = (char *)name};
     return bsearch(&key, metadata->refs, metadata->ref_count, sizeof key, compare_refs);
 }
+
+void lm_json_set_id(cJSON *object, const char *key, int64_t snapshot_id)
+{
+    if (snapshot_id == LM_NO_SNAPSHOT)
+        lm_json_set_string(object, key, NULL);
+    else
+        lm_json_set_int_text(object, key, snapshot_id);
+}

@@ -12,6 +12,10 @@ enum {
     LEAST_PATIENCE_MS = 1000,
     FAILURE_MEMORY_MS = 1000, /* one path walk asks several times, and should wait only once */
     IDLE_TABLE_MS = 60 * 1000,
+    STAT_PATIENCE_MS = 500,
+    LEAST_STAT_INTERVAL_MS = 1000,
+    STATS_BEFORE_LOADING_AHEAD = 3,
+    LOADS_AHEAD = 16,
 };
 
 LM_COUNTER(table_loads, "lakemount_table_loads_total",
@@ -70,6 +74,8 @@ void lm_dataset_set_table(struct lm_dataset *dataset, struct lm_table *table)
 {
     struct lm_table *before = dataset->table;
     dataset->table = lm_ref(table);
+    if (table)
+        dataset->committed_ms = table->metadata->last_updated_ms;
     dataset->lake->options.budget->metadata += table_bytes(table) - table_bytes(before);
     lm_unref(before);
 }
@@ -245,6 +251,58 @@ enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness fres
         return lm_fail(err, LM_NOT_FOUND, "%s is no longer in the catalog", dataset->name);
     *table = lm_ref(dataset->table);
     return LM_OK;
+}
+
+int64_t lm_dataset_mtime_ms(struct lm_dataset *dataset)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    return dataset->committed_ms ? dataset->committed_ms : LM_UNKNOWN_MTIME_MS;
+}
+
+static bool is_due_a_load(const struct lm_dataset *dataset)
+{
+    int64_t known_ms = MAX(dataset->confirmed_ms, dataset->answered_ms);
+    return dataset->table && lm_monotonic_ms() - known_ms >=
+                                 MAX(dataset->lake->options.refresh_ms, LEAST_STAT_INTERVAL_MS);
+}
+
+bool lm_dataset_mtime_is_old(struct lm_dataset *dataset)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    return is_due_a_load(dataset);
+}
+
+/* "ls -l" asks about one dataset after another, and should not wait for each in turn. */
+static void load_others_ahead(struct lm_lake *lake)
+{
+    bool in_a_row = lm_monotonic_ms() - lake->last_stat_ms < STAT_PATIENCE_MS;
+    lake->stats_in_a_row = in_a_row ? lake->stats_in_a_row + 1 : 1;
+    lake->last_stat_ms = lm_monotonic_ms();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, lake->datasets);
+    for (void *value = NULL; lake->stats_in_a_row >= STATS_BEFORE_LOADING_AHEAD &&
+                             lake->loads_running < LOADS_AHEAD &&
+                             g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct lm_dataset *other = value;
+        struct lm_error ignored;
+        if (is_due_a_load(other) && other->loads_ended == other->loads_begun)
+            begin_load(other, &ignored);
+    }
+}
+
+void lm_dataset_update_mtime(struct lm_dataset *dataset)
+{
+    struct lm_lake *lake = dataset->lake;
+    struct lm_error ignored;
+    LM_LOCKED(&lake->lock);
+    if (!is_due_a_load(dataset))
+        return;
+    if (dataset->loads_ended == dataset->loads_begun && begin_load(dataset, &ignored) == LM_OK)
+        load_others_ahead(lake);
+    uint64_t awaited = dataset->loads_begun;
+    int64_t deadline_ms = dataset->load_began_ms + STAT_PATIENCE_MS;
+    while (dataset->loads_ended < awaited && lm_monotonic_ms() < deadline_ms)
+        lm_cond_wait_ms(&lake->changed, &lake->lock, deadline_ms - lm_monotonic_ms());
 }
 
 int64_t lm_dataset_recent_for_ms(struct lm_dataset *dataset)

@@ -13,6 +13,8 @@ struct lm_lake {
     GHashTable *datasets;
     GHashTable *reading_failures; /* by the root of a table */
     size_t loads_running;
+    int64_t last_stat_ms; /* of a dataset that was out of date */
+    unsigned stats_in_a_row;
     bool listing;
     int64_t listed_ms;
     int64_t list_failed_ms;
@@ -31,6 +33,7 @@ struct lm_dataset {
     int64_t confirmed_ms;     /* when table was last known to be the current state */
     int64_t answered_ms;      /* when the last load ended */
     int64_t used_ms;
+    int64_t committed_ms; /* by the wall clock; it outlasts table, and is 0 until that is loaded */
     bool committing;
     bool needs_reload; /* a commit has returned a state that could not be ordered against table */
 

@@ -6,9 +6,6 @@
 
 #include "lakemount/lake/names.h"
 
-/* 2000-01-01: plainly not a commit time, yet one that zip and tar can store. */
-static const int64_t unknown_mtime_ms = INT64_C(946684800000);
-
 /* Files and directories both start with their name. */
 static int compare_name(const void *name, const void *item)
 {
@@ -121,5 +118,5 @@ int64_t lm_entry_mtime_ms(const struct lm_table *table, const struct lm_entry *e
     if (lm_published_key_parse(entry->directory, NULL, &mtime_s))
         return mtime_s * 1000;
     const struct lm_snapshot *added_by = lm_metadata_snapshot(table->metadata, entry->snapshot_id);
-    return added_by ? added_by->timestamp_ms : unknown_mtime_ms;
+    return added_by ? added_by->timestamp_ms : LM_UNKNOWN_MTIME_MS;
 }

@@ -6,8 +6,10 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/outcome.h"
 #include "lakemount/base/text.h"
+#include "lakemount/base/user.h"
 #include "lakemount/commit/loop.h"
 #include "lakemount/contract/history.h"
+#include "lakemount/iceberg/ref_log.h"
 #include "lakemount/stage/state.h"
 
 enum {
@@ -180,15 +182,39 @@ static enum lm_code check_published(const struct lm_table *table, struct lm_erro
     return lm_fail(err, LM_NOT_FOUND, "the dataset has no snapshots or refs; publish first");
 }
 
+static void record_move(const struct ref_change *change, struct lm_commit *commit)
+{
+    static const char *const operations[] = {
+        [PROMOTE] = "promote", [ROLLBACK] = "rollback", [TAG] = "tag", [DROP] = "drop-ref"};
+    const struct lm_table *table = change->transaction.table;
+    g_autofree char *author = lm_user_name(change->request->caller->uid);
+    g_autofree char *host = lm_host_name();
+    lm_ref_log_add(commit, table,
+                   &(struct lm_ref_move){.operation = operations[change->action],
+                                         .ref = change->ref,
+                                         .from = lm_metadata_head(table->metadata, change->ref),
+                                         .to = change->to,
+                                         .time_ms = lm_store_now_ms(table->store),
+                                         .author = author,
+                                         .host = host,
+                                         .message = change->options->message});
+}
+
 static enum lm_code build(struct lm_transaction *transaction, struct lm_commit **commit,
                           struct lm_error *err)
 {
     struct ref_change *change = (struct ref_change *)transaction;
     LM_TRY(check_published(transaction->table, err));
-    if (change->action == DROP)
-        return drop_ref(change, commit, err);
-    LM_TRY(check_retained(transaction->table->metadata, change->to, err));
-    return change->action == TAG ? add_tag(change, commit, err) : move_main(change, commit, err);
+    if (change->action == DROP) {
+        LM_TRY(drop_ref(change, commit, err));
+    } else {
+        LM_TRY(check_retained(transaction->table->metadata, change->to, err));
+        LM_TRY(change->action == TAG ? add_tag(change, commit, err)
+                                     : move_main(change, commit, err));
+    }
+    if (*commit)
+        record_move(change, *commit);
+    return LM_OK;
 }
 
 /* Whether others have built on a move of main before we could see it. */
@@ -315,6 +341,9 @@ static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
 {
     const struct lm_request *request = change->request;
     struct unanswered_move earlier;
+    if (change->options->message && strlen(change->options->message) > LM_REF_LOG_MESSAGE_MAX)
+        return lm_fail(err, LM_INVALID, "message= is past the limit of %d bytes; shorten it",
+                       LM_REF_LOG_MESSAGE_MAX);
     if (lm_transaction_reload(&change->transaction, err) != LM_OK)
         return recall(change, &earlier) ? lm_fail_in_doubt(err) : err->code;
     LM_TRY(lm_publisher_check_writable(request->publisher, change->transaction.table, err));

@@ -1,8 +1,6 @@
 /* What a publish says of itself: to the writer, and in the snapshot. */
-#include <pwd.h>
-#include <sys/utsname.h>
-
 #include "lakemount/base/text.h"
+#include "lakemount/base/user.h"
 #include "lakemount/iceberg/provenance.h"
 #include "publish/job.h"
 
@@ -50,22 +48,6 @@ void lm_job_describe(const struct lm_job *job, GString *outcome)
         lm_outcome_note(outcome, "%s", (const char *)notes->pdata[i]);
 }
 
-static char *user_name(uid_t uid)
-{
-    struct passwd entry;
-    struct passwd *found = NULL;
-    char buffer[16384];
-    if (getpwuid_r(uid, &entry, buffer, sizeof buffer, &found) == 0 && found)
-        return lm_text_printable(found->pw_name);
-    return g_strdup_printf("%u", uid);
-}
-
-static char *host_name(void)
-{
-    struct utsname system;
-    return uname(&system) == 0 ? lm_text_printable(system.nodename) : NULL;
-}
-
 /* A JSON array of input= and of what the caller's run has read; NULL if that is nothing. */
 static char *inputs_text(const struct lm_job *job)
 {
@@ -86,8 +68,8 @@ static char *inputs_text(const struct lm_job *job)
 GHashTable *lm_job_provenance(const struct lm_job *job)
 {
     const struct lm_publish_options *options = &job->options;
-    g_autofree char *user = user_name(job->request->caller->uid);
-    g_autofree char *host = host_name();
+    g_autofree char *user = lm_user_name(job->request->caller->uid);
+    g_autofree char *host = lm_host_name();
     g_autofree char *inputs = inputs_text(job);
     const char *entries[][2] = {
         {LM_SUMMARY_FORMAT, "1"},

@@ -23,14 +23,6 @@ void lm_json_set_count(cJSON *object, const char *key, int64_t count)
     lm_json_set(object, key, count < 0 ? cJSON_CreateNull() : lm_json_new_int(count));
 }
 
-void lm_json_set_id(cJSON *object, const char *key, int64_t snapshot_id)
-{
-    if (snapshot_id == LM_NO_SNAPSHOT)
-        lm_json_set_string(object, key, NULL);
-    else
-        lm_json_set_int_text(object, key, snapshot_id);
-}
-
 static const char *scalar_text(const cJSON *node)
 {
     if (cJSON_IsBool(node))
@@ -177,14 +169,26 @@ static const char *status_of(const struct lm_history *history, const struct lm_s
     return g_hash_table_contains(history->once_current, snapshot) ? "superseded" : "unpublished";
 }
 
-static void set_totals(cJSON *row, const struct lm_table *table, const struct lm_snapshot *snapshot)
+void lm_json_set_totals(cJSON *row, const struct lm_table *table,
+                        const struct lm_snapshot *snapshot)
 {
     bool fileset = lm_table_is_fileset(table);
-    lm_json_set_count(row, "files",
-                      lm_snapshot_count(snapshot, fileset ? LM_SUMMARY_FILES : "total-data-files"));
-    lm_json_set_count(row, "rows", fileset ? -1 : lm_snapshot_count(snapshot, "total-records"));
-    lm_json_set_count(row, "bytes",
-                      lm_snapshot_count(snapshot, fileset ? LM_SUMMARY_BYTES : "total-files-size"));
+    const char *totals[][2] = {{"files", fileset ? LM_SUMMARY_FILES : "total-data-files"},
+                               {"rows", fileset ? NULL : "total-records"},
+                               {"bytes", fileset ? LM_SUMMARY_BYTES : "total-files-size"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(totals); i++) {
+        int64_t count = snapshot && totals[i][1] ? lm_snapshot_count(snapshot, totals[i][1]) : 0;
+        lm_json_set_count(row, totals[i][0], totals[i][1] ? count : -1);
+    }
+}
+
+/* Each engine has keys of its own in a summary. keys ends with NULL. */
+static const char *first_recorded(const struct lm_snapshot *snapshot, const char *const *keys)
+{
+    const char *value = NULL;
+    for (; !value && *keys; keys++)
+        value = lm_snapshot_summary(snapshot, *keys);
+    return value;
 }
 
 cJSON *lm_history_describe(const struct lm_history *history, const struct lm_snapshot *snapshot)
@@ -196,13 +200,18 @@ cJSON *lm_history_describe(const struct lm_history *history, const struct lm_sna
     lm_json_set_string(row, "status", status_of(history, snapshot));
     lm_json_set_string(row, "operation", lm_snapshot_summary(snapshot, "operation"));
     lm_json_set_string(row, "mode", lm_snapshot_summary(snapshot, LM_SUMMARY_MODE));
-    set_totals(row, history->table, snapshot);
+    lm_json_set_totals(row, history->table, snapshot);
     const cJSON *refs = g_hash_table_lookup(history->refs, snapshot);
     lm_json_set(row, "refs", refs ? cJSON_Duplicate(refs, true) : cJSON_CreateArray());
     const char *author = lm_snapshot_summary(snapshot, LM_SUMMARY_USER);
     lm_json_set_string(row, "author",
                        author ? author : lm_snapshot_summary(snapshot, "trino_user"));
     lm_json_set_string(row, "host", lm_snapshot_summary(snapshot, LM_SUMMARY_HOST));
+    lm_json_set_string(row, "engine", lm_snapshot_summary(snapshot, "engine-name"));
+    lm_json_set_string(
+        row, "query_id",
+        first_recorded(snapshot, (const char *[]){"trino_query_id", "spark.app.id", "flink.job-id",
+                                                  "dremio-job-id", NULL}));
     lm_json_set_string(row, "message", lm_snapshot_summary(snapshot, LM_SUMMARY_MESSAGE));
     lm_json_set_string(row, "code", lm_snapshot_summary(snapshot, LM_SUMMARY_CODE));
     lm_json_set(row, "inputs", lm_snapshot_inputs(snapshot));

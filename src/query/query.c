@@ -40,6 +40,7 @@ static const struct operation {
     {"end-run", lm_answer_end_run},
     {"run-inputs", lm_answer_run_inputs},
     {"rows", lm_answer_rows},
+    {"summary", lm_answer_summary},
     {"stored-path", lm_answer_stored_path},
     {"diff-rows", lm_answer_diff_rows},
 };

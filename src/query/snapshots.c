@@ -1,6 +1,8 @@
 /* Requests that describe snapshots: log, lineage and files. */
+#include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
 #include "lakemount/iceberg/provenance.h"
+#include "lakemount/iceberg/ref_log.h"
 #include "lakemount/lake/fileset.h"
 #include "lakemount/lake/tree.h"
 #include "lakemount/query/history.h"
@@ -50,6 +52,30 @@ static bool has_uncounted_deletes(struct lm_lake *lake, const struct lm_table *t
            lm_manifest_list_has_deletes(list);
 }
 
+static void add_moves(struct lm_query_request *request, const struct lm_table *table,
+                      int64_t since_ms)
+{
+    cJSON *rows = lm_json_set(request->answer, "moves", cJSON_CreateArray());
+    g_autoptr(cJSON) moves = table ? lm_ref_log_read(table->metadata) : NULL;
+    struct lm_time_text since = lm_time_format(MAX(since_ms, 0));
+    for (int64_t left = lm_json_int(request->arguments, "limit", INT64_MAX);
+         left > 0 && moves && moves->child;) {
+        g_autoptr(cJSON) move = cJSON_DetachItemFromArray(moves, 0);
+        if (g_strcmp0(lm_json_string(move, "time"), since.text) >= 0)
+            left -= cJSON_AddItemToArray(rows, g_steal_pointer(&move));
+    }
+}
+
+static void keep_since(GPtrArray *snapshots, int64_t since_ms)
+{
+    guint kept = 0;
+    for (guint i = 0; i < snapshots->len; i++) {
+        if (((const struct lm_snapshot *)snapshots->pdata[i])->timestamp_ms >= since_ms)
+            snapshots->pdata[kept++] = snapshots->pdata[i];
+    }
+    g_ptr_array_set_size(snapshots, (gint)kept);
+}
+
 enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *err)
 {
     struct lm_dataset *dataset = NULL;
@@ -61,6 +87,9 @@ enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *er
                    table ? table->metadata->current_snapshot_id : LM_NO_SNAPSHOT);
     lm_json_set_string(request->answer, "caveat", table ? table->caveat : NULL);
     cJSON *rows = lm_json_set(request->answer, "snapshots", cJSON_CreateArray());
+    int64_t since_ms = lm_json_int(request->arguments, "since_ms", INT64_MIN);
+    if (cJSON_IsTrue(lm_json_get(request->arguments, "moves")))
+        add_moves(request, table, since_ms);
     if (!table)
         return LM_OK;
 
@@ -68,6 +97,7 @@ enum lm_code lm_answer_log(struct lm_query_request *request, struct lm_error *er
     if (has_uncounted_deletes(request->context->lake, table))
         lm_history_note_deletes(history);
     g_autoptr(GPtrArray) snapshots = lm_snapshots_by_time(table);
+    keep_since(snapshots, since_ms);
     size_t count = MIN((uint64_t)lm_json_int(request->arguments, "limit", -1), snapshots->len);
     size_t start = lm_query_offset(request, count);
     size_t end = MIN(start + LM_QUERY_PAGE, count);

@@ -29,3 +29,5 @@ int64_t lm_date_to_days(struct lm_date date);
 struct lm_time_text lm_time_format(int64_t time_ms);
 /* "P1DT12H". A month counts as 30 days and a year as 365. */
 bool lm_duration_parse(const char *text, int64_t *duration_ms);
+/* The same, or a number and one of s, m, h, d and w: "90d". */
+bool lm_age_parse(const char *text, int64_t *age_ms);

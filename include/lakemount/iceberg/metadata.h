@@ -93,3 +93,6 @@ int64_t lm_metadata_head(const struct lm_metadata *metadata, const char *ref_nam
 /* Whether ancestor is descendant, or is reached from it through retained parents. */
 bool lm_metadata_is_ancestor(const struct lm_metadata *metadata, int64_t ancestor,
                              int64_t descendant);
+
+/* Sets key to a snapshot id as a string, or to null for LM_NO_SNAPSHOT. */
+void lm_json_set_id(cJSON *object, const char *key, int64_t snapshot_id);

@@ -65,6 +65,16 @@ enum lm_freshness {
  * that was dropped gives LM_NOT_FOUND. */
 enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness freshness,
                               struct lm_table **table, struct lm_error *err);
+/* 2000-01-01: plainly not a commit time, yet one that zip and tar can store. */
+#define LM_UNKNOWN_MTIME_MS INT64_C(946684800000)
+
+/* The time of the last commit seen; LM_UNKNOWN_MTIME_MS until the dataset has been loaded. */
+int64_t lm_dataset_mtime_ms(struct lm_dataset *dataset);
+/* Whether the dataset is loaded, but the catalog has not been asked for refresh= seconds. */
+bool lm_dataset_mtime_is_old(struct lm_dataset *dataset);
+/* Reloads such a dataset. It waits only briefly, since every path through the dataset may call it.
+ */
+void lm_dataset_update_mtime(struct lm_dataset *dataset);
 /* How much longer the known state counts as recent; 0 if it does not. */
 int64_t lm_dataset_recent_for_ms(struct lm_dataset *dataset);
 /* Shows the state that a commit returned, from now on, unless a later one is known. */

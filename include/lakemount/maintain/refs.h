@@ -6,6 +6,7 @@
 
 struct lm_ref_options {
     struct lm_expectation expect;
+    const char *message; /* or NULL */
 };
 
 enum lm_code lm_promote(const struct lm_request *request, const char *target,

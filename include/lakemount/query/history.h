@@ -28,7 +28,9 @@ const char *lm_input_snapshot(const char *input);
 
 /* Sets key to a count, or to null for a negative one. */
 void lm_json_set_count(cJSON *object, const char *key, int64_t count);
-/* Sets key to a snapshot id as a string, or to null for LM_NO_SNAPSHOT. */
-void lm_json_set_id(cJSON *object, const char *key, int64_t snapshot_id);
+/* Sets "files", "rows" and "bytes" as snapshot's writer recorded them. NULL is the empty version.
+ */
+void lm_json_set_totals(cJSON *row, const struct lm_table *table,
+                        const struct lm_snapshot *snapshot);
 /* A scalar as text, or an array's items joined by separator; "" for null. g_free it. */
 char *lm_json_text(const cJSON *node, const char *separator);

@@ -54,6 +54,7 @@ enum lm_code lm_answer_rows(struct lm_query_request *request, struct lm_error *e
 enum lm_code lm_answer_stored_path(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_verify(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_datasets(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_summary(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_status(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_check_name(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_stage(struct lm_query_request *request, struct lm_error *err);

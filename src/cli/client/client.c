@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include "lakemount/base/file.h"
+#include "lakemount/base/thread.h"
 #include "lakemount/query/request.h"
 
 enum {
-    READ_SIZE = 512 << 10
+    READ_SIZE = 512 << 10,
+    DATASETS_AT_ONCE = 8,
 };
 
 static bool means_daemon_gone(int errnum)
@@ -159,6 +161,48 @@ enum lm_code lm_client_ask_all(const char *mountpoint, cJSON *request, const cha
     }
     cJSON_DeleteItemFromObjectCaseSensitive(first, "next");
     *answer = g_steal_pointer(&first);
+    return LM_OK;
+}
+
+struct questions {
+    const char *mountpoint;
+    const cJSON *request;
+    const char *key;
+    GPtrArray *rows; /* each dataset's name, and then its answer */
+};
+
+static enum lm_code ask_dataset(void *context, size_t index, struct lm_error *err)
+{
+    const struct questions *questions = context;
+    g_autoptr(cJSON) name = questions->rows->pdata[index];
+    g_autoptr(cJSON) request = cJSON_Duplicate(questions->request, true);
+    lm_json_set_string(request, "dataset", name->valuestring);
+    cJSON *answer = NULL;
+    if ((questions->key
+             ? lm_client_ask_all(questions->mountpoint, request, questions->key, &answer, err)
+             : lm_client_ask_once(questions->mountpoint, request, &answer, err)) != LM_OK) {
+        answer = cJSON_CreateObject();
+        lm_json_set_string(answer, "dataset", name->valuestring);
+        lm_json_set_string(answer, "error", err->text);
+    }
+    questions->rows->pdata[index] = answer;
+    return LM_OK;
+}
+
+enum lm_code lm_client_ask_each(const char *mountpoint, const char *dataset, const cJSON *request,
+                                const char *key, cJSON **answers, struct lm_error *err)
+{
+    g_autoptr(cJSON) listing = lm_client_request("datasets");
+    lm_json_set_string(listing, "dataset", dataset);
+    LM_TRY(lm_client_ask_all(mountpoint, listing, "datasets", answers, err));
+    cJSON *datasets = lm_json_get(*answers, "datasets");
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    while (datasets->child)
+        g_ptr_array_add(rows, cJSON_DetachItemFromArray(datasets, 0));
+    struct questions questions = {mountpoint, request, key, rows};
+    lm_parallel(rows->len, DATASETS_AT_ONCE, ask_dataset, &questions, err);
+    for (guint i = 0; i < rows->len; i++)
+        cJSON_AddItemToArray(datasets, rows->pdata[i]);
     return LM_OK;
 }
 

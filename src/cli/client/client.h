@@ -21,6 +21,11 @@ bool lm_client_turn_page(cJSON *request, const cJSON *answer);
 /* Gives the first page's answer, with the rows of every page in its array under key. */
 enum lm_code lm_client_ask_all(const char *mountpoint, cJSON *request, const char *key,
                                cJSON **answer, struct lm_error *err);
+/* Asks request of every dataset of a mount, several at a time, or of the one that is named. Gives
+ * "source", and their answers by name under "datasets"; one that failed has "dataset" and "error".
+ * key is as for lm_client_ask_all, or NULL. */
+enum lm_code lm_client_ask_each(const char *mountpoint, const char *dataset, const cJSON *request,
+                                const char *key, cJSON **answers, struct lm_error *err);
 /* The first item of the array under key, or NULL. */
 cJSON *lm_json_first(const cJSON *object, const char *key);
 /* Moves every item of source, which may be NULL, to the end of target. */

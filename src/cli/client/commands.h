@@ -11,6 +11,7 @@ int lm_command_mount(int argc, char **argv);
 int lm_command_unmount(int argc, char **argv);
 int lm_command_publish(int argc, char **argv);
 int lm_command_restore(int argc, char **argv);
+int lm_command_ls(int argc, char **argv);
 int lm_command_log(int argc, char **argv);
 int lm_command_cat(int argc, char **argv);
 int lm_command_diff(int argc, char **argv);

@@ -22,10 +22,8 @@ int lm_fixed_directory_getattr(struct lm_fs_request *request, struct lm_node *no
                                struct stat *status)
 {
     struct lm_dataset *dataset = ((struct lm_fixed_node *)node)->dataset;
-    struct lm_error failure;
-    LM_SCOPED struct lm_table *table = dataset ? lm_dataset_peek(dataset, &failure) : NULL;
-    if (table)
-        lm_status_set_time(status, table->metadata->last_updated_ms);
+    if (dataset)
+        lm_status_set_time(status, lm_dataset_mtime_ms(dataset));
     status->st_mode = lm_read_only_mode(request->fs, S_IFDIR);
     return 0;
 }

@@ -78,7 +78,7 @@ struct lm_node_ops {
     void (*destroy)(struct lm_fs *fs, struct lm_node *node);
 
     /* For a node whose attributes take long to find. While it is pending the kernel keeps none of
-     * them, and stat and open are parked: wait calls lm_parked_resume once, on any thread. A node
+     * them, and stat and open are parked: wait calls lm_parked_resume once, on any thread. A file
      * never becomes pending again. */
     bool (*is_pending)(const struct lm_node *node);
     void (*wait)(struct lm_parked_request *parked);
