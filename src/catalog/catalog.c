@@ -175,7 +175,7 @@ bool lm_catalog_is_directory(const struct lm_catalog *catalog)
 enum lm_code lm_catalog_drop(struct lm_catalog *catalog, const char *name, struct lm_table *base,
                              struct lm_error *err)
 {
-    if (!is_name(name))
+    if (!is_name(name) || (base && base->draft))
         return lm_catalog_no_table(name, err);
     return catalog->ops->drop(catalog, name, base, err);
 }

@@ -261,6 +261,7 @@ enum lm_code lm_hive_catalog_open(const struct lm_catalog_options *options,
     hive->timeout_ms = options->timeout_ms;
     hive->warehouse = g_strdup(lm_properties_get(properties, "warehouse"));
     hive->locks = true;
+    hive->host = g_get_host_name();
     const char *ugi = lm_properties_get(properties, "ugi");
     size_t length = ugi ? strcspn(ugi, ":") : 0;
     hive->user = ugi ? g_strndup(ugi, length) : g_strdup(g_get_user_name());

@@ -138,7 +138,7 @@ static lm_wire_value *lock_request(const struct lm_hive_catalog *hive, char *con
     lm_wire_set_string(component, 4, identifier[1]);
     lm_wire_set(component, 6, lm_wire_new_integer(LM_WIRE_I32, NO_TRANSACTION));
     lm_wire_set_string(request, 3, hive->user);
-    lm_wire_set_string(request, 4, g_get_host_name());
+    lm_wire_set_string(request, 4, hive->host);
     lm_wire_set_string(request, 5, agent);
     return lm_hive_argument(request);
 }

@@ -103,7 +103,7 @@ static enum lm_code connect_address(const struct exchange *exchange, const struc
     }
     if (problem)
         return lm_fail(err, LM_IO, "%s; check the address, and that the metastore is running",
-                       g_strerror(problem));
+                       strerrordesc_np(problem));
     return LM_OK;
 }
 

@@ -9,6 +9,7 @@ struct lm_hive_catalog {
     GPtrArray *servers;    /* of GUri; all serve the same metastore */
     atomic_uint preferred; /* the one to try first */
     int64_t timeout_ms;
+    const char *host; /* this machine's name */
     char *user;
     char **groups;   /* NULL unless the user is to be announced with set_ugi */
     char *warehouse; /* as the user spelled it; may be NULL */

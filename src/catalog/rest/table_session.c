@@ -84,11 +84,15 @@ static char *find_signer(const struct lm_rest_client *client, const char *table,
     return lm_location_join(base ?: client->url, endpoint ?: "v1/aws/s3/sign");
 }
 
-/* So answer Polaris without STS, and Gravitino without a credential provider. */
+/* In the words of Polaris without STS, or of Gravitino without a provider. A server that has only
+ * failed to get keys this time must go on being asked. */
 static bool refuses_vending(const lm_rest_reply *reply)
 {
-    return reply->response.status == 400 &&
-           (strcasestr(reply->reason, "credential") || strcasestr(reply->reason, "delegation"));
+    static const char *const words[] = {"vending", "vended", "delegation", "credential provider"};
+    for (size_t i = 0; reply->response.status == 400 && i < G_N_ELEMENTS(words); i++)
+        if (strcasestr(reply->reason, words[i]))
+            return true;
+    return false;
 }
 
 enum lm_code lm_rest_send_load(const struct lm_rest_client *client, const char *table,
