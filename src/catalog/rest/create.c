@@ -120,11 +120,13 @@ static enum lm_code post_table(const struct lm_rest_client *client, const char *
         lm_json_set(body, "stage-create", cJSON_CreateBool(*staged));
         LM_TRY(post(client, path, body, reply, err));
         long status = reply->response.status;
-        bool wants_location = status == 400 && strcasestr(reply->reason, "location") && !lm_json_get(body, "location");
+        bool wants_location = status == 400 && strcasestr(reply->reason, "location") &&
+                              !lm_json_get(body, "location");
         if (wants_location && choose_location(client, identifier, body, err) == LM_OK)
             continue;
         if (!*staged || !refuses_staging(status))
-            return wants_location ? lm_error_wrap(err, "the catalog says \"%s\"", reply->reason) : LM_OK;
+            return wants_location ? lm_error_wrap(err, "the catalog says \"%s\"", reply->reason)
+                                  : LM_OK;
         *staged = false;
     }
 }

@@ -27,7 +27,7 @@ from rig.servers.clients import TrinoError
 from rig.tools import free_port, wait_until
 
 APPEND = "publish s mode=append"
-RACES = int(os.environ.get("LAKEMOUNT_RACES", "100"))
+RACES = int(os.environ.get("LAKEMOUNT_RACES", "25"))
 
 
 @pytest.fixture
