@@ -73,7 +73,7 @@ static char *escape_for_json(char *out, const char **at, const char *end)
     static const char special[] = "\"\\\b\f\n\r\t";
     unsigned char byte = (unsigned char)**at;
     if (byte >= 0x80 && g_unichar_validate(g_utf8_get_char_validated(*at, MIN(end - *at, 4)))) {
-        for (int left = g_utf8_skip[byte]; left > 0; left--)
+        for (const char *next = g_utf8_next_char(*at); *at < next;)
             *out++ = *(*at)++;
         return out;
     }

@@ -176,8 +176,7 @@ static void files_as_people_save_them_give_the_same_table(void **state G_GNUC_UN
         "Orders\nid,day,amount\n1,30 Sep 2026,\"1,234.50\"\n2,1 Sep 2026,\n",
         "sep=|\nid|day|amount\r1|2026/09/30|1234.50\r2|2026/09/01|\r",
         "id, day, amount\n1, 2026-09-30, 1234.50\n2, 2026-09-01, \n",
-        ",,,\n,\"id\",\"day\",\"amount\"\n,\"1\",\"9/30/2026\",\"1234.50\"\n,\"2\",\"9/1/"
-        "2026\",\"\"\n",
+        ",,,\n,\"id\",\"day\",\"amount\"\n,\"1\",9/30/2026,\"1234.50\"\n,2,\"9/1/2026\",\"\"\n",
     };
 #define COLUMNS "id:long|day:date|amount:decimal(18, 2)"
     for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
