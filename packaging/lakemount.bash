@@ -33,7 +33,8 @@ _lakemount() {
         _lakemount_offer "${current%"${current##*,}"}" "${current##*,}" \
             endpoint= region= profile= anonymous catalog= warehouse= config= datasets= ro \
             refresh= state_dir= cache_dir= cache_size= memory= timeout= deletes=raw size=object \
-            allow_path= hide_snapshots writers= log= log_level= uid= gid= umask= allow_other
+            allow_path= schema=strict rows_max= \
+            hide_snapshots writers= log= log_level= uid= gid= umask= allow_other
         return 0
     fi
 
