@@ -139,19 +139,45 @@ enum lm_code lm_view_tree_get(struct lm_dataset *dataset, struct lm_table *table
     return LM_OK;
 }
 
-/* The path of the stored directory that holds file's rows, less that many levels. g_free it. */
-static char *stored_directory_path(const struct lm_view_tree *tree, const struct lm_file *file,
-                                   size_t levels)
+static char *stored_directory_path(const struct lm_tree *stored, uint32_t index)
+{
+    const struct lm_directory *directory = &stored->directories[index];
+    struct lm_file as_file = {.name = directory->name, .directory = directory->parent};
+    return index == 0 ? g_strdup("") : lm_tree_path(stored, &as_file);
+}
+
+/* The stored directory that gave its name to directory; 0 if file is not below it. */
+static uint32_t stored_ancestor(const struct lm_view_tree *tree, const struct lm_file *file,
+                                const struct lm_directory *directory)
 {
     const struct lm_tree *stored = tree->stored;
     uint32_t index =
         tree->format == LM_VIEW_PARQUET ? stored->files[file->owner].directory : file->owner;
-    for (; levels > 0; levels--)
+    for (uint32_t i = file->directory; i != 0 && &tree->names.directories[i] != directory;
+         i = tree->names.directories[i].parent)
         index = stored->directories[index].parent;
-    const struct lm_directory *directory = &stored->directories[index];
-    return index == 0 ? g_strdup("")
-                      : lm_tree_path(stored, &(struct lm_file){.name = directory->name,
-                                                               .directory = directory->parent});
+    return index;
+}
+
+/* Files are numbered depth first, so those in and below a directory are consecutive. */
+static enum lm_code stored_path_of_directory(const struct lm_view_tree *tree,
+                                             const struct lm_directory *directory,
+                                             char **stored_path, struct lm_error *err)
+{
+    const struct lm_file *files = tree->names.files;
+    uint32_t found = stored_ancestor(tree, &files[directory->first_file], directory);
+    for (size_t i = directory->first_file + 1; i < tree->names.file_count; i++) {
+        uint32_t other = stored_ancestor(tree, &files[i], directory);
+        if (other == 0)
+            break;
+        if (other != found)
+            return lm_fail(
+                err, LM_INVALID,
+                "%s shows more than one of the version's directories; name one in current/",
+                directory->name);
+    }
+    *stored_path = stored_directory_path(tree->stored, found);
+    return LM_OK;
 }
 
 static enum lm_code stored_path_of_file(const struct lm_view_tree *tree, const struct lm_file *file,
@@ -162,7 +188,7 @@ static enum lm_code stored_path_of_file(const struct lm_view_tree *tree, const s
     else if (tree->format == LM_VIEW_PARQUET)
         *stored_path = lm_tree_path(tree->stored, &tree->stored->files[file->owner]);
     else if (tree->names.directories[file->directory].directory_count == 0)
-        *stored_path = stored_directory_path(tree, file, 0);
+        *stored_path = stored_directory_path(tree->stored, file->owner);
     else
         return lm_fail(err, LM_INVALID,
                        "this %s has only some of the rows below its directory; name the directory, "
@@ -184,12 +210,8 @@ enum lm_code lm_view_tree_stored_path(const struct lm_view_tree *tree, const cha
         if (!(directory = lm_tree_find_directory(names, directory, *part)))
             return lm_fail(err, LM_NOT_FOUND, "the version has no %s", path);
     }
-    /* Files are numbered depth first, so this one is in the directory or below it. */
-    const struct lm_file *first = &names->files[directory->first_file];
-    size_t levels = 0;
-    for (uint32_t i = first->directory; &names->directories[i] != directory;
-         i = names->directories[i].parent)
-        levels++;
-    *stored_path = *path ? stored_directory_path(tree, first, levels) : g_strdup("");
+    if (directory != names->directories)
+        return stored_path_of_directory(tree, directory, stored_path, err);
+    *stored_path = g_strdup("");
     return LM_OK;
 }

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from rig.commands import Commands
@@ -128,6 +129,7 @@ def test_an_empty_table_has_a_header_and_a_file_set_has_no_rows(lake, mount):
     rows = m / lake.dataset() / "rows"
     assert read_tree(rows / "csv/current") == {"data.csv": b"id\n"}
     assert (rows / "jsonl/current.jsonl").read_bytes() == b""
+    assert pq.read_table(rows / "parquet/current").to_pydict() == {"id": []}
     with table.update_schema() as update:
         update.rename_column("id", "key")
     assert (rows / "csv/current.csv").read_text() == "key\n"
@@ -150,6 +152,25 @@ def test_a_directory_called_like_the_file_hides_no_rows(lake, mount):
     assert (csv / "current.csv").read_text() == "id\n1\n2\n"
     top = next(name for name in list_tree(csv / "current") if "/" not in name)
     assert "name the directory" in Commands(m)("cat", csv / "current" / top, status=2).stderr
+
+
+def test_parquet_names_are_never_taken_for_columns_or_skipped(tmp_path, mount):
+    table = RowTable(tmp_path / "w/t", COLUMNS[0])
+    entries = [table.data(arrow((ID, [i]))) for i in range(4)]
+    names = ["_a/.b", "id=7/c.parquet", "id-7/c.parquet", "d.parquet"]
+    for entry, name in zip(entries, names, strict=True):
+        source = table.file_of(entry)
+        entry["data_file"]["file_path"] = f"{table.location}/data/{name}"
+        table.file_of(entry).parent.mkdir(exist_ok=True)
+        source.rename(table.file_of(entry))
+    table.add(*entries)
+    table.finish()
+    m = mount(tmp_path / "w")
+    version = m / "t/rows/parquet/current"
+    assert sorted(pq.read_table(version)["id"].to_pylist()) == [0, 1, 2, 3]
+    assert (version / "%5Fa/%2Eb.parquet").samefile(m / "t/current/_a/.b")
+    assert Commands(m)("cat", version / "%5Fa/%2Eb.parquet").stdout == "id\n0\n"
+    assert "more than one" in Commands(m)("cat", version / "id-7", status=2).stderr
 
 
 @pytest.mark.lakes("s3")

@@ -9,6 +9,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from rig.fakes.faults import Fault
@@ -84,6 +85,25 @@ def test_bytes_that_were_not_kept_are_made_again(large, mount, tmp_path, read):
     metrics = m.metrics()
     assert metrics["lakemount_rows_reconverted_bytes_total"] > 0
     assert metrics["lakemount_rows_kept_bytes"] <= 8 << 20
+
+
+def test_a_rewritten_parquet_file_that_was_not_kept_is_made_again(tmp_path, mount):
+    noise = random.Random(1)
+    notes = [noise.randbytes(500).hex() for _ in range(20_000)]
+    table = RowTable(tmp_path / "w/t", *COLUMNS)
+    data = table.data(arrow((ID, range(len(notes))), (NOTE, notes)), row_group_size=2000)
+    table.add(data, table.vector(data, set(range(0, len(notes), 1000))))
+    table.finish()
+    roomy, cramped = mount(tmp_path / "w"), mount(tmp_path / "w", memory="16M")
+    name = f"t/rows/parquet/current/{table.file_of(data).name}"
+    assert pq.read_table(roomy / name)["note"].to_pylist() == [
+        note for i, note in enumerate(notes) if i % 1000
+    ]
+    same = read_shuffled(cramped / name, None) == (roomy / name).read_bytes()
+    assert same
+    assert cramped.metrics()["lakemount_rows_reconverted_bytes_total"] == (
+        (roomy / name).stat().st_size
+    )
 
 
 def test_with_room_rows_are_converted_once_for_all_readers(large, mount):
