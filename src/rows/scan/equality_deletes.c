@@ -26,11 +26,14 @@ struct load {
     GPtrArray *entries; /* oldest first */
     struct lm_equality_set *set;
     pthread_mutex_t lock; /* guards the set's keys */
+    int64_t *counts; /* of each entry's keys: the manifest's, until the file proves to hold more */
+    atomic_bool undercounted;
 };
 
 struct file_load {
     struct load *load;
     uint32_t rank;
+    int64_t taken;
 };
 
 static void destroy_set(void *object)
@@ -124,9 +127,27 @@ static struct lm_key_hash *hash_rows(const struct lm_vector *keys)
     return hashes;
 }
 
+static enum lm_code check_count(const struct lm_entry *entry, int64_t count, size_t earlier,
+                                struct lm_error *err)
+{
+    if (count >= 0 && count <= (int64_t)(LM_DELETED_KEYS_MAX - earlier))
+        return LM_OK;
+    return lm_fail(err, LM_CORRUPT,
+                   "%s%s has no row count, or takes its partition past the limit of %d "
+                   "equality deletes; compact the table with an engine",
+                   entry->directory, entry->name, LM_DELETED_KEYS_MAX);
+}
+
 static enum lm_code take_keys(void *context, const struct lm_vector *batch, struct lm_error *err)
 {
-    const struct file_load *file = context;
+    struct file_load *file = context;
+    int64_t *count = &file->load->counts[file->rank - 1];
+    file->taken += (int64_t)batch->length;
+    if (file->taken > *count) {
+        *count = file->taken;
+        file->load->undercounted = true;
+        return check_count(file->load->entries->pdata[file->rank - 1], *count, 0, err);
+    }
     g_autofree struct lm_key_hash *hashes = hash_rows(batch);
     LM_LOCKED(&file->load->lock);
     return lm_deleted_keys_add(file->load->set->keys, hashes, batch->length, file->rank, err);
@@ -136,23 +157,18 @@ static enum lm_code load_file(void *context, size_t index, struct lm_error *err)
 {
     struct load *load = context;
     const struct lm_entry *entry = load->entries->pdata[index];
-    struct file_load file = {load, (uint32_t)index + 1};
+    struct file_load file = {load, (uint32_t)index + 1, 0};
     load->set->sequence_numbers[file.rank] = entry->sequence_number;
     return lm_read_delete_file(load->scan, entry, load->set->columns, take_keys, &file, err);
 }
 
-static enum lm_code count_keys(const GPtrArray *entries, size_t *total, size_t *largest,
+static enum lm_code count_keys(const struct load *load, size_t *total, size_t *largest,
                                struct lm_error *err)
 {
-    for (guint i = 0; i < entries->len; i++) {
-        const struct lm_entry *entry = entries->pdata[i];
-        if (entry->records < 0 || entry->records > (int64_t)(LM_DELETED_KEYS_MAX - *total))
-            return lm_fail(err, LM_CORRUPT,
-                           "%s%s has no row count, or takes its partition past the limit of %d "
-                           "equality deletes; compact the table with an engine",
-                           entry->directory, entry->name, LM_DELETED_KEYS_MAX);
-        *total += (size_t)entry->records;
-        *largest = MAX(*largest, (size_t)entry->records);
+    for (guint i = 0; i < load->entries->len; i++) {
+        LM_TRY(check_count(load->entries->pdata[i], load->counts[i], *total, err));
+        *total += (size_t)load->counts[i];
+        *largest = MAX(*largest, (size_t)load->counts[i]);
     }
     return LM_OK;
 }
@@ -163,9 +179,14 @@ static size_t memory_for_keys(const struct lm_budget *budget)
     return (size_t)MAX(room, ALWAYS_IN_MEMORY);
 }
 
-static enum lm_code fill_set(struct load *load, size_t largest, struct lm_error *err)
+static enum lm_code fill_set(struct load *load, struct lm_error *err)
 {
     struct lm_budget *budget = load->scan->budget;
+    size_t total = 0;
+    size_t largest = 0;
+    LM_TRY(count_keys(load, &total, &largest, err));
+    lm_deleted_keys_free(g_steal_pointer(&load->set->keys));
+    LM_TRY(lm_deleted_keys_new(total, memory_for_keys(budget), &load->set->keys, err));
     int64_t memory = (int64_t)lm_deleted_keys_memory(load->set->keys);
     size_t width = CLAMP(ROWS_IN_FLIGHT / (largest + 1), 2, PARALLEL_LOADS);
     lm_budget_charge(budget, memory);
@@ -181,12 +202,14 @@ static enum lm_code make_set(void *context, void **value, struct lm_error *err)
     lm_shared_init(&set->shared, destroy_set);
     load->set = set;
     set->sequence_numbers = g_new0(int64_t, load->entries->len + 1);
-    size_t total = 0;
-    size_t largest = 0;
+    g_autofree int64_t *counts = load->counts = g_new(int64_t, load->entries->len);
+    for (guint i = 0; i < load->entries->len; i++)
+        counts[i] = ((const struct lm_entry *)load->entries->pdata[i])->records;
     LM_TRY(choose_columns(load, &set->columns, err));
-    LM_TRY(count_keys(load->entries, &total, &largest, err));
-    LM_TRY(lm_deleted_keys_new(total, memory_for_keys(load->scan->budget), &set->keys, err));
-    LM_TRY(fill_set(load, largest, err));
+    /* The set is sized beforehand, so a file that holds more than was counted means a second pass. */
+    do
+        LM_TRY(fill_set(load, err));
+    while (atomic_exchange(&load->undercounted, false));
     set->shared.bytes = lm_deleted_keys_memory(set->keys) + load->entries->len * sizeof(int64_t);
     *value = g_steal_pointer(&set);
     return LM_OK;
@@ -242,7 +265,7 @@ static enum lm_code load_scope(const struct lm_scan *scan, const struct lm_entry
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, groups);
     for (void *ids, *group; g_hash_table_iter_next(&iterator, &ids, &group);) {
-        struct load load = {scan, group, NULL, PTHREAD_MUTEX_INITIALIZER};
+        struct load load = {.scan = scan, .entries = group, .lock = PTHREAD_MUTEX_INITIALIZER};
         const struct lm_entry *newest = load.entries->pdata[load.entries->len - 1];
         if (newest->sequence_number <= entry->sequence_number)
             continue;

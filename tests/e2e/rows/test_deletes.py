@@ -218,3 +218,17 @@ def test_positions_count_across_batches_and_row_groups(tmp_path, mount, kind):
     table.finish()
     m = mount(tmp_path / "w")
     assert ids_of(m, "t") == sorted(set(range(140_000)) - deleted)
+
+
+@pytest.mark.parametrize(("stated", "status"), [(1, 0), (4, 2)])
+def test_equality_deletes_may_be_undercounted_but_not_missing(tmp_path, mount, stated, status):
+    key = stored(1, "id", pa.int64())
+    table = RowTable(tmp_path / "w/t", column(1, "id", "long"))
+    table.add(table.data(arrow((key, range(5)))))
+    miscounted = table.equality_deletes(arrow((key, [0, 1, 2])), [1])
+    miscounted["data_file"]["record_count"] = stated
+    table.add(miscounted, table.equality_deletes(arrow((key, [4])), [1]))
+    table.finish()
+    m = mount(tmp_path / "w")
+    result = Commands(m)("cat", m / "t", status=status)
+    assert "manifest says 4" in result.stderr if status else result.stdout == "id\n3\n"
