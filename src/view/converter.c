@@ -12,10 +12,18 @@ const struct lm_converter *lm_converter_of(const struct lm_view_tree *tree)
     return tree->format == LM_VIEW_PARQUET ? &lm_parquet_converter : &lm_text_converter;
 }
 
-bool lm_measurement_has_room(const struct lm_measurement *measurement, uint64_t produced)
+void lm_measurement_keep(struct lm_measurement *measurement, struct lm_view_chunk *chunk)
 {
-    return produced <=
-           lm_chunk_cache_capacity(measurement->views->chunks) / 16 * measurement->sixteenths;
+    struct lm_views *views = measurement->views;
+    if (measurement->is_full)
+        return;
+    uint64_t share = lm_view_chunk_cache_capacity(views->chunks) / 16 * measurement->sixteenths;
+    if (!measurement->spill && measurement->kept + chunk->shared.bytes <= share) {
+        measurement->kept += chunk->shared.bytes;
+        lm_view_chunk_cache_add(views->chunks, chunk);
+    } else if (!lm_view_spills_add(views->spills, &measurement->spill, chunk)) {
+        measurement->is_full = true;
+    }
 }
 
 void lm_converter_count(uint64_t measured, uint64_t converted_again)

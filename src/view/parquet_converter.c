@@ -32,7 +32,7 @@ static enum lm_code write_header(const struct lm_view_tree *tree, size_t part_co
 /* Measuring */
 
 struct measurer {
-    const struct lm_measurement *measurement;
+    struct lm_measurement *measurement;
     struct lm_view_part *part;
     GString *pending; /* the part's last bytes, which are not a chunk yet; or NULL */
 };
@@ -40,10 +40,9 @@ struct measurer {
 static void keep_pending(struct measurer *measurer)
 {
     uint64_t offset = measurer->part->length - measurer->pending->len;
-    LM_SCOPED struct lm_chunk *chunk =
-        lm_chunk_new(measurer->part->key, offset, g_steal_pointer(&measurer->pending));
-    if (lm_measurement_has_room(measurer->measurement, measurer->part->length))
-        lm_chunk_cache_add(measurer->measurement->views->chunks, chunk);
+    LM_SCOPED struct lm_view_chunk *chunk =
+        lm_view_chunk_new(measurer->part->key, offset, g_steal_pointer(&measurer->pending));
+    lm_measurement_keep(measurer->measurement, chunk);
 }
 
 static enum lm_code measure_bytes(void *context, const void *bytes, size_t size,
@@ -63,7 +62,7 @@ static enum lm_code measure_bytes(void *context, const void *bytes, size_t size,
     return LM_OK;
 }
 
-static enum lm_code rewrite(const struct lm_measurement *measurement, struct lm_scan_file *file,
+static enum lm_code rewrite(struct lm_measurement *measurement, struct lm_scan_file *file,
                             struct lm_view_part *part, struct lm_error *err)
 {
     struct measurer measurer = {measurement, part, NULL};
@@ -79,7 +78,7 @@ static enum lm_code rewrite(const struct lm_measurement *measurement, struct lm_
 }
 
 /* A file of this view has one part. */
-static enum lm_code measure(const struct lm_measurement *measurement, struct lm_error *err)
+static enum lm_code measure(struct lm_measurement *measurement, struct lm_error *err)
 {
     struct lm_scan *scan = measurement->tree->scan;
     struct lm_view_part *part = measurement->parts->pdata[0];
@@ -133,7 +132,7 @@ static enum lm_code fill_scratch(struct parquet_cursor *cursor, const struct lm_
 }
 
 static enum lm_code fetch(struct lm_view_cursor *base, size_t index, uint64_t offset,
-                          struct lm_chunk **chunk, struct lm_error *err)
+                          struct lm_view_chunk **chunk, struct lm_error *err)
 {
     struct parquet_cursor *cursor = (struct parquet_cursor *)base;
     const struct lm_view_layout *layout = cursor->file->layout;
@@ -144,8 +143,8 @@ static enum lm_code fetch(struct lm_view_cursor *base, size_t index, uint64_t of
     g_autoptr(GString) bytes =
         g_string_set_size(g_string_new(NULL), MIN(part->length - start, CHUNK_BYTES));
     LM_TRY(lm_scratch_read(cursor->scratch, start, bytes->str, bytes->len, err));
-    *chunk = lm_chunk_new(part->key, start, g_steal_pointer(&bytes));
-    lm_chunk_cache_add(cursor->file->views->chunks, *chunk);
+    *chunk = lm_view_chunk_new(part->key, start, g_steal_pointer(&bytes));
+    lm_view_chunk_cache_add(cursor->file->views->chunks, *chunk);
     return LM_OK;
 }
 

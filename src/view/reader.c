@@ -1,4 +1,4 @@
-/* Reads of an open file. What the chunk cache has is answered at once. The rest is parked for the
+/* Reads of an open file. What was kept is answered at once. The rest is parked for the
  * reader's own thread, which starts at the first miss. */
 #include <string.h>
 
@@ -30,7 +30,7 @@ struct lm_view_reader {
     struct lm_view_cursor *cursor;
     bool is_converting;
     /* The latest two, since the cache may have no room, and reads arrive a little out of order. */
-    struct lm_chunk *recent[2];
+    struct lm_view_chunk *recent[2];
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -51,7 +51,7 @@ static void add_bytes(struct read *read, const char *bytes, uint64_t available)
 }
 
 /* Takes the reference. offset is that of the read's next byte in the chunk's part. */
-static void add_chunk(struct read *read, struct lm_chunk *chunk, uint64_t offset)
+static void add_chunk(struct read *read, struct lm_view_chunk *chunk, uint64_t offset)
 {
     g_ptr_array_add(read->chunks, chunk);
     add_bytes(read, chunk->bytes + (offset - chunk->offset),
@@ -78,14 +78,18 @@ static struct lm_row_fingerprint key_of(const struct lm_view_layout *layout, siz
 static bool add_kept_bytes(const struct lm_view_reader *reader, struct read *read)
 {
     const struct lm_view_layout *layout = reader->layout;
+    const struct lm_views *views = reader->file->views;
     if (read->next < MIN(read->end, layout->offsets[0]))
         add_bytes(read, (const char *)g_bytes_get_data(layout->header, NULL) + read->next,
                   layout->offsets[0] - read->next);
     while (read->next < read->end) {
         size_t part = part_at(layout, read->next);
         uint64_t offset = read->next - layout->offsets[part];
-        struct lm_chunk *chunk =
-            lm_chunk_cache_find(reader->file->views->chunks, key_of(layout, part), offset);
+        struct lm_view_chunk *chunk =
+            lm_view_chunk_cache_find(views->chunks, key_of(layout, part), offset);
+        if (!chunk)
+            chunk = lm_view_spills_read(views->spills, key_of(layout, part), offset,
+                                        read->end - read->next);
         if (!chunk)
             return false;
         add_chunk(read, chunk, offset);
@@ -133,12 +137,12 @@ static enum lm_code add_converted_bytes(struct lm_view_reader *reader, struct re
     size_t part = part_at(reader->layout, read->next);
     uint64_t offset = read->next - reader->layout->offsets[part];
     for (size_t i = 0; i < G_N_ELEMENTS(reader->recent); i++) {
-        if (lm_chunk_holds(reader->recent[i], key_of(reader->layout, part), offset)) {
+        if (lm_view_chunk_holds(reader->recent[i], key_of(reader->layout, part), offset)) {
             add_chunk(read, lm_ref(reader->recent[i]), offset);
             return LM_OK;
         }
     }
-    struct lm_chunk *chunk = NULL;
+    struct lm_view_chunk *chunk = NULL;
     reader->is_converting = true;
     if (reader->cursor->fetch(reader->cursor, part, offset, &chunk, err) != LM_OK)
         return lm_view_file_wrap_error(reader->file, err);

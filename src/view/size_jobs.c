@@ -12,7 +12,7 @@ enum {
     MOST_BYTES_AHEAD = 256 << 20, /* stored */
     /* Of the chunk cache. What a job kept beyond its share would evict the start of its own file.
      */
-    WAITED_SIXTEENTHS = 12,
+    WAITED_SIXTEENTHS = 8,
     AHEAD_SIXTEENTHS = 1,
 };
 
@@ -46,10 +46,11 @@ static enum lm_code find_parts(const struct lm_size_job *job, struct lm_view_lay
     }
     if (entries->len == 0)
         return LM_OK;
-    return lm_converter_of(file->tree)
-        ->measure(
-            &(struct lm_measurement){file->views, file->tree, entries, parts, job->sixteenths},
-            err);
+    struct lm_measurement measurement = {file->views, file->tree, entries, parts,
+                                         .sixteenths = job->sixteenths};
+    enum lm_code code = lm_converter_of(file->tree)->measure(&measurement, err);
+    lm_unref(measurement.spill);
+    return code;
 }
 
 static enum lm_code lay_out(const struct lm_size_job *job, struct lm_view_layout *layout,

@@ -11,7 +11,8 @@
 struct lm_views {
     const struct lm_lake_options *options;
     uint64_t size_limit;
-    struct lm_chunk_cache *chunks;
+    struct lm_view_chunk_cache *chunks;
+    struct lm_view_spills *spills;
     pthread_t monitor;
 
     pthread_mutex_t lock; /* guards the rest; the memo is never used under it */

@@ -68,11 +68,10 @@ static void add_piece(struct lm_view_part *part, const struct lm_row_piece *piec
     lm_converter_count(piece->length, 0);
 }
 
-static enum lm_code take_pieces(const struct lm_measurement *measurement, struct measurer *measurer,
+static enum lm_code take_pieces(struct lm_measurement *measurement, struct measurer *measurer,
                                 struct lm_row_stream *stream, struct lm_error *err)
 {
     struct lm_views *views = measurement->views;
-    uint64_t produced = 0;
     for (size_t finished = 0;;) {
         LM_SCOPED_PIECE struct lm_row_piece piece = {0};
         LM_TRY(lm_row_stream_next(stream, &piece, err));
@@ -81,18 +80,17 @@ static enum lm_code take_pieces(const struct lm_measurement *measurement, struct
         if (piece.rows == 0)
             return LM_OK;
         struct lm_view_part *part = measurement->parts->pdata[piece.file];
-        if (!lm_measurement_has_room(measurement, produced += piece.length))
-            measurer->length_only = true;
-        if (!measurer->length_only) {
-            LM_SCOPED struct lm_chunk *chunk =
-                lm_chunk_new(part->key, part->length, g_steal_pointer(&piece.bytes));
-            lm_chunk_cache_add(views->chunks, chunk);
+        if (!measurement->is_full) {
+            LM_SCOPED struct lm_view_chunk *chunk =
+                lm_view_chunk_new(part->key, part->length, g_steal_pointer(&piece.bytes));
+            lm_measurement_keep(measurement, chunk);
+            measurer->length_only = measurement->is_full;
         }
         add_piece(part, &piece);
     }
 }
 
-static enum lm_code measure(const struct lm_measurement *measurement, struct lm_error *err)
+static enum lm_code measure(struct lm_measurement *measurement, struct lm_error *err)
 {
     struct lm_text_options writing = text_options(measurement->tree, false);
     struct lm_text_options counting = text_options(measurement->tree, true);
@@ -164,7 +162,7 @@ static bool is_as_measured(const struct lm_view_part *part, uint64_t offset,
     return piece->rows > 0 && piece->group == checkpoint->group && piece->length <= end - offset;
 }
 
-static enum lm_code next_chunk(struct text_cursor *cursor, struct lm_chunk **chunk,
+static enum lm_code next_chunk(struct text_cursor *cursor, struct lm_view_chunk **chunk,
                                struct lm_error *err)
 {
     const struct lm_view_layout *layout = cursor->layout;
@@ -183,18 +181,18 @@ static enum lm_code next_chunk(struct text_cursor *cursor, struct lm_chunk **chu
     }
     cursor->position += piece.length;
     lm_converter_count(0, piece.length);
-    *chunk = lm_chunk_new(part->key, offset, g_steal_pointer(&piece.bytes));
-    lm_chunk_cache_add(views->chunks, *chunk);
+    *chunk = lm_view_chunk_new(part->key, offset, g_steal_pointer(&piece.bytes));
+    lm_view_chunk_cache_add(views->chunks, *chunk);
     return LM_OK;
 }
 
 static enum lm_code fetch(struct lm_view_cursor *base, size_t part, uint64_t offset,
-                          struct lm_chunk **chunk, struct lm_error *err)
+                          struct lm_view_chunk **chunk, struct lm_error *err)
 {
     struct text_cursor *cursor = (struct text_cursor *)base;
     LM_TRY(seek(cursor, part, offset, err));
     for (;;) {
-        LM_SCOPED struct lm_chunk *next = NULL;
+        LM_SCOPED struct lm_view_chunk *next = NULL;
         if (next_chunk(cursor, &next, err) != LM_OK) {
             pause_cursor(base);
             return err->code;

@@ -2,6 +2,7 @@
 #include "lakemount/base/clock.h"
 #include "view/chunks.h"
 #include "view/size_jobs.h"
+#include "view/spill.h"
 
 enum {
     QUIET_TICK_MS = 1000,
@@ -32,9 +33,10 @@ static void *monitor(void *argument)
     struct lm_views *views = argument;
     for (int64_t expired_ms = lm_monotonic_ms(); wait_for_tick(views);) {
         lm_size_jobs_sweep(views);
-        lm_chunk_cache_trim(views->chunks);
+        lm_view_chunk_cache_trim(views->chunks);
         if (lm_monotonic_ms() - expired_ms > EXPIRY_INTERVAL_MS) {
             expire(views, IDLE_MS);
+            lm_view_spills_expire(views->spills, IDLE_MS);
             expired_ms = lm_monotonic_ms();
         }
     }
@@ -43,7 +45,8 @@ static void *monitor(void *argument)
 
 static void destroy(struct lm_views *views)
 {
-    lm_chunk_cache_free(views->chunks);
+    lm_view_chunk_cache_free(views->chunks);
+    lm_view_spills_free(views->spills);
     pthread_cond_destroy(&views->changed);
     pthread_mutex_destroy(&views->lock);
     g_free(views);
@@ -55,7 +58,8 @@ enum lm_code lm_views_new(const struct lm_lake_options *options, uint64_t size_l
     struct lm_views *made = g_new0(struct lm_views, 1);
     made->options = options;
     made->size_limit = size_limit;
-    made->chunks = lm_chunk_cache_new(options->budget);
+    made->chunks = lm_view_chunk_cache_new(options->budget);
+    made->spills = lm_view_spills_new();
     pthread_mutex_init(&made->lock, NULL);
     lm_cond_init(&made->changed);
     if (lm_thread_start(&made->monitor, "lm-rows", monitor, made, err) != LM_OK) {

@@ -206,7 +206,8 @@ static enum lm_code make_set(void *context, void **value, struct lm_error *err)
     for (guint i = 0; i < load->entries->len; i++)
         counts[i] = ((const struct lm_entry *)load->entries->pdata[i])->records;
     LM_TRY(choose_columns(load, &set->columns, err));
-    /* The set is sized beforehand, so a file that holds more than was counted means a second pass. */
+    /* The set is sized beforehand, so a file that holds more than was counted means a second pass.
+     */
     do
         LM_TRY(fill_set(load, err));
     while (atomic_exchange(&load->undercounted, false));

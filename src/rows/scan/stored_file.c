@@ -50,8 +50,8 @@ static enum lm_code open_data(struct lm_stored_file *file, struct lm_error *err)
         return lm_fail(err, LM_UNSUPPORTED,
                        "its manifest calls it neither Parquet, ORC nor Avro, so its rows can't be "
                        "read");
-    /* Some of Impala's tables understate the keys of an equality delete file, and engines apply them
-     * all. Too few would bring deleted rows back. */
+    /* Some of Impala's tables understate the keys of an equality delete file, and engines apply
+     * them all. Too few would bring deleted rows back. */
     bool has_more_keys = entry->content == LM_EQUALITY_DELETES && file->data->rows > entry->records;
     if (entry->records >= 0 && file->data->rows != entry->records && !has_more_keys)
         return lm_fail(err, LM_CORRUPT,

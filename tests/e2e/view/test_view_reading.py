@@ -77,14 +77,20 @@ def read_shuffled(path, _):
 
 
 @pytest.mark.parametrize("read", [read_mapped, read_with_sendfile, read_backwards, read_shuffled])
-def test_bytes_that_were_not_kept_are_made_again(large, mount, tmp_path, read):
+@pytest.mark.parametrize("has_scratch", [True, False], ids=["spilled", "made-again"])
+def test_more_text_than_memory_can_keep(large, mount, tmp_path, read, has_scratch):
     warehouse, expected = large
-    m = mount(warehouse, memory="16M")
+    scratch = tmp_path if has_scratch else tmp_path / "missing"
+    m = mount(warehouse, memory="16M", env={"TMPDIR": scratch})
     same = read(m / "t/rows/csv/current.csv", tmp_path / "copy") == expected
     assert same
     metrics = m.metrics()
-    assert metrics["lakemount_rows_reconverted_bytes_total"] > 0
     assert metrics["lakemount_rows_kept_bytes"] <= 8 << 20
+    if has_scratch:
+        assert metrics["lakemount_rows_spilled_bytes"] > len(expected) / 2
+        assert metrics["lakemount_rows_reconverted_bytes_total"] < len(expected) / 2
+    else:
+        assert metrics["lakemount_rows_reconverted_bytes_total"] > len(expected) / 2
 
 
 def test_a_rewritten_parquet_file_that_was_not_kept_is_made_again(tmp_path, mount):
@@ -94,11 +100,14 @@ def test_a_rewritten_parquet_file_that_was_not_kept_is_made_again(tmp_path, moun
     data = table.data(arrow((ID, range(len(notes))), (NOTE, notes)), row_group_size=2000)
     table.add(data, table.vector(data, set(range(0, len(notes), 1000))))
     table.finish()
-    roomy, cramped = mount(tmp_path / "w"), mount(tmp_path / "w", memory="16M")
+    roomy = mount(tmp_path / "w")
+    cramped = mount(tmp_path / "w", memory="16M", cache_dir=tmp_path / "cache")
     name = f"t/rows/parquet/current/{table.file_of(data).name}"
     assert pq.read_table(roomy / name)["note"].to_pylist() == [
         note for i, note in enumerate(notes) if i % 1000
     ]
+    os.stat(cramped / name)
+    cramped.remount()
     same = read_shuffled(cramped / name, None) == (roomy / name).read_bytes()
     assert same
     assert cramped.metrics()["lakemount_rows_reconverted_bytes_total"] == (
