@@ -20,6 +20,12 @@ SHARED_ROWS = SHARED_TABLES.parent / "rows"
 SEEDS = range(int(os.environ.get("LAKEMOUNT_FORMAT_SEEDS", 12)))
 DUMP_ROWS = PROGRAM.parent / "tests/programs/dump_rows"
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+ICEBERG_TYPES = [
+    *(pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.date32()),
+    *(pa.string(), pa.string(), pa.binary(), pa.binary(3), pa.time64("us")),
+    *(pa.decimal128(p, s) for p, s in ((1, 0), (9, 2), (10, 10), (18, 4), (19, 0), (38, 9))),
+    *(pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
+]
 
 
 def try_dump(path: Path) -> subprocess.CompletedProcess:
@@ -54,7 +60,8 @@ def _shown_value(value: Any, kind: pa.DataType) -> Any:
         return value.hex()
     if pa.types.is_time(kind) and value is not None:
         return value.isoformat("microseconds")
-    return str(value) if isinstance(value, uuid.UUID) else value
+    is_decimal = kind == pa.uint64() and value is not None
+    return str(value) if is_decimal or isinstance(value, uuid.UUID) else value
 
 
 def _shown_values(array: pa.Array) -> list:
@@ -121,6 +128,8 @@ def _integer_range(kind: pa.DataType) -> tuple[int, int]:
         return 0, 86_400 * TICKS_PER_SECOND[kind.unit] - 1
     if pa.types.is_timestamp(kind):
         return -9 * 10**9 * TICKS_PER_SECOND[kind.unit], 9 * 10**9 * TICKS_PER_SECOND[kind.unit]
+    if pa.types.is_unsigned_integer(kind):
+        return 0, 2**kind.bit_width - 1
     return -(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1
 
 
@@ -169,3 +178,22 @@ def random_table(rng: random.Random, primitives: Sequence[pa.DataType], rows: in
     return pa.table(
         {f"c{i}": pa.array(_random_values(rng, k, rows), k) for i, k in enumerate(kinds)}
     )
+
+
+def _required_where_full(name: str, array: pa.Array) -> pa.Field:
+    kind = array.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(_required_where_full(f.name, array.field(f.name)) for f in kind)
+    elif pa.types.is_map(kind):
+        kind = pa.map_(kind.key_type, _required_where_full("value", array.items))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_required_where_full("element", array.values))
+    return pa.field(name, kind, nullable=array.null_count > 0)
+
+
+def with_required_fields(table: pa.Table) -> pa.Table:
+    """Marks as required, at every depth, each field that holds no null."""
+    fields = [
+        _required_where_full(name, table[name].combine_chunks()) for name in table.schema.names
+    ]
+    return table.cast(pa.schema(fields))
