@@ -35,6 +35,20 @@ struct lm_field *lm_field_child(const struct lm_field *parent, const char *name)
     return NULL;
 }
 
+enum lm_code lm_field_check_names(const struct lm_field *field, struct lm_error *err)
+{
+    if (field->children->len == 0)
+        return LM_OK;
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < field->children->len; i++) {
+        const struct lm_field *child = lm_field_at(field, i);
+        if (!g_hash_table_add(seen, child->name))
+            return lm_fail(err, LM_CORRUPT, "it has two columns named \"%s\"", child->name);
+        LM_TRY(lm_field_check_names(child, err));
+    }
+    return LM_OK;
+}
+
 struct lm_field *lm_field_copy(const struct lm_field *field)
 {
     struct lm_field *copy = lm_field_new(field->id, field->name, field->required, field->type);

@@ -25,6 +25,8 @@ typedef struct lm_field lm_field;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_field, lm_field_free)
 
 struct lm_field *lm_field_child(const struct lm_field *parent, const char *name);
+/* LM_CORRUPT if two columns of one struct, at any depth, have the same name. */
+enum lm_code lm_field_check_names(const struct lm_field *field, struct lm_error *err);
 
 static inline struct lm_field *lm_field_at(const struct lm_field *parent, size_t index)
 {

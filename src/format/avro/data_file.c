@@ -292,6 +292,7 @@ enum lm_code lm_avro_data_open_counted(struct lm_byte_source source, uint64_t si
         made->base.rows = (int64_t)walk.next.row;
     }
     made->base.root = lm_avro_columns(made->container.schema->root);
+    LM_TRY(lm_field_check_names(made->base.root, err));
     share_rows(made, first_block);
     *file = lm_ref(made);
     return LM_OK;

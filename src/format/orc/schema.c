@@ -94,17 +94,6 @@ static bool read_declaration(struct lm_bytes bytes, struct declaration *declarat
     return !type.damaged;
 }
 
-/* Columns are found by name where they have no ids. */
-static bool has_distinct_names(const struct declaration *declaration)
-{
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < declaration->names->len; i++) {
-        if (!g_hash_table_add(seen, declaration->names->pdata[i]))
-            return false;
-    }
-    return true;
-}
-
 static bool has_fitting_children(const struct declaration *declaration)
 {
     guint count = declaration->children->len;
@@ -242,8 +231,6 @@ static enum lm_code parse_column(struct parser *parser, const char *name, int de
         !read_declaration(parser->messages[parser->next], &declaration) ||
         !has_fitting_children(&declaration))
         return lm_orc_damaged(parser->err, "a type is missing or malformed");
-    if (!has_distinct_names(&declaration))
-        return lm_fail(parser->err, LM_CORRUPT, "two columns of the ORC file have one name");
     struct lm_orc_type *type = &parser->schema->types[parser->next++];
     type->kind = (enum lm_orc_kind)MIN(declaration.kind, LM_ORC_LATER_KIND);
     GPtrArray *children = NULL;
@@ -274,7 +261,7 @@ enum lm_code lm_orc_schema_parse(const struct lm_bytes *messages, size_t count,
     LM_TRY(code);
     if (schema->root->type.kind != LM_TYPE_STRUCT)
         return lm_fail(err, LM_UNSUPPORTED, "the ORC file holds single values, not rows");
-    return LM_OK;
+    return lm_field_check_names(schema->root, err);
 }
 
 void lm_orc_schema_clear(struct lm_orc_schema *schema)

@@ -144,6 +144,11 @@ def test_what_iceberg_lacks_is_refused_by_name(saved):
     assert "over 38 digits" in refusal(saved(encode(record(d=wide), [{"d": Decimal(1)}])))
 
 
+def test_two_columns_of_one_name_are_refused(saved):
+    content = encode(record(aa="int", bb="string"), [{"aa": 1, "bb": "x"}])
+    assert 'two columns named "aa"' in refusal(saved(content.replace(b'"bb"', b'"aa"')))
+
+
 def test_damage_names_the_column(saved):
     schema = record(n="int", s=record(text="string"))
     whole = encode(schema, [{"n": 1, "s": {"text": "abc"}}], sync_marker=b"M" * 16)
