@@ -114,12 +114,12 @@ def changed(table: RowTable, rows: int) -> None:
     table.add(table.data(rewritten, compression="zstd"))
 
 
-def rewritten(table: RowTable, rows: int) -> None:
-    """Snapshot 2 has the same rows in other files, but for the last."""
+def reordered(table: RowTable, rows: int) -> None:
+    """Snapshot 2 lacks the last row, and has each million in reverse, so that a diff must spill."""
     table.add(*_files(table, rows, FILE_ROWS))
     table.manifests.clear()
-    files = _files(table, rows - MILLION, MILLION)
-    table.add(*files, table.data(mixed_rows(rows - MILLION, MILLION - 1), compression="zstd"))
+    parts = (mixed_rows(first, min(MILLION, rows - 1 - first)) for first in range(0, rows, MILLION))
+    table.add(*(table.data(part[::-1], compression="zstd") for part in parts))
 
 
 def ensure(

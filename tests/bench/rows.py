@@ -179,6 +179,6 @@ WORKLOADS = [
         lambda rows: rows // 2 + 1,
     ),
     *_within_memory(
-        "diffmem", "`diff --rows`, every file rewritten", row_tables.rewritten, DIFF, lambda _: 1
+        "diffmem", "`diff --rows`, every file reordered", row_tables.reordered, DIFF, lambda _: 1
     ),
 ]
