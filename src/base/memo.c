@@ -4,6 +4,11 @@
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/thread.h"
 
+enum {
+    /* Else each new value would cost time for all that are in use. lm_memo_trim does the rest. */
+    MOST_SKIPPED_BY_A_FILL = 1024
+};
+
 struct slot {
     struct lm_shared shared; /* the table's reference, and one per waiter */
     char *key;
@@ -75,14 +80,17 @@ static bool is_unused(const struct slot *slot)
     return slot->value->references == 1 && slot->shared.references == 1;
 }
 
-static void trim(struct lm_memo *memo)
+/* Gives up after passing over that many values that are in use. */
+static void trim(struct lm_memo *memo, size_t most_skipped)
 {
     GList *link = memo->recency.head;
-    while (link && memo->budget->metadata > memo->budget->limit / 2) {
+    while (link && most_skipped > 0 && memo->budget->metadata > memo->budget->limit / 2) {
         struct slot *slot = link->data;
         link = link->next;
         if (is_unused(slot))
             evict(memo, slot);
+        else
+            most_skipped--;
     }
 }
 
@@ -118,7 +126,7 @@ static enum lm_code fill(struct lm_memo *memo, const char *key, lm_memo_maker ma
     slot->used_ms = lm_monotonic_ms();
     g_queue_push_tail_link(&memo->recency, &slot->link);
     charge(memo, (int64_t)slot->value->bytes);
-    trim(memo);
+    trim(memo, MOST_SKIPPED_BY_A_FILL);
     return LM_OK;
 }
 
@@ -157,7 +165,7 @@ void *lm_memo_peek(struct lm_memo *memo, const char *key)
 void lm_memo_trim(struct lm_memo *memo)
 {
     LM_LOCKED(&memo->lock);
-    trim(memo);
+    trim(memo, SIZE_MAX);
 }
 
 void lm_memo_expire(struct lm_memo *memo, const char *key_prefix, int64_t idle_ms)

@@ -44,8 +44,8 @@ struct lm_view_file *lm_view_file_get(struct lm_views *views, struct lm_view_tre
                                  .content =
                                      file ? &tree->files[file - tree->names.files] : &tree->whole};
     const uint64_t *words = model.content->fingerprint.words;
-    g_autofree char *key =
-        g_strdup_printf(LM_VIEW_FILE_KEY "%" PRIx64 " %" PRIx64, words[0], words[1]);
+    g_autofree char *key = g_strdup_printf(LM_VIEW_FILE_KEY "%" PRIx64 " %" PRIx64 " %" PRId64,
+                                           words[0], words[1], model.content->mtime_ms);
     /* Making one can't fail and takes no time, so the wait for another thread's is not cancelled.
      */
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});

@@ -123,6 +123,21 @@ def test_what_is_the_same_in_two_versions_has_one_inode(m):
     assert identity("csv/current/part=x/data.csv") == known
 
 
+def test_going_back_to_the_same_rows_makes_the_whole_file_newer(lake, mount):
+    table = lake.create_table(lake.dataset(), pa.schema([("id", pa.int64())]))
+    m = mount(lake, refresh=0)
+    seen = []
+    for change in (
+        lambda: table.append(pa.table({"id": [1]})),
+        lambda: table.append(pa.table({"id": [2]})),
+        lambda: table.delete("id = 2"),
+    ):
+        change()
+        seen.append(os.stat(m / lake.dataset() / "rows/csv/current.csv"))
+    assert seen[0].st_ino == seen[2].st_ino != seen[1].st_ino
+    assert seen[0].st_mtime_ns < seen[1].st_mtime_ns < seen[2].st_mtime_ns
+
+
 def test_an_empty_table_has_a_header_and_a_file_set_has_no_rows(lake, mount):
     table = lake.create_table(lake.dataset(), pa.schema([("id", pa.int64())]))
     m = mount(lake, refresh=0)
