@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lakemount/base/budget.h"
-#include "lakemount/rows/scan.h"
+#include "lakemount/rows/scan/scan.h"
 
 /* Consecutive bytes of one part. Immutable but for link. */
 struct lm_view_chunk {

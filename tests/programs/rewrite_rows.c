@@ -11,7 +11,7 @@
 #include "lakemount/base/text.h"
 #include "lakemount/format/parquet/reader.h"
 #include "lakemount/iceberg/datafile/partition_terms.h"
-#include "lakemount/rows/data_writer.h"
+#include "lakemount/rows/write/data_writer.h"
 
 static void number_fields(struct lm_field *parent, int *last_id)
 {

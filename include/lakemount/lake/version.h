@@ -3,7 +3,7 @@
 
 #include "lakemount/lake/links.h"
 #include "lakemount/lake/tree.h"
-#include "lakemount/rows/scan.h"
+#include "lakemount/rows/scan/scan.h"
 
 /* What an id, a tag, at/ and contracts/ mean: the schema that the snapshot records, or the table's
  * present one if that is unknown. current and branches mean metadata->schema. */

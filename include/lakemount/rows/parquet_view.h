@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lakemount/base/budget.h"
-#include "lakemount/rows/scan.h"
+#include "lakemount/rows/scan/scan.h"
 
 /* Whether the stored object is such a file already. Makes no request. */
 bool lm_parquet_view_is_stored(const struct lm_scan *scan, const struct lm_scan_file *file);

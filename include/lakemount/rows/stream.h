@@ -2,7 +2,7 @@
  * of its caller as far as memory= allows, and rests while nothing is taken from it. */
 #pragma once
 
-#include "lakemount/rows/scan.h"
+#include "lakemount/rows/scan/scan.h"
 
 struct lm_row_stream; /* for one thread at a time */
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lakemount/iceberg/manifest/deletes.h"
-#include "lakemount/rows/scan.h"
+#include "lakemount/rows/scan/scan.h"
 
 struct lm_scan {
     struct lm_shared shared;

@@ -1,7 +1,7 @@
 /* Rows of the first partition, which is often the only one, go straight to their file. All others
  * collect in a buffer, which is spilled by partition whenever it fills. At the end each partition
  * is written in one go, so its files are as few as its size allows. */
-#include "lakemount/rows/data_writer.h"
+#include "lakemount/rows/write/data_writer.h"
 
 #include <unistd.h>
 

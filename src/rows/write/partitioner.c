@@ -1,6 +1,6 @@
 #include "rows/write/partitioner.h"
 
-#include "lakemount/rows/data_writer.h"
+#include "lakemount/rows/write/data_writer.h"
 
 struct lm_partitioner {
     const struct lm_spec *spec;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lakemount/format/parquet/writer.h"
-#include "lakemount/rows/data_writer.h"
+#include "lakemount/rows/write/data_writer.h"
 
 /* What all partitions share. */
 struct lm_rolling_settings {

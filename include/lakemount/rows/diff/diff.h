@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lakemount/rows/diff/columns.h"
-#include "lakemount/rows/scan.h"
+#include "lakemount/rows/scan/scan.h"
 
 struct lm_row_diff_side {
     struct lm_scan *scan; /* under one side of an lm_shared_columns; NULL if there are no files */
