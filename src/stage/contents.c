@@ -11,9 +11,9 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/text.h"
 #include "lakemount/base/walk.h"
+#include "lakemount/stage/record.h"
 #include "lakemount/stage/stage.h"
 #include "lakemount/stage/state.h"
-#include "stage/record.h"
 
 #define CONTRACT_NAME "_contract.json"
 

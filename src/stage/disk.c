@@ -10,7 +10,7 @@
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/random.h"
-#include "stage/record.h"
+#include "lakemount/stage/record.h"
 
 static void destroy_stage(void *object)
 {

@@ -5,7 +5,7 @@
 
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
-#include "stage/record.h"
+#include "lakemount/stage/record.h"
 
 void lm_journal_clear(struct lm_journal *journal)
 {

@@ -2,7 +2,7 @@
 
 #include "lakemount/base/file.h"
 #include "lakemount/base/log.h"
-#include "stage/record.h"
+#include "lakemount/stage/record.h"
 
 static void free_activity(void *value)
 {

@@ -1,4 +1,4 @@
-#include "stage/record.h"
+#include "lakemount/stage/record.h"
 
 #include <errno.h>
 #include <fcntl.h>

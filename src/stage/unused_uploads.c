@@ -5,7 +5,7 @@
 #include "lakemount/base/text.h"
 #include "lakemount/lake/fileset.h"
 #include "lakemount/stage/journal.h"
-#include "stage/record.h"
+#include "lakemount/stage/record.h"
 
 #define NOTE_PREFIX "upload-"
 
