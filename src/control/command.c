@@ -47,8 +47,8 @@ static enum lm_code parse_option(const char *word, struct lm_command *command, u
     if (!equals || equals == word)
         return lm_fail(err, LM_INVALID,
                        "\"%s\" is not KEY=VALUE; put no space round =, and straight quotes round a "
-                       "value that has spaces",
-                       word);
+                       "value that has spaces; write: %s%s",
+                       word, verb->name, verb->usage);
     g_autofree char *name = g_strndup(word, (size_t)(equals - word));
     int index = 0;
     LM_TRY(choose_row("key", name, verb->keys, sizeof *verb->keys, &index, err));
