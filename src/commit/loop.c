@@ -32,7 +32,7 @@ struct loop {
     unsigned refusals;      /* conflicts in a row after which the table had not changed */
     struct lm_error answer; /* the catalog's last */
     bool done;
-    GPtrArray *pending;     /* the objects of commits that were sent, and may yet be found */
+    GPtrArray *pending;     /* the objects of refused commits, until it is certain that they lost */
     struct lm_store *store; /* which holds them; a reference */
 };
 
@@ -76,7 +76,7 @@ void lm_transaction_clear(struct lm_transaction *transaction)
 }
 
 enum lm_commit_verdict lm_transaction_verdict(const struct lm_transaction *transaction,
-                                              enum lm_finding finding)
+                                              enum lm_attempt_finding finding)
 {
     if (finding == LM_FOUND_LANDED)
         return LM_LANDED;
@@ -93,7 +93,7 @@ enum lm_code lm_transaction_judge_snapshot(const struct lm_transaction *transact
                                            enum lm_commit_verdict *verdict, struct lm_error *err)
 {
     const struct lm_loader *loader = &lm_dataset_options(transaction->dataset)->loader;
-    enum lm_finding finding = LM_FOUND_NOTHING;
+    enum lm_attempt_finding finding = LM_FOUND_NOTHING;
     LM_TRY(lm_attempt_find(loader, transaction->table, attempt, &finding, err));
     *verdict = lm_transaction_verdict(transaction, finding);
     if (finding == LM_FOUND_EXPIRED || (finding == LM_FOUND_OTHER_TABLE && transaction->in_doubt))
@@ -169,6 +169,9 @@ static enum lm_code attempt(struct loop *loop, struct lm_error *err)
     while (transaction->written->len > 0)
         g_ptr_array_add(loop->pending, g_ptr_array_steal_index_fast(transaction->written, 0));
     transaction->in_doubt |= code == LM_UNKNOWN;
+    /* Nothing that an unanswered commit names is deleted, whatever follows. */
+    if (transaction->in_doubt)
+        g_ptr_array_set_size(loop->pending, 0);
     loop->answer = *err;
     return LM_OK;
 }

@@ -129,6 +129,8 @@ static const struct lm_key publish_keys[] = {
     {"empty", parse_flag, OPTION(publish.empty)},
     {"evolve", parse_flag, OPTION(publish.evolve)},
     {"breaking", parse_flag, OPTION(publish.breaking)},
+    {"convert", parse_flag, OPTION(publish.convert)},
+    {"deep", parse_flag, OPTION(publish.deep)},
     {"remove", parse_item, OPTION(publish.removals), .repeats = true},
     {"if-changed", parse_flag, OPTION(publish.if_changed)},
     {"create", parse_opposite, OPTION(publish.must_exist)},

@@ -10,7 +10,7 @@ static enum lm_code already_published(const struct lm_attempt *attempt, struct l
 }
 
 static enum lm_code find_attempt(const struct lm_request *request, const struct lm_attempt *attempt,
-                                 enum lm_finding *finding, struct lm_error *err)
+                                 enum lm_attempt_finding *finding, struct lm_error *err)
 {
     LM_SCOPED struct lm_table *table = NULL;
     LM_TRY(lm_load_for_commit(request->dataset, &table, err));
@@ -21,7 +21,7 @@ static enum lm_code find_attempt(const struct lm_request *request, const struct 
     return LM_OK;
 }
 
-static const char *doubt_about(enum lm_finding finding)
+static const char *doubt_about(enum lm_attempt_finding finding)
 {
     if (finding == LM_FOUND_EXPIRED || finding == LM_FOUND_OTHER_TABLE)
         return "may have landed and expired";
@@ -37,7 +37,7 @@ static enum lm_code settle(const struct lm_request *request, struct lm_stage *st
     LM_TRY(lm_journal_read(stage, journal, err));
     if (lm_stage_state(stage) == LM_STAGE_PUBLISHED)
         return already_published(attempt, err);
-    enum lm_finding finding = LM_FOUND_NOTHING;
+    enum lm_attempt_finding finding = LM_FOUND_NOTHING;
     if (find_attempt(request, attempt, &finding, err) != LM_OK)
         return lm_fail_in_doubt(err);
     if (finding == LM_FOUND_LANDED) {

@@ -49,12 +49,6 @@ static enum lm_code load_lists(struct lm_job *job, struct lm_error *err)
     return LM_OK;
 }
 
-static enum lm_code hash_file(void *context, size_t index, struct lm_error *err)
-{
-    struct lm_job *job = context;
-    return lm_staged_hash(job->stage->fd, &job->files[index], err);
-}
-
 /* Publishing a file again must bring back an object that has been lost. */
 static enum lm_code confirm_kept(void *context, size_t index, struct lm_error *err)
 {
@@ -79,7 +73,7 @@ static enum lm_code place(struct lm_job *job, struct lm_error *err)
     for (size_t i = 0; i < job->file_count; i++)
         g_ptr_array_add(plan->paths, lm_shown_path("", job->files[i].path));
     LM_TRY(load_lists(job, err));
-    LM_TRY(lm_parallel(job->file_count, g_get_num_processors(), hash_file, job, err));
+    LM_TRY(lm_staged_hash_all(job->stage ? job->stage->fd : -1, job->files, job->file_count, err));
     plan->kept = g_new0(const struct lm_fileset_row *, job->file_count + 1);
     if (job->file_count == 0 || (plan->mode == LM_MODE_APPEND && job->options.removals->len == 0))
         return LM_OK;
@@ -242,6 +236,7 @@ const struct lm_kind_ops lm_fileset_ops = {
     .create = create,
     .place = place,
     .check_append = lm_claims_check_lists,
+    .load_keys = lm_fileset_load_keys,
     .compare = compare,
     .upload_directory = lm_fileset_directory,
     .write = write_change,

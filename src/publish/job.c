@@ -47,6 +47,7 @@ void lm_job_init(struct lm_job *job, const struct lm_transaction_steps *steps,
                            .request = request,
                            .loader = &lm_dataset_options(request->dataset)->loader,
                            .options = *options,
+                           .sources = g_ptr_array_new(),
                            .journal.attempt.snapshot_id = lm_random_id()};
     job->options.branch = options->branch ?: LM_MAIN_BRANCH;
 }
@@ -54,6 +55,10 @@ void lm_job_init(struct lm_job *job, const struct lm_transaction_steps *steps,
 void lm_job_clear(struct lm_job *job)
 {
     clear_plan(&job->plan);
+    g_ptr_array_unref(job->sources);
+    lm_conversion_free(job->conversion);
+    g_free(job->gathered_files);
+    g_free(job->gathered_entries);
     lm_inspection_free(job->inspection);
     g_free(job->inspected_state);
     lm_upload_clear(&job->upload);

@@ -9,6 +9,7 @@
 #include "lakemount/publish/publish.h"
 #include "lakemount/stage/journal.h"
 #include "publish/check/inspect.h"
+#include "publish/convert/convert.h"
 
 struct lm_plan {
     struct lm_table *table; /* a draft, or NULL, before a first publish */
@@ -51,10 +52,15 @@ struct lm_job {
     struct lm_contents contents;
     struct lm_inspection *inspection;
     char *inspected_state; /* all of the table that the inspection depends on */
+    GPtrArray *sources;    /* the staged files that are converted */
+    struct lm_conversion *conversion;
     /* What the version gains: the staged files, or what conversion has made of them. */
     struct lm_staged_file *files;
     const struct lm_new_file *entries; /* in a table: what its manifest will say of each */
     size_t file_count;
+    /* With convert=yes, files and entries point to these shallow copies. */
+    struct lm_staged_file *gathered_files;
+    struct lm_new_file *gathered_entries;
 
     struct lm_plan plan;
     struct lm_upload upload;
@@ -78,6 +84,10 @@ struct lm_kind_ops {
                                       const struct lm_file *file, struct lm_error *err);
     /* Checks an append's names against the parent's, without building its tree. */
     enum lm_code (*check_append)(const struct lm_claims *claims, struct lm_error *err);
+    /* Gives the reading's checker the keys of these lm_files of tree. */
+    enum lm_code (*load_keys)(const struct lm_job *job, const struct lm_tree *tree,
+                              GPtrArray *files, const struct lm_row_reading *reading,
+                              struct lm_error *err);
     /* Whether the job's files have the bytes of as many files that they replace. */
     enum lm_code (*compare)(struct lm_job *job, bool *same, struct lm_error *err);
     char *(*upload_directory)(const struct lm_table *table);
@@ -116,6 +126,28 @@ const char *lm_kind_name(enum lm_kind kind);
 enum lm_code lm_job_check(struct lm_job *job, struct lm_error *err);
 /* Decides where the job's files go and what they replace, once they are final. */
 enum lm_code lm_job_place(struct lm_job *job, struct lm_error *err);
+/* Whether if-changed=yes applies, and only the files could make a difference. */
+bool lm_job_may_skip_commit(const struct lm_job *job);
+/* A table's schema after the commit. */
+const struct lm_schema *lm_job_schema(const struct lm_job *job);
+/* Passes on the result of reading staged files, whose damage is the writer's to mend. */
+enum lm_code lm_as_refusal(enum lm_code code, struct lm_error *err);
+
+/* sources.c */
+
+/* Converts the files that the check has chosen, unless that has been done. */
+enum lm_code lm_job_convert(struct lm_job *job, struct lm_error *err);
+void lm_job_record_sources(const struct lm_job *job, GHashTable *summary);
+
+/* deep.c */
+
+enum lm_code lm_job_check_deeply(struct lm_job *job, struct lm_error *err);
+enum lm_code lm_table_load_keys(const struct lm_job *job, const struct lm_tree *tree,
+                                GPtrArray *files, const struct lm_row_reading *reading,
+                                struct lm_error *err);
+enum lm_code lm_fileset_load_keys(const struct lm_job *job, const struct lm_tree *tree,
+                                  GPtrArray *files, const struct lm_row_reading *reading,
+                                  struct lm_error *err);
 
 /* base.c: the version that the writer's work began from. */
 
@@ -154,5 +186,7 @@ void lm_upload_clear(struct lm_upload *upload);
 
 /* Appends what the plan would do, as the keys of an outcome. */
 void lm_job_describe(const struct lm_job *job, GString *outcome);
+/* The bounds of the new files and the changes of schema, for a check. */
+void lm_job_describe_changes(const struct lm_job *job, GString *outcome);
 /* Who made the snapshot, and from what. */
 GHashTable *lm_job_provenance(const struct lm_job *job);

@@ -11,6 +11,13 @@ static enum lm_code scan_stage(struct lm_job *job, const struct lm_table *table,
 {
     const struct lm_publish_options *options = &job->options;
     enum lm_kind kind = table ? lm_kind_of(table) : options->kind;
+    if (options->convert && kind == LM_KIND_FILES)
+        return lm_fail(
+            err, LM_INVALID,
+            "convert=yes makes a table, but a file set keeps its files as they are; leave "
+            "it out, or publish to a new dataset without kind=files");
+    if (options->convert)
+        kind = LM_KIND_TABLE;
     /* A second scan follows another writer's first publish, which may have chosen otherwise. */
     enum lm_kind wanted = job->contents.kind ? job->contents.kind : options->kind;
     if (table && wanted != LM_KIND_UNSTATED && wanted != kind)
@@ -130,6 +137,11 @@ static char *inspected_state(const struct lm_plan *plan)
     return g_string_free(state, FALSE);
 }
 
+enum lm_code lm_as_refusal(enum lm_code code, struct lm_error *err)
+{
+    return code == LM_CORRUPT || code == LM_UNSUPPORTED ? err->code = LM_INVALID : code;
+}
+
 /* Reading a large CSV again after each lost race would lose the next one too. */
 static enum lm_code inspect(struct lm_job *job, struct lm_error *err)
 {
@@ -149,12 +161,16 @@ static enum lm_code inspect(struct lm_job *job, struct lm_error *err)
         .replaces_all = job->plan.mode == LM_MODE_REPLACE,
         .evolve = options->evolve,
         .breaking = options->breaking,
+        .convert = options->convert,
+        .deep = options->deep,
+        .budget = lm_dataset_options(job->request->dataset)->budget,
     };
     struct lm_inspection *inspection = NULL;
-    enum lm_code code = lm_inspect(&request, job->kind->inspect, &inspection, err);
-    if (code != LM_OK)
-        return code == LM_CORRUPT || code == LM_UNSUPPORTED ? err->code = LM_INVALID : code;
-    g_clear_pointer(&job->inspection, lm_inspection_free);
+    LM_TRY(lm_as_refusal(lm_inspect(&request, job->kind->inspect, &inspection, err), err));
+    /* A draft's types were chosen by the inspection before this one. */
+    if (job->inspection && job->plan.table && job->plan.table->draft)
+        lm_inspection_inherit(inspection, job->inspection);
+    lm_inspection_free(job->inspection);
     job->inspection = inspection;
     job->files = job->contents.files;
     job->entries = inspection->files;
@@ -205,9 +221,17 @@ enum lm_code lm_job_check(struct lm_job *job, struct lm_error *err)
     return code;
 }
 
-/* A new branch, contract or column is a change, whatever the files hold. */
-static bool changes_only_files(const struct lm_job *job)
+const struct lm_schema *lm_job_schema(const struct lm_job *job)
 {
+    return job->inspection->schema ?: job->plan.table->metadata->schema;
+}
+
+/* A new branch, contract or column is a change, whatever the files hold. */
+bool lm_job_may_skip_commit(const struct lm_job *job)
+{
+    /* An unanswered commit may still land, so it has to be sent again or beaten. */
+    if (!job->options.if_changed || job->transaction.in_doubt)
+        return false;
     const struct lm_plan *plan = &job->plan;
     if (!lm_plan_parent(plan) || !lm_metadata_ref(plan->table->metadata, job->options.branch))
         return false;
@@ -227,9 +251,11 @@ enum lm_code lm_job_place(struct lm_job *job, struct lm_error *err)
         job->options.removals->len > 0)
         LM_TRY(lm_job_select_removed(job, err));
     LM_TRY(lm_job_check_names(job, err));
+    if (!plan->unchanged && plan->removed_count == (int64_t)job->file_count &&
+        lm_job_may_skip_commit(job))
+        LM_TRY(job->kind->compare(job, &plan->unchanged, err));
+    if (job->options.deep && !plan->unchanged)
+        LM_TRY(lm_job_check_deeply(job, err));
     plan->placed = true;
-    /* An unanswered commit may still land, so it has to be sent again or beaten. */
-    bool may_be_same = job->options.if_changed && !job->transaction.in_doubt &&
-                       plan->removed_count == (int64_t)job->file_count && changes_only_files(job);
-    return may_be_same ? job->kind->compare(job, &plan->unchanged, err) : LM_OK;
+    return LM_OK;
 }

@@ -1,4 +1,4 @@
-/* A publish: check, upload, then commit under the stage's journal. */
+/* A publish: check, convert, upload, then commit under the stage's journal. */
 #include <inttypes.h>
 
 #include "lakemount/base/log.h"
@@ -40,6 +40,7 @@ static enum lm_code prepare(struct lm_transaction *transaction, struct lm_error 
     struct lm_job *job = (struct lm_job *)transaction;
     LM_TRY(lm_job_check(job, err));
     LM_TRY(check_intact(job, err));
+    LM_TRY(lm_job_convert(job, err));
     LM_TRY(lm_job_place(job, err));
     return job->dry_run || job->plan.unchanged ? LM_OK : lm_job_upload(job, err);
 }
@@ -61,6 +62,7 @@ static enum lm_code build(struct lm_transaction *transaction, struct lm_commit *
     lm_properties_set(summary, LM_SUMMARY_MODE,
                       lm_mode_name(removes ? LM_MODE_UPDATE : plan->mode));
     lm_properties_merge(summary, job->inspection->summary);
+    lm_job_record_sources(job, summary);
     LM_TRY(lm_job_build(job, summary, commit, err));
     lm_commit_set_properties(*commit, job->inspection->properties);
     return write_journal(job, err);
@@ -165,8 +167,7 @@ static enum lm_code check(struct lm_job *job, struct lm_error *err)
     job->dry_run = true;
     LM_TRY(prepare(&job->transaction, err));
     lm_job_describe(job, job->request->outcome);
-    if (job->inspection->description)
-        lm_outcome_add(job->request->outcome, "changes", job->inspection->description);
+    lm_job_describe_changes(job, job->request->outcome);
     return LM_OK;
 }
 

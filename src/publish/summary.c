@@ -1,6 +1,7 @@
 /* What a publish says of itself: to the writer, and in the snapshot. */
 #include "lakemount/base/text.h"
 #include "lakemount/base/user.h"
+#include "lakemount/iceberg/datafile/placement.h"
 #include "lakemount/iceberg/provenance.h"
 #include "publish/job.h"
 
@@ -42,10 +43,34 @@ void lm_job_describe(const struct lm_job *job, GString *outcome)
         lm_outcome_add_int(outcome, "reused", reused);
     if (job->plan.unchanged)
         lm_outcome_add(outcome, "unchanged", "yes");
+    if (job->sources->len > 0)
+        lm_outcome_add_int(outcome, "converted", job->sources->len);
+    if (job->inspection->types)
+        lm_outcome_add(outcome, "types", job->inspection->types);
     describe_skipped(job->contents.skipped, outcome);
+    if (job->conversion && job->plan.mode == LM_MODE_UPDATE)
+        lm_outcome_note(outcome, "converted files get new names, so they replace none; use remove= "
+                                 "or mode=partitions for that");
     const GPtrArray *notes = job->inspection->notes;
-    for (guint i = 0; notes && i < notes->len; i++)
+    for (guint i = 0; i < notes->len; i++)
         lm_outcome_note(outcome, "%s", (const char *)notes->pdata[i]);
+    for (guint i = 0; job->conversion && i < job->conversion->notes->len; i++) {
+        const char *note = job->conversion->notes->pdata[i];
+        if (!g_ptr_array_find_with_equal_func(job->inspection->notes, note, g_str_equal, NULL))
+            lm_outcome_note(outcome, "%s", note);
+    }
+}
+
+void lm_job_describe_changes(const struct lm_job *job, GString *outcome)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (job->plan.spec)
+        lm_describe_bounds(lm_job_schema(job), job->entries, job->file_count, text);
+    const GPtrArray *changes = job->inspection->changes;
+    for (guint i = 0; i < changes->len; i++)
+        g_string_append_printf(text, "%s%s", text->len ? "; " : "", (char *)changes->pdata[i]);
+    if (text->len > 0)
+        lm_outcome_add(outcome, "changes", text->str);
 }
 
 /* A JSON array of input= and of what the caller's run has read; NULL if that is nothing. */

@@ -174,6 +174,7 @@ const struct lm_kind_ops lm_table_ops = {
     .place = place,
     .check_partitioned = check_partitioned,
     .check_append = lm_claims_check_manifests,
+    .load_keys = lm_table_load_keys,
     .compare = compare,
     .upload_directory = lm_table_data_directory,
     .write = write_change,

@@ -115,6 +115,16 @@ static bool keeps_parent_files(const struct lm_snapshot *snapshot)
            !lm_text_equal(lm_snapshot_summary(snapshot, LM_SUMMARY_MODE), "replace");
 }
 
+/* The files that the version converted; sets nothing if there were none. */
+static void add_sources(const struct lm_snapshot *snapshot, cJSON *row)
+{
+    const char *text = lm_snapshot_summary(snapshot, LM_SUMMARY_SOURCES);
+    cJSON *sources = NULL;
+    struct lm_error ignored;
+    if (text && lm_json_parse(text, strlen(text), &sources, &ignored) == LM_OK)
+        lm_json_set(row, "sources", sources);
+}
+
 /* A version that adds to its parent rests on the parent's inputs too. */
 static void add_earlier_inputs(const struct lm_version *version, cJSON *answer)
 {
@@ -128,10 +138,12 @@ static void add_earlier_inputs(const struct lm_version *version, cJSON *answer)
             return;
         }
         snapshot = parent;
-        if (lm_snapshot_summary(snapshot, LM_SUMMARY_INPUTS)) {
+        if (lm_snapshot_summary(snapshot, LM_SUMMARY_INPUTS) ||
+            lm_snapshot_summary(snapshot, LM_SUMMARY_SOURCES)) {
             cJSON *row = lm_json_append_object(earlier);
             lm_json_set_id(row, "id", snapshot->id);
             lm_json_set(row, "inputs", lm_snapshot_inputs(snapshot));
+            add_sources(snapshot, row);
         }
     }
 }
@@ -144,6 +156,7 @@ enum lm_code lm_answer_lineage(struct lm_query_request *request, struct lm_error
         return lm_fail(err, LM_NOT_FOUND, "%s has no snapshot yet",
                        lm_dataset_name(version.dataset));
     lm_json_set(request->answer, "snapshot", lm_snapshot_describe(version.table, version.snapshot));
+    add_sources(version.snapshot, lm_json_get(request->answer, "snapshot"));
     add_earlier_inputs(&version, request->answer);
     return LM_OK;
 }

@@ -66,6 +66,24 @@ enum lm_code lm_staged_hash(int stage_fd, struct lm_staged_file *file, struct lm
     return LM_OK;
 }
 
+struct hashing {
+    int stage_fd;
+    struct lm_staged_file *files;
+};
+
+static enum lm_code hash_one(void *context, size_t index, struct lm_error *err)
+{
+    const struct hashing *hashing = context;
+    return lm_staged_hash(hashing->stage_fd, &hashing->files[index], err);
+}
+
+enum lm_code lm_staged_hash_all(int stage_fd, struct lm_staged_file *files, size_t count,
+                                struct lm_error *err)
+{
+    return lm_parallel(count, g_get_num_processors(), hash_one, &(struct hashing){stage_fd, files},
+                       err);
+}
+
 void lm_staged_file_clear(struct lm_staged_file *file)
 {
     g_free(file->path);
@@ -144,12 +162,17 @@ static bool is_job_marker(const char *path)
            (*name == '.' && g_str_has_suffix(name, ".crc"));
 }
 
+bool lm_is_parquet_name(const char *path)
+{
+    g_autofree char *extension = g_ascii_strdown(strrchr(path, '.') ?: "", -1);
+    return g_strv_contains((const char *[]){".parquet", ".parq", NULL}, extension);
+}
+
 bool lm_staged_is_parquet(int stage_fd, const struct lm_staged_file *file)
 {
     /* The name counts as well as the bytes, so that a truncated file is refused rather than kept.
      */
-    g_autofree char *extension = g_ascii_strdown(strrchr(file->path, '.') ?: "", -1);
-    if (g_strv_contains((const char *[]){".parquet", ".parq", NULL}, extension))
+    if (lm_is_parquet_name(file->path))
         return true;
     LM_SCOPED_FD int fd = openat(stage_fd, file->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     char start[5];
@@ -170,7 +193,8 @@ static enum lm_code decide_kind(int stage_fd, struct lm_contents *contents, stru
         if (parquet && other)
             return lm_fail(err, LM_INVALID,
                            "the stage mixes Parquet (%s) with other files (%s); add kind=files to "
-                           "keep them all as a file set, or remove the others to make a table",
+                           "keep them all as a file set, or make a table by removing the others or "
+                           "adding convert=yes",
                            parquet, other);
     }
     contents->kind = parquet ? LM_KIND_TABLE : LM_KIND_FILES;

@@ -121,7 +121,9 @@ enum lm_code lm_stage_load(struct lm_publisher *publisher, const char *id, struc
 
 void lm_stage_erase_files(const struct lm_stage *stage)
 {
+    g_autofree char *converted = g_build_filename(stage->directory, LM_CONVERTED_DIRECTORY, NULL);
     remove_tree(stage->files);
+    remove_tree(converted);
 }
 
 enum lm_code lm_stage_erase(const struct lm_stage *stage, struct lm_error *err)

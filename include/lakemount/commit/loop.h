@@ -52,7 +52,7 @@ void lm_transaction_clear(struct lm_transaction *transaction);
 
 /* The verdict for a transaction that adds a snapshot. Give all of its attempts one snapshot id. */
 enum lm_commit_verdict lm_transaction_verdict(const struct lm_transaction *transaction,
-                                              enum lm_finding finding);
+                                              enum lm_attempt_finding finding);
 /* A judge for such a transaction. It fails if the history that would tell is gone. */
 enum lm_code lm_transaction_judge_snapshot(const struct lm_transaction *transaction,
                                            const struct lm_attempt *attempt,

@@ -6,6 +6,17 @@
 #include "lakemount/format/source.h"
 #include "lakemount/value/vector.h"
 
+/* As the scale of a wanted timestamp of microseconds: in Parquet and ORC, a finer value is then
+ * LM_UNSUPPORTED rather than rounded. */
+enum {
+    LM_NEVER_ROUNDED = 6
+};
+
+static inline enum lm_code lm_refuse_rounding(struct lm_error *err)
+{
+    return lm_fail(err, LM_UNSUPPORTED, "a timestamp has nanoseconds; round it to microseconds");
+}
+
 /* Rows that can be decoded apart from the rest: a row group, a stripe, or a run of Avro blocks. */
 struct lm_row_group {
     int64_t first_row; /* its position in the file */

@@ -14,6 +14,8 @@
 #define LM_SUMMARY_CONTRACT "lakemount.contract" /* see contract/history.h */
 /* The directory of the objects that it added, "lm1-<mtime>-<upload>/": see lm_published_key. */
 #define LM_SUMMARY_UPLOAD "lakemount.upload"
+/* A JSON array with the "name", "size", "sha256" and "rows" of each file that was converted. */
+#define LM_SUMMARY_SOURCES "lakemount.sources"
 /* How the stored columns of the files that it added differ from its schema, as a phrase. */
 #define LM_SUMMARY_STORED_COLUMNS "lakemount.stored-columns"
 /* A file set's totals; Iceberg's own describe the list. */

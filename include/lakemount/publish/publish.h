@@ -38,6 +38,8 @@ struct lm_publish_options {
     bool empty;
     bool evolve;
     bool breaking;
+    bool convert;
+    bool deep;
     bool if_changed;
     bool must_exist; /* create=no */
 };

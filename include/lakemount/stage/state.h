@@ -9,6 +9,7 @@
 #define LM_STAGE_RECORD "stage.json"
 #define LM_JOURNAL_RECORD "journal.json"
 #define LM_RECEIPT_RECORD "receipt.json"
+#define LM_CONVERTED_DIRECTORY "converted"
 
 struct lm_publisher {
     struct lm_lake *lake;

@@ -39,19 +39,37 @@ static void add_node(struct graph *graph, const char *name)
     g_hash_table_insert(graph->by_name, (char *)lm_json_string(node, "name"), node);
 }
 
-/* via names the earlier version that brought the inputs in, or is NULL. */
-static void add_edges(struct graph *graph, cJSON *node, const cJSON *inputs, const char *via,
+static cJSON *add_edge(struct graph *graph, cJSON *node, const char *name, const char *via,
+                       GHashTable *linked)
+{
+    if (g_hash_table_add(linked, g_strdup(name))) {
+        cJSON *edge = lm_json_append_object(lm_json_get(node, "inputs"));
+        lm_json_set_string(edge, "name", name);
+        lm_json_set_string(edge, "via", via);
+        add_node(graph, name);
+    }
+    return g_hash_table_lookup(graph->by_name, name);
+}
+
+/* via is the id of version if that is an earlier one, and else NULL. */
+static void add_edges(struct graph *graph, cJSON *node, const cJSON *version, const char *via,
                       GHashTable *linked)
 {
-    const cJSON *input = NULL;
-    cJSON_ArrayForEach(input, inputs)
-    {
-        if (!cJSON_IsString(input) || !g_hash_table_add(linked, input->valuestring))
-            continue;
-        cJSON *edge = lm_json_append_object(lm_json_get(node, "inputs"));
-        lm_json_set_string(edge, "name", input->valuestring);
-        lm_json_set_string(edge, "via", via);
-        add_node(graph, input->valuestring);
+    for (const cJSON *input = lm_json_first(version, "inputs"); input; input = input->next) {
+        if (cJSON_IsString(input))
+            add_edge(graph, node, input->valuestring, via, linked);
+    }
+    /* Each night's file may have the same name, so its hash is part of the node's. */
+    for (const cJSON *source = lm_json_first(version, "sources"); source; source = source->next) {
+        const char *file = lm_json_string(source, "name") ?: "";
+        const char *sha256 = lm_json_string(source, "sha256") ?: "";
+        int64_t size = lm_json_int(source, "size", 0);
+        g_autofree char *name =
+            g_strdup_printf("%s (%" G_GINT64_FORMAT " bytes, sha256 %s)", file, size, sha256);
+        cJSON *added = add_edge(graph, node, name, via, linked);
+        lm_json_set_string(added, "file", file);
+        lm_json_set_int(added, "size", size);
+        lm_json_set_string(added, "sha256", sha256);
     }
 }
 
@@ -62,12 +80,11 @@ static void fill_node(struct graph *graph, cJSON *node, const cJSON *answer)
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
         lm_json_set_string(node, keys[i], lm_json_string(snapshot, keys[i]));
     lm_json_set_string(node, "expired_parent", lm_json_string(answer, "expired_parent"));
-    g_autoptr(GHashTable) linked = g_hash_table_new(g_str_hash, g_str_equal);
-    add_edges(graph, node, lm_json_get(snapshot, "inputs"), NULL, linked);
+    g_autoptr(GHashTable) linked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    add_edges(graph, node, snapshot, NULL, linked);
     for (const cJSON *earlier = lm_json_first(answer, "earlier"); earlier;
          earlier = earlier->next) {
-        add_edges(graph, node, lm_json_get(earlier, "inputs"), lm_json_string(earlier, "id"),
-                  linked);
+        add_edges(graph, node, earlier, lm_json_string(earlier, "id"), linked);
     }
 }
 

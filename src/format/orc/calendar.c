@@ -74,6 +74,12 @@ static bool unpack_nanos(int64_t packed, int64_t *nanos)
            *nanos > -SECOND_NANOS && *nanos < SECOND_NANOS;
 }
 
+bool lm_orc_has_nanoseconds(int64_t packed_nanos)
+{
+    int64_t nanos = 0;
+    return unpack_nanos(packed_nanos, &nanos) && nanos % 1000 != 0;
+}
+
 bool lm_orc_timestamp(const struct lm_orc_clock *clock, int64_t seconds, int64_t packed_nanos,
                       int64_t per_second, int64_t *timestamp)
 {

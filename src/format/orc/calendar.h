@@ -27,3 +27,5 @@ bool lm_orc_timestamp(const struct lm_orc_clock *clock, int64_t seconds, int64_t
                       int64_t per_second, int64_t *timestamp);
 /* The Gregorian day that has the year, month and day of this one in the hybrid calendar. */
 int64_t lm_orc_day_from_hybrid(int64_t day);
+/* Whether the value is finer than a microsecond. */
+bool lm_orc_has_nanoseconds(int64_t packed_nanos);

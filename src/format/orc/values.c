@@ -1,4 +1,5 @@
 #include "format/orc/values.h"
+#include "lakemount/format/data_file.h"
 
 enum {
     MAX_DIGITS = 38,
@@ -86,6 +87,8 @@ static enum lm_code read_timestamps(struct lm_orc_column *column, size_t count, 
     bool is_nanos =
         column->type.kind == LM_TYPE_TIMESTAMP_NS || column->type.kind == LM_TYPE_TIMESTAMPTZ_NS;
     for (size_t i = 0; i < count; i++) {
+        if (column->type.scale == LM_NEVER_ROUNDED && lm_orc_has_nanoseconds(nanos[i]))
+            return lm_refuse_rounding(err);
         if (!lm_orc_timestamp(&column->clock, seconds[i], nanos[i], is_nanos ? 1000000000 : 1000000,
                               &timestamps[i]))
             return out_of_range(column, err);

@@ -114,27 +114,44 @@ static enum lm_code check_column(const struct lm_parquet_footer *footer,
     return LM_OK;
 }
 
-static void check_arrow_field(void *context, const struct lm_arrow_field *field)
+/* Types whose meaning lies only in the Arrow schema, so that a copy of the values would lose it. */
+static void check_arrow_meaning(void *context, const struct lm_arrow_field *field)
 {
-    static const char *const utc[] = {"", "UTC", "Etc/UTC", "+00:00", "Z", NULL};
     struct lm_error *err = context;
     if (err->code != LM_OK)
         return;
     if (field->type == LM_ARROW_DURATION)
         refuse(field->name, "is a duration, which Iceberg lacks",
                "write it as a number of seconds or days", err);
-    else if (field->type == LM_ARROW_RARE_DECIMAL)
+    else if (g_str_has_prefix(field->extension, "pandas."))
+        refuse(field->name,
+               "is a pandas period or interval, which PyIceberg can't read and others show as bare "
+               "numbers",
+               "convert it (dt.to_timestamp() or astype(str))", err);
+}
+
+enum lm_code lm_check_convertible(const struct lm_parquet_footer *footer, struct lm_error *err)
+{
+    err->code = LM_OK;
+    lm_arrow_schema_visit(footer->arrow_schema.start, footer->arrow_schema.length,
+                          check_arrow_meaning, err);
+    return err->code;
+}
+
+static void check_arrow_field(void *context, const struct lm_arrow_field *field)
+{
+    static const char *const utc[] = {"", "UTC", "Etc/UTC", "+00:00", "Z", NULL};
+    struct lm_error *err = context;
+    check_arrow_meaning(err, field);
+    if (err->code != LM_OK)
+        return;
+    if (field->type == LM_ARROW_RARE_DECIMAL)
         refuse(field->name,
                "is marked as a decimal of other than 128 bits, which PyIceberg can't read",
                "cast it to decimal128", err);
     else if (field->type == LM_ARROW_LIST_VIEW)
         refuse(field->name, "is marked as a list view, which PyIceberg can't read",
                "write it as a plain list", err);
-    else if (g_str_has_prefix(field->extension, "pandas."))
-        refuse(field->name,
-               "is a pandas period or interval, which PyIceberg can't read and others show as bare "
-               "numbers",
-               "convert it (dt.to_timestamp() or astype(str))", err);
     else if (!g_strv_contains(utc, field->time_zone))
         lm_fail(err, LM_INVALID,
                 "column \"%s\" is marked with the time zone %s, which PyIceberg can't read; "

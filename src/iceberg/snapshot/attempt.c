@@ -37,7 +37,7 @@ static bool mentions(const struct lm_metadata *metadata, int64_t id)
 /* Without its snapshot, a commit is still named by the manifests and the entries that it added. */
 static enum lm_code find_in_manifests(const struct lm_loader *loader, const struct lm_table *table,
                                       const char *ref, const struct lm_attempt *attempt,
-                                      enum lm_finding *finding, struct lm_error *err)
+                                      enum lm_attempt_finding *finding, struct lm_error *err)
 {
     const struct lm_snapshot *head =
         lm_metadata_snapshot(table->metadata, lm_metadata_head(table->metadata, ref));
@@ -70,8 +70,8 @@ static enum lm_code find_in_manifests(const struct lm_loader *loader, const stru
 }
 
 /* Only one snapshot ever gets a sequence number, so whichever holds ours tells for certain. */
-static enum lm_finding find_by_sequence(const struct lm_metadata *metadata,
-                                        const struct lm_attempt *attempt)
+static enum lm_attempt_finding find_by_sequence(const struct lm_metadata *metadata,
+                                                const struct lm_attempt *attempt)
 {
     if (metadata->last_sequence_number < attempt->sequence_number)
         return lm_metadata_head(metadata, attempt->branch) == attempt->head ? LM_FOUND_NOTHING
@@ -84,8 +84,8 @@ static enum lm_finding find_by_sequence(const struct lm_metadata *metadata,
 }
 
 /* A v1 table has no sequence numbers: look for what followed the head that we required. */
-static enum lm_finding find_by_ancestry(const struct lm_metadata *metadata,
-                                        const struct lm_attempt *attempt)
+static enum lm_attempt_finding find_by_ancestry(const struct lm_metadata *metadata,
+                                                const struct lm_attempt *attempt)
 {
     int64_t id = lm_metadata_head(metadata, attempt->branch);
     if (id == attempt->head)
@@ -103,8 +103,8 @@ static enum lm_finding find_by_ancestry(const struct lm_metadata *metadata,
     return LM_FOUND_EXPIRED;
 }
 
-static enum lm_finding find_in_metadata(const struct lm_table *table,
-                                        const struct lm_attempt *attempt)
+static enum lm_attempt_finding find_in_metadata(const struct lm_table *table,
+                                                const struct lm_attempt *attempt)
 {
     if (!table || table->draft)
         return attempt->creates_table ? LM_FOUND_NOTHING : LM_FOUND_OTHER_TABLE;
@@ -114,8 +114,9 @@ static enum lm_finding find_in_metadata(const struct lm_table *table,
     if (!attempt->creates_table && attempt->table_uuid &&
         !lm_text_equal(metadata->uuid, attempt->table_uuid))
         return LM_FOUND_OTHER_TABLE;
-    enum lm_finding finding = attempt->sequence_number > 0 ? find_by_sequence(metadata, attempt)
-                                                           : find_by_ancestry(metadata, attempt);
+    enum lm_attempt_finding finding = attempt->sequence_number > 0
+                                          ? find_by_sequence(metadata, attempt)
+                                          : find_by_ancestry(metadata, attempt);
     if (!attempt->creates_table || finding == LM_FOUND_EXPIRED)
         return finding;
     /* A table that exists without our snapshot, and has expired none, is another creator's. In v1
@@ -125,7 +126,7 @@ static enum lm_finding find_in_metadata(const struct lm_table *table,
 }
 
 enum lm_code lm_attempt_find(const struct lm_loader *loader, const struct lm_table *table,
-                             const struct lm_attempt *attempt, enum lm_finding *finding,
+                             const struct lm_attempt *attempt, enum lm_attempt_finding *finding,
                              struct lm_error *err)
 {
     *finding = find_in_metadata(table, attempt);

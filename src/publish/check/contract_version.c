@@ -125,7 +125,8 @@ static void note_unchecked(const struct lm_inspect_request *request,
     if (contract->unchecked->len > 0)
         lm_note(notes, "not checked: the contract's key%s %s",
                 contract->unchecked->len > 1 ? "s" : "", unknown);
-    if (contract->keys->len > 0 && !request->replaces_all && request->head != LM_NO_SNAPSHOT)
+    if (contract->keys->len > 0 && !request->deep && !request->replaces_all &&
+        request->head != LM_NO_SNAPSHOT)
         lm_note(notes, "not checked: %s%s against files published earlier",
                 ((struct lm_contract_key *)contract->keys->pdata[0])->label,
                 contract->keys->len > 1 ? " and the other keys" : "");

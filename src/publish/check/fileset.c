@@ -38,6 +38,8 @@ enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
     GPtrArray *notes = inspection->notes;
     g_autoptr(lm_row_checker) checker = lm_row_checker_new(contract, request->stage_fd);
     struct lm_input_options options = {.contract = contract, .notes = notes};
+    g_autoptr(GPtrArray) unproven =
+        g_ptr_array_new_with_free_func(g_free); /* until the deep check */
     const char *first_other = NULL;
     size_t others = 0;
     for (size_t i = 0; i < request->file_count; i++) {
@@ -45,7 +47,8 @@ enum lm_code lm_inspect_fileset(const struct lm_inspect_request *request,
         if (lm_input_is_csv(file->path))
             LM_TRY(check_csv(request->stage_fd, file->path, &options, checker, err));
         else if (contract->field_count > 0 && lm_staged_is_parquet(request->stage_fd, file))
-            LM_TRY(check_parquet(request->stage_fd, file, contract, notes, err));
+            LM_TRY(check_parquet(request->stage_fd, file, contract,
+                                 request->deep ? unproven : notes, err));
         else if (others++ == 0)
             first_other = file->path;
     }

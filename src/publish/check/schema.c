@@ -1,7 +1,10 @@
 /* Grows a table's schema to take staged files, as far as Iceberg and the publisher allow. */
 #include <string.h>
 
+#include "lakemount/contract/check/check.h"
+#include "lakemount/value/cast.h"
 #include "publish/check/table.h"
+#include "publish/convert/shape.h"
 
 enum {
     HIGHEST_FIELD_ID = INT32_MAX - 200 /* the rest are reserved for metadata columns */
@@ -25,11 +28,6 @@ void lm_schema_plan_clear(struct lm_schema_plan *plan)
     g_clear_pointer(&plan->changes, g_ptr_array_unref);
 }
 
-static bool same_type(struct lm_type a, struct lm_type b)
-{
-    return a.kind == b.kind && a.precision == b.precision && a.scale == b.scale;
-}
-
 /* Not date to timestamp, which only v3 allows and few engines read. */
 static bool widens(struct lm_type from, struct lm_type to)
 {
@@ -46,7 +44,7 @@ static bool fits(const struct lm_column *column, struct lm_type type)
     /* PyIceberg writes a uuid as 16 plain bytes. */
     bool plain_uuid = type.kind == LM_TYPE_UUID && column->type.kind == LM_TYPE_FIXED &&
                       column->type.precision == 16;
-    return same_type(column->type, type) || widens(column->type, type) || plain_uuid;
+    return lm_type_equal(column->type, type) || widens(column->type, type) || plain_uuid;
 }
 
 /* change is a phrase such as 'adds column "x"'. */
@@ -185,15 +183,13 @@ static enum lm_code refuse_type(const struct lm_schema_plan *plan, const struct 
                    column->path, found, wanted, where, wanted);
 }
 
-static enum lm_code promote(struct lm_schema_plan *plan, struct lm_field *field,
-                            const struct lm_column *column, struct lm_error *err)
+static enum lm_code promote(struct lm_schema_plan *plan, struct lm_field *field, const char *path,
+                            struct lm_type type, struct lm_error *err)
 {
     const struct lm_table *table = plan->request->table;
-    if (!widens(field->type, column->type))
-        return refuse_type(plan, field, column, err);
     g_autofree char *from = lm_type_name(field->type);
-    g_autofree char *to = lm_type_name(column->type);
-    field->type = column->type;
+    g_autofree char *to = lm_type_name(type);
+    field->type = type;
     if (!table)
         return LM_OK;
     for (size_t i = 0; i < table->metadata->spec->count; i++)
@@ -201,9 +197,8 @@ static enum lm_code promote(struct lm_schema_plan *plan, struct lm_field *field,
             return lm_fail(err, LM_INVALID,
                            "column \"%s\" is %s but the table is partitioned by it as %s; cast it, "
                            "or widen it with an engine's ALTER TABLE first",
-                           column->path, to, from);
-    g_autofree char *change =
-        g_strdup_printf("widens column \"%s\" from %s to %s", column->path, from, to);
+                           path, to, from);
+    g_autofree char *change = g_strdup_printf("widens column \"%s\" from %s to %s", path, from, to);
     return allow_change(plan, change, err);
 }
 
@@ -242,7 +237,9 @@ static enum lm_code merge_children(struct lm_schema_plan *plan, struct lm_field 
         }
         LM_TRY(match_id(plan, field, column, err));
         if (!fits(column, field->type))
-            LM_TRY(promote(plan, field, column, err));
+            LM_TRY(widens(field->type, column->type)
+                       ? promote(plan, field, column->path, column->type, err)
+                       : refuse_type(plan, field, column, err));
         if (column->children->len > 0)
             LM_TRY(merge_children(plan, field, column, err));
     }
@@ -255,6 +252,91 @@ enum lm_code lm_schema_plan_add_file(struct lm_schema_plan *plan,
     LM_TRY(merge_children(plan, plan->schema->root, file->root, err));
     plan->files_seen++;
     return LM_OK;
+}
+
+bool lm_schema_plan_try_file(struct lm_schema_plan *plan, const struct lm_parquet_file *file)
+{
+    struct lm_schema *before = lm_schema_copy(plan->schema);
+    guint changes = plan->changes->len;
+    struct lm_error ignored;
+    bool fitted = lm_schema_plan_add_file(plan, file, &ignored) == LM_OK;
+    lm_schema_free(fitted ? before : plan->schema);
+    if (fitted)
+        return true;
+    plan->schema = before;
+    g_ptr_array_set_size(plan->changes, (gint)changes);
+    g_hash_table_remove_all(plan->spellings);
+    return false;
+}
+
+/* Below format v3 there are no nanoseconds, and a value that needs them is refused later. */
+static struct lm_type storable_type(const struct lm_schema_plan *plan, struct lm_type type)
+{
+    const struct lm_table *table = plan->request->table;
+    if (is_nanoseconds(type) && (!table || table->metadata->format_version < 3))
+        type.kind = type.kind == LM_TYPE_TIMESTAMP_NS ? LM_TYPE_TIMESTAMP : LM_TYPE_TIMESTAMPTZ;
+    return type;
+}
+
+static enum lm_code add_converted(struct lm_schema_plan *plan, struct lm_field *parent,
+                                  const struct lm_field *column, const char *path,
+                                  struct lm_field **field, struct lm_error *err)
+{
+    if (!*column->name)
+        return lm_fail(err, LM_INVALID, "a column has an empty name; name it or drop it");
+    bool is_key = parent->type.kind == LM_TYPE_MAP && parent->children->len == 0;
+    *field = lm_field_new(LM_NO_FIELD_ID, column->name, is_key, storable_type(plan, column->type));
+    LM_TRY(attach(plan, parent, *field, err));
+    /* A new column's own children are not changes of their own. */
+    if (!plan->request->table || parent->id == LM_NO_FIELD_ID)
+        return LM_OK;
+    g_autofree char *change = g_strdup_printf("adds column \"%s\"", path);
+    return allow_change(plan, change, err);
+}
+
+static enum lm_code merge_converted(struct lm_schema_plan *plan, struct lm_field *parent,
+                                    const struct lm_field *group, const char *prefix,
+                                    struct lm_error *err)
+{
+    const struct lm_table *table = plan->request->table;
+    for (guint i = 0; i < group->children->len; i++) {
+        const struct lm_field *column = lm_field_at(group, i);
+        g_autofree char *path = g_strconcat(prefix, *prefix ? "." : "", column->name, NULL);
+        LM_TRY(lm_check_readable(column, path, err));
+        struct lm_type type = storable_type(plan, column->type);
+        struct lm_field *field = lm_match_column(parent, column->name, i);
+        if (!field)
+            LM_TRY(add_converted(plan, parent, column, path, &field, err));
+        else if (field->id == LM_NO_FIELD_ID && field->type.kind == LM_TYPE_OTHER)
+            field->type = type;
+        else if ((!table || plan->request->evolve) && !lm_type_equal(field->type, type) &&
+                 widens(field->type, type))
+            LM_TRY(promote(plan, field, path, type, err));
+        if (field->type.kind == type.kind)
+            LM_TRY(merge_converted(plan, field, column, path, err));
+    }
+    return LM_OK;
+}
+
+enum lm_code lm_schema_plan_add_converted(struct lm_schema_plan *plan,
+                                          const struct lm_field *columns, struct lm_error *err)
+{
+    return merge_converted(plan, plan->schema->root, columns, "", err);
+}
+
+static void type_nulls(struct lm_field *parent, const struct lm_contract *contract)
+{
+    for (guint i = 0; i < parent->children->len; i++) {
+        struct lm_field *field = lm_field_at(parent, i);
+        if (field->id == LM_NO_FIELD_ID && field->type.kind == LM_TYPE_OTHER)
+            field->type = lm_directory_column_type(contract, field->name);
+        type_nulls(field, NULL);
+    }
+}
+
+void lm_schema_plan_type_nulls(struct lm_schema_plan *plan, const struct lm_contract *contract)
+{
+    type_nulls(plan->schema->root, contract);
 }
 
 enum lm_code lm_schema_plan_add_column(struct lm_schema_plan *plan, const char *name,

@@ -26,6 +26,12 @@ static void fitting_clear(struct fitting *fitting)
     g_ptr_array_unref(fitting->differences);
 }
 
+static enum lm_code leave_to_conversion(struct fitting *fitting, size_t index)
+{
+    fitting->inspection->converts[index] = true;
+    return LM_OK;
+}
+
 typedef enum lm_code (*file_step)(struct fitting *fitting, const struct lm_parquet_file *file,
                                   size_t index, struct lm_error *err);
 
@@ -36,22 +42,32 @@ static enum lm_code for_each_file(struct fitting *fitting, enum lm_parquet_depth
     for (size_t i = 0; i < request->file_count; i++) {
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted while checking files");
+        if (fitting->inspection->converts[i])
+            continue;
         g_autoptr(lm_parquet_file) file = NULL;
         enum lm_code code =
             lm_parquet_file_read(request->stage_fd, &request->files[i], depth, &file, err);
-        if (code == LM_OK)
+        if (code == LM_OK) {
             lm_adopt_table_names(request->table, file, fitting->differences);
-        if (code != LM_OK || step(fitting, file, i, err) != LM_OK)
+            code = step(fitting, file, i, err);
+        } else if (request->convert && code != LM_CANCELLED) {
+            code = leave_to_conversion(fitting, i);
+        }
+        if (code != LM_OK)
             return lm_error_wrap(err, "%s", request->files[i].path);
     }
     return LM_OK;
 }
 
 static enum lm_code take_schema(struct fitting *fitting, const struct lm_parquet_file *file,
-                                size_t index G_GNUC_UNUSED, struct lm_error *err)
+                                size_t index, struct lm_error *err)
 {
-    LM_TRY(lm_check_portable(file, err));
-    return lm_schema_plan_add_file(&fitting->plan, file, err);
+    enum lm_code code = lm_check_portable(file, err);
+    if (!fitting->request->convert)
+        return code == LM_OK ? lm_schema_plan_add_file(&fitting->plan, file, err) : code;
+    return code == LM_OK && lm_schema_plan_try_file(&fitting->plan, file)
+               ? LM_OK
+               : leave_to_conversion(fitting, index);
 }
 
 /* The directories of the first file that has any. Files that lack them are refused later. */
@@ -188,23 +204,19 @@ static enum lm_code place_file(struct fitting *fitting, const struct lm_parquet_
     out->size = (int64_t)fitting->request->files[index].size;
     out->records = file->footer->rows;
     bind_columns(fitting, &placement, placement.schema->root, file->root);
-    LM_TRY(lm_prove_partition(&placement, out, err));
-    LM_TRY(check_required(fitting, &placement, out, placement.schema->root, err));
+    enum lm_code code = lm_prove_partition(&placement, out, err);
+    if (code == LM_OK)
+        code = check_required(fitting, &placement, out, placement.schema->root, err);
+    if (code == LM_INVALID && fitting->request->convert)
+        return leave_to_conversion(fitting, index);
+    LM_TRY(code);
+    g_autoptr(GPtrArray) unproven =
+        g_ptr_array_new_with_free_func(g_free); /* until the deep check */
     if (fitting->contract)
-        LM_TRY(lm_check_parquet(fitting->contract, file, placement.notes, err));
+        LM_TRY(lm_check_parquet(fitting->contract, file,
+                                fitting->request->deep ? unproven : placement.notes, err));
     lm_collect_metrics(&placement, table ? table->metadata->properties : NULL, out);
     return LM_OK;
-}
-
-static char *describe(const struct fitting *fitting)
-{
-    g_autoptr(GString) text = g_string_new(NULL);
-    lm_describe_bounds(fitting->plan.schema, fitting->inspection->files,
-                       fitting->inspection->file_count, text);
-    for (size_t i = 0; i < fitting->plan.changes->len; i++)
-        g_string_append_printf(text, "%s%s", text->len ? "; " : "",
-                               (char *)fitting->plan.changes->pdata[i]);
-    return text->len ? lm_text_printable(text->str) : NULL;
 }
 
 enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
@@ -219,7 +231,10 @@ enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
         .mapped_ids = g_hash_table_new(NULL, NULL),
         .differences = g_ptr_array_new_with_free_func(g_free)};
     lm_schema_plan_init(&fitting.plan, request);
+    inspection->converts = g_new0(bool, request->file_count + 1);
     LM_TRY(for_each_file(&fitting, LM_FOOTER_ONLY, take_schema, err));
+    if (request->convert)
+        LM_TRY(lm_plan_converted_columns(&fitting.plan, inspection, err));
     LM_TRY(request->table ? lm_schema_plan_finish(&fitting.plan, err)
                           : define_table(&fitting, err));
 
@@ -229,13 +244,15 @@ enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
     inspection->files = g_new0(struct lm_new_file, request->file_count);
     inspection->file_count = request->file_count;
     LM_TRY(for_each_file(&fitting, LM_WITH_NANS, place_file, err));
+    if (request->convert)
+        LM_TRY(lm_check_converted_columns(&fitting.plan, inspection, err));
     LM_TRY(lm_name_mapping_extend(request->table, fitting.plan.schema, fitting.mapped_ids,
                                   inspection->properties, err));
     if (fitting.differences->len > 0)
         lm_properties_set(inspection->summary, LM_SUMMARY_STORED_COLUMNS,
                           fitting.differences->pdata[0]);
-    inspection->description = describe(&fitting);
     if (!request->table || fitting.plan.changes->len > 0)
         inspection->schema = g_steal_pointer(&fitting.plan.schema);
+    g_ptr_array_extend_and_steal(inspection->changes, g_steal_pointer(&fitting.plan.changes));
     return LM_OK;
 }

@@ -20,11 +20,26 @@ void lm_schema_plan_init(struct lm_schema_plan *plan, const struct lm_inspect_re
 void lm_schema_plan_clear(struct lm_schema_plan *plan);
 enum lm_code lm_schema_plan_add_file(struct lm_schema_plan *plan,
                                      const struct lm_parquet_file *file, struct lm_error *err);
+/* The same, but a failure leaves the plan as it was. */
+bool lm_schema_plan_try_file(struct lm_schema_plan *plan, const struct lm_parquet_file *file);
+/* Adds what is new among the columns of a file that will be converted. Whether its values fit the
+ * other columns is left to the conversion. */
+enum lm_code lm_schema_plan_add_converted(struct lm_schema_plan *plan,
+                                          const struct lm_field *columns, struct lm_error *err);
+/* Gives a type to the new columns that have held only nulls. contract may be NULL. */
+void lm_schema_plan_type_nulls(struct lm_schema_plan *plan, const struct lm_contract *contract);
 /* Adds a new table's column whose values only directories give. */
 enum lm_code lm_schema_plan_add_column(struct lm_schema_plan *plan, const char *name,
                                        struct lm_type type, struct lm_error *err);
 /* Numbers the new columns and, if it changed, the schema. */
 enum lm_code lm_schema_plan_finish(struct lm_schema_plan *plan, struct lm_error *err);
+
+/* Adds the columns of the files that inspection converts to plan. */
+enum lm_code lm_plan_converted_columns(struct lm_schema_plan *plan,
+                                       struct lm_inspection *inspection, struct lm_error *err);
+/* Refuses what conversion would refuse from a file's columns alone, and lists the types chosen. */
+enum lm_code lm_check_converted_columns(const struct lm_schema_plan *plan,
+                                        struct lm_inspection *inspection, struct lm_error *err);
 
 /* Gives the table's names to the columns that file stores under others, and leaves out those that
  * the table has dropped. differences gets a phrase for each. table may be NULL. */

@@ -285,8 +285,8 @@ static void every_answer_ends_in_one_commit(G_GNUC_UNUSED void **state)
         int spare_lists;
     } cases[] = {
         {"a", 1, 0},   {"rC", 2, 0},   {"rC rrC", 3, 0}, {"C", 2, 0},     {"aC", 1, 0},
-        {"arC", 1, 0}, {"arrC", 1, 0}, {"aU", 1, 0},     {"arU", 1, 0},   {"U", 2, 0},
-        {"rU", 2, 0},  {"rrU", 2, 0},  {"hU la", 2, 1},  {"hC la", 2, 1},
+        {"arC", 1, 0}, {"arrC", 1, 0}, {"aU", 1, 0},     {"arU", 1, 0},   {"U", 2, 1},
+        {"rU", 2, 1},  {"rrU", 2, 1},  {"hU la", 2, 1},  {"hC la", 2, 1},
     };
     for (size_t i = 0; i < 2 * G_N_ELEMENTS(cases); i++) {
         set_up(NULL);

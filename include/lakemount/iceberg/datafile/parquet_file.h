@@ -57,6 +57,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_parquet_file, lm_parquet_file_free)
 
 /* Refuses a file that engines would fail on or misread. */
 enum lm_code lm_check_portable(const struct lm_parquet_file *file, struct lm_error *err);
+/* Refuses a file whose values would mean something else in a rewritten one. */
+enum lm_code lm_check_convertible(const struct lm_parquet_footer *footer, struct lm_error *err);
 
 /* A column that Iceberg has no type for gets LM_TYPE_OTHER, and no children. */
 enum lm_code lm_columns_infer(const struct lm_parquet_footer *footer, struct lm_column **root,

@@ -17,7 +17,7 @@ struct lm_attempt {
 void lm_attempt_begin(struct lm_attempt *attempt, const struct lm_table *base, const char *branch);
 void lm_attempt_clear(struct lm_attempt *attempt);
 
-enum lm_finding {
+enum lm_attempt_finding {
     LM_FOUND_LANDED,
     LM_FOUND_BEATEN,      /* another commit took its place for good */
     LM_FOUND_OVERTAKEN,   /* its branch has moved; only a rollback could still let it land */
@@ -28,5 +28,5 @@ enum lm_finding {
 
 /* What table, which may be NULL or a draft, shows of attempt. */
 enum lm_code lm_attempt_find(const struct lm_loader *loader, const struct lm_table *table,
-                             const struct lm_attempt *attempt, enum lm_finding *finding,
+                             const struct lm_attempt *attempt, enum lm_attempt_finding *finding,
                              struct lm_error *err);

@@ -4,6 +4,7 @@
 
 #include "format/parquet/encoding.h"
 #include "lakemount/base/clock.h"
+#include "lakemount/format/data_file.h"
 
 enum {
     INT96_BYTES = 12,
@@ -32,6 +33,8 @@ static enum lm_code convert_int96(const uint8_t *values, size_t count, struct lm
     for (size_t i = 0; i < count; i++, values += INT96_BYTES) {
         int64_t nanoseconds = (int64_t)lm_load_le64(values);
         __int128 days = (int64_t)(int32_t)lm_load_le32(values + 8) - JULIAN_DAY_OF_1970;
+        if (type.scale == LM_NEVER_ROUNDED && nanoseconds % 1000 != 0)
+            return lm_refuse_rounding(err);
         int64_t ticks = keeps_nanoseconds ? nanoseconds : lm_floor_div(nanoseconds, 1000);
         if (__builtin_add_overflow(days * per_day, ticks, &into[i]))
             return refuse_range(type, err);
@@ -53,6 +56,8 @@ static enum lm_code change_unit(enum lm_parquet_unit unit, struct lm_type type, 
             return lm_fail(err, LM_UNSUPPORTED,
                            "a time of day has nanoseconds, which Iceberg's time can't hold; round "
                            "it to microseconds");
+        if (type.scale == LM_NEVER_ROUNDED && values[i] % 1000 != 0)
+            return lm_refuse_rounding(err);
         values[i] = lm_floor_div(values[i], 1000);
     }
     return LM_OK;

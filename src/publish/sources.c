@@ -1,0 +1,147 @@
+/* The conversion step of a publish, and the record of the files that it read. */
+#include <inttypes.h>
+
+#include "lakemount/base/text.h"
+#include "lakemount/iceberg/provenance.h"
+#include "publish/job.h"
+
+enum {
+    MOST_SOURCES = 10000 /* each is recorded in the table's metadata */
+};
+
+static enum lm_code hash_source(void *context, size_t index, struct lm_error *err)
+{
+    const struct lm_job *job = context;
+    return lm_staged_hash(job->stage->fd, job->sources->pdata[index], err);
+}
+
+/* Takes out of fresh the sources whose rows snapshot added, and gives one of them or NULL. */
+static const struct lm_staged_file *find_taken(const struct lm_snapshot *snapshot,
+                                               GHashTable *fresh)
+{
+    const char *text = lm_snapshot_summary(snapshot, LM_SUMMARY_SOURCES);
+    g_autoptr(cJSON) sources = NULL;
+    struct lm_error ignored;
+    if (!text || lm_json_parse(text, strlen(text), &sources, &ignored) != LM_OK)
+        return NULL;
+    const struct lm_staged_file *taken = NULL;
+    for (const cJSON *source = sources->child; source; source = source->next) {
+        void *file = NULL;
+        if (lm_json_int(source, "rows", 1) > 0 &&
+            g_hash_table_steal_extended(fresh, lm_json_string(source, "sha256") ?: "", NULL, &file))
+            taken = file;
+    }
+    return taken;
+}
+
+/* Converted files get new names, so only their sources can show that a job has run twice. */
+static enum lm_code check_fresh(struct lm_job *job, struct lm_error *err)
+{
+    struct lm_plan *plan = &job->plan;
+    if (job->options.force || (plan->mode != LM_MODE_APPEND && plan->mode != LM_MODE_UPDATE))
+        return LM_OK;
+    g_autoptr(GHashTable) fresh = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < job->sources->len; i++)
+        g_hash_table_insert(fresh, ((struct lm_staged_file *)job->sources->pdata[i])->sha256,
+                            job->sources->pdata[i]);
+    enum lm_code code = LM_OK;
+    const struct lm_snapshot *snapshot = lm_plan_parent(plan);
+    for (size_t steps = 0; snapshot && steps < plan->table->metadata->snapshot_count; steps++) {
+        const struct lm_staged_file *taken = find_taken(snapshot, fresh);
+        if (taken)
+            code = lm_fail(err, LM_INVALID,
+                           "%s has the same bytes as a file that snapshot %" PRId64
+                           " took, so its rows "
+                           "would be there twice; leave it out, or add force=yes",
+                           taken->path, snapshot->id);
+        snapshot = lm_metadata_snapshot(plan->table->metadata, snapshot->parent_id);
+    }
+    plan->unchanged = g_hash_table_size(fresh) == 0 && job->sources->len == job->contents.count &&
+                      job->options.removals->len == 0 && lm_job_may_skip_commit(job);
+    return plan->unchanged ? LM_OK : code;
+}
+
+static enum lm_code convert(struct lm_job *job, struct lm_error *err)
+{
+    const struct lm_table *table = job->plan.table;
+    struct lm_conversion_request request = {
+        .stage = job->stage,
+        .sources = job->sources,
+        .schema = lm_job_schema(job),
+        .spec = table ? table->metadata->spec : job->inspection->spec,
+        .properties = table ? table->metadata->properties : NULL,
+        .contract = job->inspection->contract,
+        .budget = lm_dataset_options(job->request->dataset)->budget,
+    };
+    if (job->conversion && lm_conversion_serves(job->conversion, &request))
+        return LM_OK;
+    g_clear_pointer(&job->conversion, lm_conversion_free);
+    lm_upload_clear(&job->upload);
+    return job->sources->len > 0 ? lm_as_refusal(lm_convert(&request, &job->conversion, err), err)
+                                 : LM_OK;
+}
+
+static void gather_files(struct lm_job *job)
+{
+    const struct lm_conversion *conversion = job->conversion;
+    size_t most = job->contents.count + (conversion ? conversion->files->len : 0);
+    job->gathered_files = job->files = g_renew(struct lm_staged_file, job->gathered_files, most);
+    job->gathered_entries = g_renew(struct lm_new_file, job->gathered_entries, most);
+    job->entries = job->gathered_entries;
+    job->file_count = 0;
+    for (size_t i = 0; i < most && !job->plan.unchanged; i++) {
+        bool is_staged = i < job->contents.count;
+        size_t output = i - job->contents.count;
+        if (is_staged && job->inspection->converts[i])
+            continue;
+        job->files[job->file_count] =
+            is_staged ? job->contents.files[i]
+                      : g_array_index(conversion->files, struct lm_staged_file, output);
+        job->gathered_entries[job->file_count++] =
+            is_staged ? job->inspection->files[i]
+                      : g_array_index(conversion->entries, struct lm_new_file, output);
+    }
+}
+
+enum lm_code lm_job_convert(struct lm_job *job, struct lm_error *err)
+{
+    if (!job->options.convert || job->plan.placed)
+        return LM_OK;
+    g_ptr_array_set_size(job->sources, 0);
+    for (size_t i = 0; i < job->contents.count; i++) {
+        if (job->inspection->converts[i])
+            g_ptr_array_add(job->sources, &job->contents.files[i]);
+    }
+    if (job->sources->len > MOST_SOURCES)
+        return lm_fail(
+            err, LM_INVALID,
+            "%u files need converting, which is over the limit of %d; publish them in parts",
+            job->sources->len, MOST_SOURCES);
+    LM_TRY(lm_parallel(job->sources->len, g_get_num_processors(), hash_source, job, err));
+    if (job->sources->len > 0)
+        LM_TRY(check_fresh(job, err));
+    if (!job->plan.unchanged && (job->sources->len > 0 || job->conversion))
+        LM_TRY(convert(job, err));
+    gather_files(job);
+    return LM_OK;
+}
+
+void lm_job_record_sources(const struct lm_job *job, GHashTable *summary)
+{
+    if (!job->conversion)
+        return;
+    g_autoptr(cJSON) sources = cJSON_CreateArray();
+    for (guint i = 0; i < job->sources->len; i++) {
+        const struct lm_staged_file *file = job->sources->pdata[i];
+        cJSON *source = lm_json_append_object(sources);
+        lm_json_set_string(source, "name", file->path);
+        lm_json_set_int(source, "size", (int64_t)file->size);
+        lm_json_set_string(source, "sha256", file->sha256);
+        lm_json_set_int(source, "rows", g_array_index(job->conversion->source_rows, int64_t, i));
+    }
+    g_autofree char *text = lm_json_print(sources, false);
+    lm_properties_set(summary, LM_SUMMARY_SOURCES, text);
+    if (lm_schema_highest_id(job->conversion->schema) < lm_schema_highest_id(lm_job_schema(job)))
+        lm_properties_set(summary, LM_SUMMARY_STORED_COLUMNS,
+                          "the newest columns are not in every file");
+}
