@@ -137,6 +137,9 @@ static enum lm_code send_commit(struct loop *loop, const struct lm_commit *commi
         return code == LM_UNKNOWN || code == LM_CONFLICT ? code : lm_as_io_error(code, err);
     lm_unref(transaction->table);
     transaction->table = committed;
+    /* An unanswered commit may still be on its way, so what it names stays. */
+    if (transaction->in_doubt)
+        g_ptr_array_set_size(loop->pending, 0);
     transaction->in_doubt = false;
     lm_dataset_adopt(transaction->dataset, committed);
     lm_metric_add(&commits, 1);
