@@ -62,7 +62,7 @@ enum lm_code lm_views_new(const struct lm_lake_options *options, uint64_t size_l
     made->spills = lm_view_spills_new();
     pthread_mutex_init(&made->lock, NULL);
     lm_cond_init(&made->changed);
-    if (lm_thread_start(&made->monitor, "lm-rows", monitor, made, err) != LM_OK) {
+    if (lm_thread_start(&made->monitor, "lm-rows-wait", monitor, made, err) != LM_OK) {
         destroy(made);
         return err->code;
     }
