@@ -162,7 +162,7 @@ def completions(*words):
 
 
 def test_completion():
-    assert completions("l") == ["log", "lineage"]
+    assert completions("l") == ["ls", "log", "lineage"]
     assert completions("/wh", "/mnt", "-o", "ro,cache_d") == ["ro,cache_dir="]
     assert completions("publish", "d", "out", "mode", "=", "ap") == ["append"]
     assert completions("publish", "d", "out", "br") == ["branch=", "breaking=yes"]
