@@ -1,1 +1,1 @@
-"""Real servers, proxies and mounts for the tests and the benchmark. See docs/internals/testing.md."""
+"""Real servers, proxies and mounts for tests and benchmarks. See docs/internals/testing.md."""

@@ -58,4 +58,4 @@ enum lm_code lm_publish_check(const struct lm_request *request, const char *stag
 enum lm_code lm_restore(const struct lm_request *request, const char *snapshot,
                         const struct lm_restore_options *options, struct lm_error *err);
 /* Discards a stage, and the uploads of it that no commit can use. */
-enum lm_code lm_abort(const struct lm_request *request, const char *stage, struct lm_error *err);
+enum lm_code lm_abort(const struct lm_request *request, const char *name, struct lm_error *err);

@@ -145,7 +145,8 @@ class History:
         return f"INSERT INTO {self.table} VALUES {', '.join(rows)}"
 
     def update(self) -> str:
-        return f"UPDATE {self.table} SET {self._assignment()} WHERE id % 3 = {self.rng.randrange(3)}"
+        assignment = self._assignment()
+        return f"UPDATE {self.table} SET {assignment} WHERE id % 3 = {self.rng.randrange(3)}"
 
     def delete(self) -> str:
         return f"DELETE FROM {self.table} WHERE id % 5 = {self.rng.randrange(5)}"
