@@ -103,7 +103,7 @@ $(LIBRARY) $(BUILD)/tests/unit/helpers.a:
 $(PROGRAM): $(BUILD)/src/cli/main.o $(LIBRARY)
 	$(LINK)
 
-demo: deps ## Build, then publish two versions of a sample dataset and compare them
+demo: deps ## Build, then publish versions of a sample table, and compare their rows
 	@echo Building $(PROGRAM)
 	@$(MAKE) -s $(PARALLEL) all
 	@docs/examples/demo.sh $(PROGRAM) build/demo

@@ -1,5 +1,5 @@
 #!/bin/bash
-# demo.sh PROGRAM DIRECTORY: publish two versions of a sample dataset into a new local warehouse.
+# demo.sh PROGRAM DIRECTORY: publish a sample table into a new local warehouse, and read its rows.
 set -euo pipefail
 
 program=$1 demo=$2
@@ -47,6 +47,7 @@ first=$(readlink "$orders/current")
 
 say "Publish a second version, this time with one command."
 show "$program publish $orders docs/examples/orders/september mode=append message=September"
+second=$(readlink "$orders/current")
 
 say "Every version stays readable, as plain files."
 show "$program log $orders"
@@ -56,6 +57,17 @@ show "ls -l $orders/current/"
 say "What changed? Both commands exit with 1 when there is a difference."
 show "diff -r $orders/$first/ $orders/current/" || (($? == 1))
 show "$program diff $orders/$first $orders/current" || (($? == 1))
+
+say "The table's rows are plain files too: CSV, TSV, JSON Lines or Parquet."
+show "head -4 $orders/rows/csv/current.csv"
+
+say "Correct one amount with sed, and publish the CSV as the next version."
+show "sed s/137.47/173.47/ $orders/rows/csv/current.csv > $demo/orders.csv"
+show "$program publish $orders $demo/orders.csv mode=replace convert=yes message=Correction"
+show "diff -r $orders/rows/csv/{$second,current}/" || (($? == 1))
+
+say "Take it back."
+show "echo 'rollback $second' > $orders/control"
 
 cat <<TEXT
 

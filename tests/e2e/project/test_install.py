@@ -71,6 +71,7 @@ def test_a_clone_runs_the_demo_and_installs_directly_and_as_a_package(sandbox, t
 
     demo = sandbox('cd "$1"; make demo; make demo; make clean BUILD=build/demo', clone)
     assert demo.count("Only in build/demo/lake/sales.orders/current/: september.parquet") == 2
+    assert demo.count("\n> 1032,2026-08-02,south,173.47\n") == 2
 
     install = 'make -sC "$2" install; test "$(command -v lakemount)" = /usr/local/bin/lakemount'
     uninstall = 'make -sC "$2" uninstall; test ! -e /sbin/mount.lakemount'
