@@ -109,13 +109,22 @@ static enum lm_code append_identity(struct lm_vector *vector,
     return LM_OK;
 }
 
-enum lm_code lm_append_absent_value(struct lm_vector *vector, const struct lm_field *field,
-                                    const struct lm_partition *partition, struct lm_error *err)
+const struct lm_identity_value *lm_identity_value_of(const struct lm_field *field,
+                                                     const struct lm_partition *partition)
 {
     for (size_t i = 0; partition && i < partition->identity_count; i++) {
         if (partition->identities[i].source_id == field->id)
-            return append_identity(vector, &partition->identities[i], err);
+            return &partition->identities[i];
     }
+    return NULL;
+}
+
+enum lm_code lm_append_absent_value(struct lm_vector *vector, const struct lm_field *field,
+                                    const struct lm_partition *partition, struct lm_error *err)
+{
+    const struct lm_identity_value *identity = lm_identity_value_of(field, partition);
+    if (identity)
+        return append_identity(vector, identity, err);
     if (append_json(vector, field, initial_default(field), err) != LM_OK)
         return lm_fail(err, LM_CORRUPT, "its initial-default: %s", err->text);
     return LM_OK;

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 
+#include "lakemount/base/location.h"
+#include "lakemount/base/log.h"
 #include "rows/scan/stored_file.h"
 
 enum {
@@ -18,7 +20,8 @@ enum {
 /* What one delete file, or one vector, holds. */
 struct positions {
     struct lm_shared shared;
-    GHashTable *bitmaps; /* by the recorded path of a data file */
+    GHashTable *bitmaps;      /* by the normalized location of a data file */
+    GHashTable *by_bare_path; /* borrows those whose locations have a scheme */
 };
 
 struct load {
@@ -35,19 +38,42 @@ static void free_bitmap(void *bitmap)
 static void destroy_positions(void *object)
 {
     struct positions *positions = object;
+    g_hash_table_destroy(positions->by_bare_path);
     g_hash_table_destroy(positions->bitmaps);
     g_free(positions);
 }
 
+/* What follows the scheme and the host; NULL if it has none. */
+static const char *bare_path(const char *location)
+{
+    const char *separator = strstr(location, "://");
+    return separator ? strchr(separator + strlen("://"), '/') : NULL;
+}
+
 static roaring_bitmap_t *bitmap_for(struct positions *positions, struct lm_bytes path)
 {
-    g_autofree char *key = g_strndup(path.data, path.length);
+    g_autofree char *recorded = g_strndup(path.data, path.length);
+    g_autofree char *key = lm_location_normalize(recorded);
     roaring_bitmap_t *bitmap = g_hash_table_lookup(positions->bitmaps, key);
     if (!bitmap) {
         bitmap = roaring_bitmap_create();
+        if (bare_path(key))
+            g_hash_table_insert(positions->by_bare_path, (void *)bare_path(key), bitmap);
         g_hash_table_insert(positions->bitmaps, g_steal_pointer(&key), bitmap);
     }
     return bitmap;
+}
+
+/* To Hadoop a bare path is in the default filesystem. So Impala applies the deletes of
+ * hdfs://host/a to the file that a manifest calls /a. */
+static const roaring_bitmap_t *find_bitmap(const struct positions *positions, const char *recorded)
+{
+    g_autofree char *location = lm_location_normalize(recorded);
+    const roaring_bitmap_t *bitmap = g_hash_table_lookup(positions->bitmaps, location);
+    if (bitmap)
+        return bitmap;
+    return bare_path(location) ? g_hash_table_lookup(positions->bitmaps, bare_path(location))
+                               : g_hash_table_lookup(positions->by_bare_path, location);
 }
 
 static bool is_same_path(struct lm_bytes a, struct lm_bytes b)
@@ -83,8 +109,15 @@ static enum lm_code read_delete_file(const struct load *load, struct lm_error *e
                                                     (struct lm_type){.kind = LM_TYPE_STRING}));
     g_ptr_array_add(columns->children, lm_field_new(POSITION_FIELD_ID, "pos", true,
                                                     (struct lm_type){.kind = LM_TYPE_LONG}));
-    return lm_read_delete_file(load->scan, load->entry, columns, take_positions, load->positions,
-                               err);
+    const struct lm_entry *entry = load->entry;
+    LM_TRY(lm_read_delete_file(load->scan, entry, columns, take_positions, load->positions, err));
+    const char *target = lm_delete_target(entry);
+    if (target && entry->records > 0 && !find_bitmap(load->positions, target))
+        lm_log(LM_WARNING,
+               "%s%s is listed as deleting rows of %s, but names only other files; showing those "
+               "rows, as engines do. If the table was moved, its delete files need the new paths.",
+               entry->directory, entry->name, target);
+    return LM_OK;
 }
 
 static uint32_t uint32_at(const char *bytes)
@@ -191,6 +224,7 @@ static enum lm_code make_positions(void *context, void **value, struct lm_error 
     lm_shared_init(&positions->shared, destroy_positions);
     positions->shared.bytes = BITMAP_OVERHEAD_BYTES;
     positions->bitmaps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_bitmap);
+    positions->by_bare_path = g_hash_table_new(g_str_hash, g_str_equal);
     load->positions = positions;
     LM_TRY(load->entry->format == LM_FORMAT_PUFFIN ? read_vector(load, err)
                                                    : read_delete_file(load, err));
@@ -220,8 +254,7 @@ static enum lm_code gather(void *context, size_t index, struct lm_error *err)
     LM_SCOPED void *positions = NULL;
     LM_TRY(lm_memo_get(scan->loader.memo, key, make_positions, &(struct load){scan, entry, NULL},
                        &positions, err));
-    const roaring_bitmap_t *bitmap =
-        g_hash_table_lookup(((struct positions *)positions)->bitmaps, gathering->data_path);
+    const roaring_bitmap_t *bitmap = find_bitmap(positions, gathering->data_path);
     LM_LOCKED(&gathering->lock);
     if (bitmap)
         roaring_bitmap_or_inplace(gathering->deleted, bitmap);

@@ -73,20 +73,25 @@ static enum lm_code index_children(const struct lm_field *stored, stored_childre
                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     for (size_t i = 0; i < stored->children->len; i++) {
         struct lm_field *child = lm_field_at(stored, i);
-        bool has_id = child->id != LM_NO_FIELD_ID;
-        if (has_id ? !g_hash_table_insert(children->by_id, GINT_TO_POINTER(child->id), child)
-                   : !g_hash_table_insert(children->by_name, child->name, child))
-            return lm_fail(err, LM_CORRUPT, "column %s: another column has the same %s",
-                           child->name, has_id ? "field id" : "name");
-        if (!has_id)
+        if (child->id == LM_NO_FIELD_ID) {
+            g_hash_table_insert(children->by_name, child->name, child);
             g_hash_table_insert(children->by_folded_name, g_ascii_strdown(child->name, -1), child);
+        } else if (!g_hash_table_insert(children->by_id, GINT_TO_POINTER(child->id), child)) {
+            return lm_fail(err, LM_CORRUPT, "column %s: another column has the same field id",
+                           child->name);
+        }
     }
     return LM_OK;
 }
 
+/* The specification puts an identity partition value before the name mapping: in a migrated Hive
+ * table the directory counts, and not a stored column of the same name. */
 static GPtrArray *mapped_names(const struct planner *planner, const struct lm_field *target)
 {
-    return g_hash_table_lookup(planner->options->mapped_names, GINT_TO_POINTER(target->id));
+    const struct lm_projection_options *options = planner->options;
+    if (!options->agrees_with_partition && lm_identity_value_of(target, options->partition))
+        return NULL;
+    return g_hash_table_lookup(options->mapped_names, GINT_TO_POINTER(target->id));
 }
 
 static const struct lm_field *find_stored(const struct planner *planner,
@@ -95,6 +100,8 @@ static const struct lm_field *find_stored(const struct planner *planner,
 {
     const struct lm_field *found =
         g_hash_table_lookup(children->by_id, GINT_TO_POINTER(target->id));
+    if (!found && planner->options->has_fixed_names)
+        return g_hash_table_lookup(children->by_name, target->name);
     const GPtrArray *names = mapped_names(planner, target);
     for (guint i = 0; !found && names && i < names->len; i++)
         found = g_hash_table_lookup(children->by_name, names->pdata[i]);
@@ -158,7 +165,8 @@ static bool is_readable(const struct lm_field *stored)
 /* The least of a column that still tells where the structs above it are null. */
 static void need_little_of(struct planner *planner, const struct lm_field *stored)
 {
-    need(planner, stored, kind_to_read(stored->type.kind, LM_TYPE_TIMESTAMP));
+    if (!g_hash_table_contains(planner->needed, stored))
+        need(planner, stored, kind_to_read(stored->type.kind, LM_TYPE_TIMESTAMP));
     for (size_t i = 0; i < stored->children->len; i++) {
         const struct lm_field *child = lm_field_at(stored, i);
         if (!is_readable(child))
@@ -185,11 +193,26 @@ static enum lm_code plan_constant(struct planner *planner, struct step *step, bo
 
 static enum lm_code plan(struct planner *planner, struct step *step, const struct lm_field *stored);
 
+/* Spark would take such columns by position or fail, and Trino would give nulls. */
+static enum lm_code check_identifiable(const struct planner *planner, const struct step *step,
+                                       const stored_children *children)
+{
+    if (g_hash_table_size(children->by_id) > 0 || g_hash_table_size(children->by_name) == 0 ||
+        g_hash_table_size(planner->options->mapped_names) > 0 || planner->options->has_fixed_names)
+        return LM_OK;
+    lm_fail(planner->err, LM_CORRUPT,
+            "its %s have no field ids, and the table has no name mapping to find them by; set the "
+            "property schema.name-mapping.default",
+            step->parent ? "members" : "columns");
+    return step->parent ? blame_column(step, planner->err) : LM_CORRUPT;
+}
+
 static enum lm_code plan_struct(struct planner *planner, struct step *step)
 {
     size_t count = step->target->children->len;
     g_auto(stored_children) children;
     LM_TRY(index_children(step->stored, &children, planner->err));
+    LM_TRY(check_identifiable(planner, step, &children));
     g_autofree const struct lm_field **found = g_new(const struct lm_field *, count);
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < count; i++) {
@@ -278,23 +301,9 @@ static void set_indexes(struct step *step, GHashTable *indexes)
         set_indexes(&step->children[i], indexes);
 }
 
-static bool has_an_id(const struct lm_field *root)
-{
-    for (size_t i = 0; i < root->children->len; i++) {
-        if (lm_field_at(root, i)->id != LM_NO_FIELD_ID)
-            return true;
-    }
-    return root->children->len == 0;
-}
-
 enum lm_code lm_projection_new(const struct lm_projection_options *options,
                                struct lm_projection **projection, struct lm_error *err)
 {
-    /* Spark would take such columns by position, and Trino would give nulls. */
-    if (g_hash_table_size(options->mapped_names) == 0 && !has_an_id(options->stored))
-        return lm_fail(err, LM_CORRUPT,
-                       "its columns have no field ids, and the table has no name mapping to find "
-                       "them by; set the property schema.name-mapping.default");
     g_autoptr(lm_projection) made =
         g_malloc0(sizeof *made + options->target_count * sizeof *made->roots);
     made->sources = g_hash_table_new(NULL, NULL);

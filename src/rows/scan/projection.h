@@ -12,6 +12,8 @@ struct lm_projection_options {
     const struct lm_field *stored;
     GHashTable *mapped_names;             /* lm_name_mapping_names's */
     const struct lm_partition *partition; /* may be NULL */
+    bool agrees_with_partition;           /* its values are known to be the partition's */
+    bool has_fixed_names;                 /* a column with no id is found by the target's name */
     bool needs_every_column;
     const struct lm_field *const *targets; /* structs, which one stored batch serves */
     size_t target_count;

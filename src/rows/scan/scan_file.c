@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "lakemount/base/metrics.h"
+#include "lakemount/iceberg/published_key.h"
 #include "rows/scan/equality_deletes.h"
 #include "rows/scan/position_deletes.h"
 #include "rows/scan/projection.h"
@@ -59,9 +60,11 @@ static enum lm_code project(struct lm_scan_file *file, struct lm_error *err)
     targets[0] = file->scan->columns;
     for (size_t i = 1; i < count; i++)
         targets[i] = lm_equality_set_columns(file->equality_sets->pdata[i - 1]);
+    bool is_ours = lm_published_key_parse(file->entry->directory, NULL, NULL);
     struct lm_projection_options options = {.stored = file->stored.data->root,
                                             .mapped_names = file->scan->mapped_names,
                                             .partition = file->entry->partition,
+                                            .agrees_with_partition = is_ours,
                                             .targets = targets,
                                             .target_count = count};
     return lm_projection_new(&options, &file->projection, err);

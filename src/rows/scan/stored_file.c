@@ -102,6 +102,8 @@ static enum lm_code read_groups(const struct lm_scan *scan, const struct lm_stor
     g_autoptr(lm_projection) projection = NULL;
     struct lm_projection_options options = {.stored = file->data->root,
                                             .mapped_names = scan->mapped_names,
+                                            .has_fixed_names =
+                                                file->entry->content == LM_POSITION_DELETES,
                                             .needs_every_column = true,
                                             .targets = &columns,
                                             .target_count = 1};

@@ -126,6 +126,11 @@ def test_what_iceberg_cannot_hold_is_refused_by_name(array, cause, path):
     assert refusal(path).startswith(f'unsupported: column "odd": {cause}')
 
 
+def test_two_columns_of_one_name_are_refused(path):
+    pq.write_table(pa.table([[1], ["x"]], names=["c", "c"]), path)
+    assert 'two columns named "c"' in refusal(path)
+
+
 def test_a_flipped_bit_fails_its_pages_checksum(path):
     table = pa.table({"fine": range(100), "spoiled": [{"x": n} for n in range(100)]})
     pq.write_table(table, path, compression="none", use_dictionary=False, write_page_checksum=True)

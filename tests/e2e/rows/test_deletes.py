@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from rig.commands import Commands
+from rig.tables.handmade import POSITIONS
 from rig.tables.row_table import RowTable, arrow, column, stored, struct_of
 
 SEEDS = int(os.environ.get("LAKEMOUNT_MODEL_SEEDS", 4))
@@ -218,6 +219,55 @@ def test_positions_count_across_batches_and_row_groups(tmp_path, mount, kind):
     table.finish()
     m = mount(tmp_path / "w")
     assert ids_of(m, "t") == sorted(set(range(140_000)) - deleted)
+
+
+def test_position_deletes_find_their_file_under_any_spelling_of_its_location(tmp_path, mount):
+    cases = [
+        ("/w/t", "hdfs://host:20500/w/t", [1, 3]),
+        ("hdfs://host:20500/w/t", "/w/t", [1, 3]),
+        ("file:/w/t", "file:///w/t", [1, 3]),
+        ("s3://bucket/t", "s3a://bucket/t", [1, 3]),
+        ("s3://bucket/t", "s3://other/t", [1, 2, 3]),
+        ("/w/t", "/moved/w/t", [1, 2, 3]),
+    ]
+    for i, (listed, named, _) in enumerate(cases):
+        table = RowTable(tmp_path / f"w/t{i}", COLUMNS[0], location=listed)
+        data = table.data(ids(1, 2, 3))
+        path = data["data_file"]["file_path"]
+        respelled = {"data_file": {"file_path": named + path.removeprefix(listed)}}
+        deletes = table.position_deletes([(respelled, 1)])
+        deletes["data_file"]["referenced_data_file"] = path
+        table.add(data, deletes)
+        table.finish()
+    m = mount(tmp_path / "w")
+    for i, (_, named, expected) in enumerate(cases):
+        warnings = m.log.count("names only other files")
+        assert ids_of(m, f"t{i}") == expected, named
+        assert m.log.count("names only other files") == warnings + (2 in expected)
+
+
+def test_position_deletes_need_no_field_ids(tmp_path, mount):
+    table = RowTable(tmp_path / "w/t", COLUMNS[0])
+    data = table.data(ids(1, 2, 3))
+    path = data["data_file"]["file_path"].encode()
+    deletes = table.data(pa.table({"file_path": [path], "pos": [1]}))
+    deletes["data_file"]["content"] = POSITIONS
+    table.add(data, deletes)
+    table.finish()
+    assert ids_of(mount(tmp_path / "w"), "t") == [1, 3]
+
+
+def test_a_key_that_a_file_lacks_costs_its_neighbour_no_nanoseconds(tmp_path, mount):
+    time, key = stored(3, "t", pa.timestamp("ns")), stored(4, "key", pa.int64())
+    members = column(3, "t", "timestamp_ns"), column(4, "key", "long")
+    table = RowTable(tmp_path / "w/t", column(1, "s", struct_of(*members)))
+    table.add(table.data(arrow((stored(1, "s", pa.struct([time])), [{"t": 1}]))))
+    keys = arrow((stored(1, "s", pa.struct([key])), [{"key": 7}]))
+    table.add(table.equality_deletes(keys, [4]))
+    table.finish()
+    assert rows_of(mount(tmp_path / "w"), "t") == [
+        {"s": {"t": "1970-01-01T00:00:00.000000001", "key": None}}
+    ]
 
 
 @pytest.mark.parametrize(("stated", "status"), [(1, 0), (4, 2)])

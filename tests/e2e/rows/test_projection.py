@@ -139,6 +139,12 @@ def test_a_migrated_file_is_read_by_the_name_mapping_and_its_partition(cat):
     ) == [{"orderid": 1, "part": "EU", "s": {"renamed": 2}, "unmapped": None}]
 
 
+@pytest.mark.parametrize("stale", [pa.table({"part": ["US"]}), pa.table({"PART": [7]})])
+def test_the_partition_comes_before_the_name_mapping(cat, stale):
+    mapping = [{"field-id": 2, "names": ["part"]}]
+    assert cat(stale, column(2, "part", "string"), part="EU", mapping=mapping) == [{"part": "EU"}]
+
+
 def test_int96_keeps_years_that_nanoseconds_cannot_hold(cat):
     rows = arrow(
         (stored(1, "t", pa.timestamp("us")), [datetime.datetime(9999, 12, 31, 1, 2, 3, 4)])
@@ -165,6 +171,12 @@ def test_what_cannot_be_shown_truthfully_is_refused(cat, kind, values, table_typ
 def test_a_file_with_no_ids_needs_a_name_mapping(cat):
     refusal = cat(pa.table({"c": [1]}), column(1, "c", "long"), status=2)
     assert "schema.name-mapping.default" in refusal
+
+
+def test_members_with_no_ids_need_a_name_mapping_too(cat):
+    rows = arrow((stored(1, "s", pa.struct([("x", pa.int64())])), [{"x": 1}]))
+    refusal = cat(rows, column(1, "s", struct_of(column(3, "x", "long"))), status=2)
+    assert "column s: its members have no field ids" in refusal
 
 
 def test_the_other_columns_of_a_table_with_a_variant_can_be_named(cat):

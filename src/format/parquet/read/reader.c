@@ -95,6 +95,7 @@ enum lm_code lm_parquet_open(struct lm_byte_source source, uint64_t size,
         return err->code = err->code == LM_INVALID ? LM_CORRUPT : err->code;
     made->layout = lm_parquet_layout(made->footer);
     made->base.root = lm_parquet_field(made->layout);
+    LM_TRY(lm_field_check_names(made->base.root, err));
     *file = lm_ref(made);
     return LM_OK;
 }
