@@ -244,6 +244,11 @@ static enum lm_code keep_entry(struct rewrite *rewrite, struct lm_entry_reader *
     struct lm_avro_slot data_file =
         set_entry(entry, snapshot, status, takes_new_id ? snapshot->id : reader->snapshot_id);
     set_partition(data_file, rewrite->manifest, reader->partition);
+    /* Bounds are values of the file's rows, and this entry outlives an erasure of the file. */
+    if (status == LM_DELETED) {
+        lm_avro_set_null(lm_avro_slot(data_file, "lower_bounds"));
+        lm_avro_set_null(lm_avro_slot(data_file, "upper_bounds"));
+    }
     if (snapshot->metadata->format_version >= 2) {
         lm_avro_set_integer(lm_avro_slot(entry, "sequence_number"), reader->sequence_number);
         if (reader->file_sequence_number >= 0)
