@@ -20,7 +20,7 @@ static enum lm_code store_text(struct lm_error *err, enum lm_code code, const ch
         g_snprintf(err->text, sizeof err->text, "%.*s ... %s", (int)lm_utf8_prefix(line, half),
                    line, tail);
     }
-    err->code = code;
+    err->code = err->cause = code;
     return code;
 }
 
@@ -71,7 +71,10 @@ enum lm_code lm_error_wrap(struct lm_error *err, const char *format, ...)
     va_start(args, format);
     g_autofree char *context = g_strdup_vprintf(format, args);
     va_end(args);
-    return lm_fail(err, err->code, "%s: %s", context, err->text);
+    enum lm_code cause = err->cause;
+    lm_fail(err, err->code, "%s: %s", context, err->text);
+    err->cause = cause;
+    return err->code;
 }
 
 int lm_code_errno(enum lm_code code)

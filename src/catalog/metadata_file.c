@@ -142,8 +142,10 @@ enum lm_code lm_metadata_file_parse(struct lm_store *store, const char *location
 {
     g_autoptr(GString) bytes = NULL;
     enum lm_code code = lm_store_get(store, location, LM_METADATA_LIMIT, &bytes, info, err);
-    if (code == LM_NOT_FOUND)
-        return lm_fail(err, LM_CONFLICT, "the metadata file %s does not exist", location);
+    if (code == LM_NOT_FOUND) {
+        lm_fail(err, code, "the metadata file %s does not exist", location);
+        return err->code = LM_CONFLICT;
+    }
     LM_TRY(code);
     if (lm_metadata_parse(bytes->str, bytes->len, metadata, err) != LM_OK)
         return lm_error_wrap(err, "%s", location);

@@ -2,19 +2,12 @@
 #pragma once
 
 #include "catalog/backend.h"
+#include "lakemount/catalog/metadata_name.h"
 
 enum {
     LM_VERSION_DIGITS = 18 /* the most in a version's number; leaves room to add one */
 };
 
-enum lm_naming {
-    LM_NAMED_VERSION, /* v3.metadata.json: the directory is the authority */
-    LM_NAMED_CATALOG, /* 00003-<uuid>.metadata.json: some catalog is */
-    LM_NAMED_OTHERWISE,
-};
-
-/* False unless name is that of a metadata file. number is -1 for LM_NAMED_OTHERWISE. */
-bool lm_metadata_file_classify(const char *name, enum lm_naming *naming, int64_t *number);
 /* The number for the metadata file that follows table's: first, if that has none. */
 int64_t lm_metadata_file_next_number(const struct lm_table *table, int64_t first);
 /* The length of name without ".metadata.json" or a gzip form of it; 0 for any other name. */

@@ -24,6 +24,13 @@ static const struct command {
     {"lineage", lm_command_lineage, "Trace a version back to its sources"},
     {"status", lm_command_status, "Show which datasets are stale or broken"},
     {"export", lm_command_export, "Write the versions and their files to a SQLite file"},
+    {"expire", lm_command_expire, "Remove old versions, and delete what only they used"},
+    {"gc", lm_command_gc, "Delete the objects that no version uses"},
+    {"compact", lm_command_compact, "Rewrite small files, and files with deleted rows"},
+    {"drop", lm_command_drop, "Remove a dataset"},
+    {"rename", lm_command_rename, "Rename a dataset"},
+    {"set", lm_command_set, "Set a table's properties"},
+    {"unset", lm_command_unset, "Remove a table's properties"},
 };
 
 static void print_help(FILE *out)

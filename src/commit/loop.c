@@ -14,7 +14,8 @@ enum {
     LONGEST_BACKOFF_MS = 500,
     LEAST_PATIENCE_MS = 60 * 1000, /* with other writers, who show that the catalog works */
     MOST_UNANSWERED = 3,
-    MOST_REFUSALS = 5,      /* a rival's commit may take a moment to show */
+    MOST_REFUSALS = 5, /* a rival's commit may take a moment to show */
+    MOST_OVERTAKINGS = 8,
     RELOAD_AFTER_MS = 2000, /* of preparing: a reload then costs less than the likely lost race */
 };
 
@@ -29,7 +30,8 @@ struct loop {
     int64_t began_ms;
     unsigned conflicts;
     unsigned unanswered;
-    unsigned refusals;      /* conflicts in a row after which the table had not changed */
+    unsigned refusals; /* conflicts in a row after which the table had not changed */
+    unsigned overtakings;
     struct lm_error answer; /* the catalog's last */
     bool done;
     GPtrArray *pending;     /* the objects of refused commits, until it is certain that they lost */
@@ -248,6 +250,21 @@ static enum lm_code check_patience(const struct loop *loop, struct lm_error *err
     return LM_OK;
 }
 
+/* A file may be missing only because the state that we built on has been replaced and expired.
+ * If so, this moves on to the present one. */
+static bool was_overtaken(struct loop *loop, const struct lm_error *failure)
+{
+    struct lm_transaction *transaction = loop->transaction;
+    if (failure->cause != LM_NOT_FOUND || failure->code == LM_NOT_FOUND || transaction->in_doubt ||
+        !transaction->table || transaction->table->draft || loop->overtakings++ >= MOST_OVERTAKINGS)
+        return false;
+    LM_SCOPED struct lm_table *base = lm_ref(transaction->table);
+    struct lm_error ignored;
+    return lm_transaction_reload(transaction, &ignored) == LM_OK && transaction->table &&
+           lm_table_identity(base) == lm_table_identity(transaction->table) &&
+           !is_same_state(base, transaction->table);
+}
+
 static enum lm_code settle_earlier_call(struct loop *loop, struct lm_error *err)
 {
     if (loop->transaction->in_doubt)
@@ -266,9 +283,12 @@ static enum lm_code run_attempts(struct loop *loop, struct lm_error *err)
     loop->began_ms = lm_monotonic_ms();
     while (!loop->done) {
         LM_TRY(check_patience(loop, err));
-        LM_TRY(attempt(loop, err));
-        if (!loop->done)
+        if (attempt(loop, err) != LM_OK) {
+            if (!was_overtaken(loop, err))
+                return err->code;
+        } else if (!loop->done) {
             LM_TRY(review(loop, err));
+        }
     }
     return LM_OK;
 }
@@ -282,7 +302,10 @@ static enum lm_code run(struct loop *loop, struct lm_error *err)
     LM_TRY(settle_earlier_call(loop, err));
     if (loop->done)
         return LM_OK;
-    LM_TRY(prepare(transaction, err));
+    while (prepare(transaction, err) != LM_OK) {
+        if (!was_overtaken(loop, err))
+            return err->code;
+    }
     if (lm_monotonic_ms() - began_ms > RELOAD_AFTER_MS)
         LM_TRY(lm_transaction_reload(transaction, err));
     LM_TRY(lm_dataset_lock_commits(transaction->dataset, err));

@@ -65,7 +65,8 @@ static char *name_in_force(const struct lm_table *table, int64_t head)
         const char *name = lm_snapshot_summary(snapshot, LM_SUMMARY_CONTRACT);
         if (name)
             return g_strdup(name);
-        if (lm_snapshot_summary(snapshot, LM_SUMMARY_FORMAT))
+        if (lm_snapshot_summary(snapshot, LM_SUMMARY_FORMAT) &&
+            !lm_text_equal(lm_snapshot_summary(snapshot, LM_SUMMARY_MODE), LM_MODE_COMPACT))
             break;
         const struct lm_snapshot *parent = lm_metadata_snapshot(metadata, snapshot->parent_id);
         if (!parent)

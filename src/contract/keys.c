@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "contract/parse.h"
+#include "lakemount/base/clock.h"
 #include "lakemount/base/text.h"
 
 enum shape {
@@ -135,6 +136,14 @@ static bool describes_resource(const cJSON *value)
     return cJSON_IsString(value) && g_strv_contains(keys, value->string);
 }
 
+/* Contracts have always been free to say this in words, which are noted as not checked. */
+static bool is_retention_rule(const cJSON *value)
+{
+    int64_t age_ms = 0;
+    return g_str_equal(value->string, "retention") && cJSON_IsString(value) &&
+           lm_duration_parse(value->valuestring, &age_ms);
+}
+
 static bool holds_texts(const cJSON *list)
 {
     const cJSON *item;
@@ -214,6 +223,8 @@ enum lm_code lm_contract_check_keys(struct lm_contract *contract, const cJSON *o
         if (!g_hash_table_add(seen, (void *)name))
             return lm_fail(err, LM_INVALID, "\"%s\" is given twice %s; keep one", name,
                            levels[level].place);
+        if (level == LM_LEVEL_TOP && is_retention_rule(value))
+            continue;
         if (!key)
             LM_TRY(check_unknown(&levels[level], name, err));
         if (!key || key->shape == UNCHECKED)

@@ -2,6 +2,7 @@
  * lm_command_options, and a row in verbs.c. */
 #pragma once
 
+#include "lakemount/maintain/maintenance.h"
 #include "lakemount/maintain/refs.h"
 #include "lakemount/publish/publish.h"
 
@@ -9,6 +10,7 @@ union lm_command_options {
     struct lm_publish_options publish;
     struct lm_restore_options restore;
     struct lm_ref_options ref;
+    struct lm_maintenance_options maintenance;
 };
 
 /* Its strings are borrowed from the words that it was parsed from. */
@@ -40,6 +42,7 @@ struct lm_verb {
                         struct lm_error *err);
     const struct lm_key *keys; /* ends with a row of zeros; may be NULL */
     bool only_reads;           /* so a read-only mount takes it */
+    lm_maintenance *maintain;  /* what run calls, for the commands that share one kind of options */
 };
 
 /* Ends with a row of zeros. */

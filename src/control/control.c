@@ -1,6 +1,7 @@
 #include "lakemount/control/control.h"
 
 #include <errno.h>
+#include <string.h>
 #include <xxhash.h>
 
 #include "control/command.h"
@@ -19,6 +20,7 @@ struct lm_control {
     struct lm_publisher *publisher;
     struct lm_dataset *dataset;
     GQueue outcomes; /* this handle's; guarded by the publisher's lock */
+    _Atomic uint64_t maintained;
 
     pthread_mutex_t writing; /* guards the rest; taken before the publisher's lock */
     struct lm_lines *lines;
@@ -54,12 +56,12 @@ static void report(struct lm_control *control, const char *line)
 }
 
 /* "ok publish sept". words is NULL for a line that could not be read. */
-static GString *outcome_heading(const char *verdict, GPtrArray *words)
+static GString *outcome_heading(const char *verdict, GPtrArray *words, guint count)
 {
     GString *line = g_string_new(verdict);
     if (!words)
         return g_string_append(line, " line");
-    for (guint i = 0; i < MIN(words->len, 2); i++) {
+    for (guint i = 0; i < MIN(words->len, count); i++) {
         const char *word = words->pdata[i];
         g_autofree char *start = g_strndup(word, lm_utf8_prefix(word, LONGEST_ECHOED_WORD));
         lm_word_append(g_string_append_c(line, ' '), start);
@@ -69,7 +71,7 @@ static GString *outcome_heading(const char *verdict, GPtrArray *words)
 
 static int report_failure(struct lm_control *control, GPtrArray *words, const struct lm_error *err)
 {
-    g_autoptr(GString) line = outcome_heading("error", words);
+    g_autoptr(GString) line = outcome_heading("error", words, 2);
     g_string_append_printf(line, ": %s", err->text);
     report(control, line->str);
     return lm_code_errno(err->code);
@@ -99,12 +101,16 @@ static int run_line(struct lm_control *control, const struct lm_caller *caller, 
     enum lm_code code = lm_command_parse(words, &command, &err);
     if (code == LM_OK && !command.verb->only_reads)
         code = lm_publisher_check_writable(control->publisher, NULL, &err);
-    if (code == LM_OK)
+    if (code == LM_OK) {
         code = command.verb->run(&request, &command, &err);
+        control->maintained += command.verb->maintain != NULL;
+    }
     lm_command_clear(&command);
     if (code != LM_OK)
         return report_failure(control, words, &err);
-    g_autoptr(GString) line = outcome_heading("ok", words);
+    /* An echoed KEY=VALUE would read as part of the outcome. */
+    bool echoes_key = command.verb->maintain && words->len > 1 && strchr(words->pdata[1], '=');
+    g_autoptr(GString) line = outcome_heading("ok", words, echoes_key ? 1 : 2);
     report(control, g_string_append(line, details->str)->str);
     return 0;
 }
@@ -151,6 +157,11 @@ int lm_control_write(struct lm_control *control, const struct lm_caller *caller,
     if (failure != EINTR)
         control->failure = failure;
     return failure;
+}
+
+uint64_t lm_control_maintained(const struct lm_control *control)
+{
+    return control->maintained;
 }
 
 void lm_control_append_outcomes(struct lm_control *control, GString *out)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "control/command.h"
+#include "lakemount/base/clock.h"
 #include "lakemount/base/outcome.h"
 #include "lakemount/base/text.h"
 #include "lakemount/commit/loop.h"
@@ -82,6 +83,30 @@ static enum lm_code parse_expect(const char *key, const char *value, void *field
                    value);
 }
 
+static enum lm_code parse_keep(const char *key, const char *value, void *field,
+                               struct lm_error *err)
+{
+    if (lm_parse_int64(value, field) && *(int64_t *)field > 0)
+        return LM_OK;
+    return lm_fail(err, LM_INVALID, "%s=%s is not a count of snapshots; give 1 or more", key,
+                   value);
+}
+
+static enum lm_code parse_age(const char *key, const char *value, void *field, struct lm_error *err)
+{
+    struct lm_age *age = field;
+    age->given = true;
+    /* Read as minutes, an age that was meant as months would delete nearly everything. */
+    if (g_ascii_isdigit(*value) && g_str_has_suffix(value, "m"))
+        return lm_fail(err, LM_INVALID, "%s=%s could be minutes or months; write PT%.*sM or P%.*sM",
+                       key, value, (int)strlen(value) - 1, value, (int)strlen(value) - 1, value);
+    if (lm_age_parse(value, &age->ms))
+        return LM_OK;
+    return lm_fail(err, LM_INVALID,
+                   "%s=%s is not an age; write 90d, 12h, 0s or an ISO 8601 duration such as P1Y",
+                   key, value);
+}
+
 static bool has_password(const char *uri)
 {
     const char *authority = strstr(uri, "://");
@@ -157,6 +182,40 @@ static const struct lm_key ref_keys[] = {
     {0},
 };
 
+static const struct lm_key expire_keys[] = {
+    {"keep", parse_keep, OPTION(maintenance.keep)},
+    {"older-than", parse_age, OPTION(maintenance.older_than)},
+    {"force", parse_flag, OPTION(maintenance.force)},
+    {"if-rule", parse_flag, OPTION(maintenance.if_ruled)},
+    {"dry-run", parse_flag, OPTION(maintenance.dry_run)},
+    {0},
+};
+
+static const struct lm_key gc_keys[] = {
+    {"older-than", parse_age, OPTION(maintenance.older_than)},
+    {"force", parse_flag, OPTION(maintenance.force)},
+    {"dry-run", parse_flag, OPTION(maintenance.dry_run)},
+    {0},
+};
+
+static const struct lm_key compact_keys[] = {
+    {"path", parse_text, OPTION(maintenance.path)},
+    {"branch", parse_text, OPTION(maintenance.branch)},
+    {"dry-run", parse_flag, OPTION(maintenance.dry_run)},
+    {0},
+};
+
+static const struct lm_key drop_keys[] = {
+    {"purge", parse_flag, OPTION(maintenance.purge)},
+    {"dry-run", parse_flag, OPTION(maintenance.dry_run)},
+    {0},
+};
+
+static const struct lm_key dry_run_keys[] = {
+    {"dry-run", parse_flag, OPTION(maintenance.dry_run)},
+    {0},
+};
+
 static enum lm_code publish(const struct lm_request *request, const struct lm_command *command,
                             struct lm_error *err)
 {
@@ -216,6 +275,17 @@ static enum lm_code refresh(const struct lm_request *request,
     return LM_OK;
 }
 
+static enum lm_code maintain(const struct lm_request *request, const struct lm_command *command,
+                             struct lm_error *err)
+{
+    struct lm_maintenance_options options = command->options.maintenance;
+    options.operands = command->operands;
+    options.operand_count = command->operand_count;
+    if (options.dry_run)
+        lm_outcome_add(request->outcome, "dry-run", "yes");
+    return command->verb->maintain(request, &options, err);
+}
+
 const struct lm_verb lm_verbs[] = {
     {"publish", " STAGE [KEY=VALUE...]", 1, 1, .run = publish, .keys = publish_keys},
     {"check", " STAGE [KEY=VALUE...]", 1, 1, .run = check, .keys = publish_keys},
@@ -225,6 +295,13 @@ const struct lm_verb lm_verbs[] = {
     {"rollback", " ID [expect=ID] [message=TEXT]", 1, 1, .run = rollback, .keys = move_keys},
     {"tag", " NAME [ID] [message=TEXT]", 1, 2, .run = tag, .keys = ref_keys},
     {"drop-ref", " NAME [message=TEXT]", 1, 1, .run = drop_ref, .keys = ref_keys},
+    {"expire", " [keep=N] [older-than=AGE]", 0, 0, maintain, expire_keys, .maintain = lm_expire},
+    {"gc", " [older-than=AGE]", 0, 0, maintain, gc_keys, .maintain = lm_gc},
+    {"compact", " [path=DIR]", 0, 0, maintain, compact_keys, .maintain = lm_compact},
+    {"drop", " [purge=yes]", 0, 0, maintain, drop_keys, .maintain = lm_drop},
+    {"rename", " NAME", 1, 1, maintain, dry_run_keys, .maintain = lm_rename},
+    {"set", " KEY=VALUE...", 1, SIZE_MAX, maintain, dry_run_keys, .maintain = lm_set},
+    {"unset", " KEY...", 1, SIZE_MAX, maintain, dry_run_keys, .maintain = lm_unset},
     {"refresh", "", 0, 0, .run = refresh, .only_reads = true},
     {0},
 };

@@ -9,6 +9,7 @@
 struct control_handle {
     struct lm_handle handle;
     struct lm_control *control;
+    struct lm_dataset *dataset;
     pthread_mutex_t lock; /* guards the two below */
     GString *outcomes;    /* NULL until the first read, and after a write */
     off_t
@@ -42,7 +43,12 @@ static int control_write(struct lm_fs_request *request, struct lm_handle *handle
                          size_t *size, G_GNUC_UNUSED off_t offset)
 {
     struct control_handle *opened = (struct control_handle *)handle;
+    uint64_t maintained = lm_control_maintained(opened->control);
+    struct lm_error ignored;
+    LM_SCOPED struct lm_table *before = lm_dataset_peek(opened->dataset, &ignored);
     int failure = lm_control_write(opened->control, &request->caller, bytes, *size);
+    if (lm_control_maintained(opened->control) != maintained)
+        lm_fs_forget_expired(request->fs, opened->dataset, before);
     LM_LOCKED(&opened->lock);
     forget_outcomes(opened);
     return failure;
@@ -64,8 +70,8 @@ static int control_open(struct lm_fs_request *request, struct lm_node *node,
         .read = control_read, .write = control_write, .release = control_release};
     struct control_handle *opened = g_new0(struct control_handle, 1);
     opened->handle.ops = &ops;
-    opened->control = lm_control_open(request->fs->options.context.publisher,
-                                      ((struct lm_fixed_node *)node)->dataset);
+    opened->dataset = ((struct lm_fixed_node *)node)->dataset;
+    opened->control = lm_control_open(request->fs->options.context.publisher, opened->dataset);
     pthread_mutex_init(&opened->lock, NULL);
     info->direct_io = 1;
     *handle = &opened->handle;

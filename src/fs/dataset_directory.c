@@ -1,10 +1,13 @@
 /* A dataset's directory. */
+#include <errno.h>
+
 #include "fs/node/listing.h"
 #include "fs/node/parked.h"
 #include "fs/nodes.h"
 #include "fs/rows/nodes.h"
 #include "fs/snapshot/nodes.h"
 #include "fs/staging/staged.h"
+#include "lakemount/base/log.h"
 
 static int dataset_lookup(struct lm_fs_request *request, struct lm_node *node, const char *name,
                           struct lm_child *child)
@@ -39,6 +42,16 @@ static int dataset_open(struct lm_fs_request *request, struct lm_node *node,
     return failure;
 }
 
+static int dataset_remove(G_GNUC_UNUSED struct lm_fs_request *request, struct lm_node *node,
+                          G_GNUC_UNUSED const char *name, G_GNUC_UNUSED bool is_directory)
+{
+    lm_log(LM_WARNING,
+           "rm in a dataset's directory was refused; to remove the dataset, run: lakemount drop "
+           "MOUNTPOINT/%s",
+           lm_dataset_name(((struct lm_fixed_node *)node)->dataset));
+    return EROFS;
+}
+
 static bool mtime_is_old(const struct lm_node *node)
 {
     return lm_dataset_mtime_is_old(((const struct lm_fixed_node *)node)->dataset);
@@ -61,6 +74,7 @@ struct lm_node *lm_dataset_directory_new(struct lm_fs *fs, struct lm_dataset *da
         .getattr = lm_fixed_directory_getattr,
         .lookup = dataset_lookup,
         .open = dataset_open,
+        .remove = dataset_remove,
     };
     return lm_fixed_new(fs, &ops, fs->root, lm_dataset_name(dataset), dataset, 0);
 }

@@ -5,6 +5,7 @@
 
 #include "fs/node/parked.h"
 #include "fs/node/replies.h"
+#include "fs/nodes.h"
 
 enum {
     MOST_BACKGROUND_REQUESTS = 1024
@@ -230,6 +231,10 @@ static void on_rename(fuse_req_t fuse, fuse_ino_t parent, const char *name, fuse
     REQUEST(request, fuse);
     struct lm_node *node = node_of(request.fs, parent);
     struct lm_node *target = node_of(request.fs, new_parent);
+    if (node == request.fs->root) {
+        fuse_reply_err(fuse, lm_root_refuse_rename(name, new_name));
+        return;
+    }
     bool possible = node->ops->rename && target->ops->rename;
     fuse_reply_err(fuse, possible ? node->ops->rename(&request, node, name, target, new_name, flags)
                                   : lm_refuse_change());

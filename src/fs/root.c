@@ -4,6 +4,7 @@
 
 #include "fs/node/listing.h"
 #include "fs/nodes.h"
+#include "lakemount/base/log.h"
 
 static const char about_name[] = ".lakemount";
 
@@ -88,10 +89,23 @@ static int root_remove(struct lm_fs_request *request, G_GNUC_UNUSED struct lm_no
         return EACCES;
     struct lm_dataset *dataset = NULL;
     struct lm_error err;
-    if (lm_lake_find(context->lake, name, &dataset, &err) != LM_OK ||
-        lm_publisher_remove_dataset(context->publisher, dataset, &err) != LM_OK)
-        return err.code == LM_EXISTS ? ENOTEMPTY : lm_write_failure(&err);
-    return 0;
+    if (lm_lake_find(context->lake, name, &dataset, &err) == LM_OK &&
+        lm_publisher_remove_dataset(context->publisher, dataset, &err) == LM_OK)
+        return 0;
+    if (err.code != LM_EXISTS)
+        return lm_write_failure(&err);
+    lm_log(LM_WARNING, "rmdir was refused: %s", err.text);
+    return ENOTEMPTY;
+}
+
+int lm_root_refuse_rename(const char *name, const char *new_name)
+{
+    if (g_str_equal(name, about_name))
+        return lm_refuse_change();
+    lm_log(LM_WARNING,
+           "mv of a dataset was refused; to rename it, run: lakemount rename MOUNTPOINT/%s %s",
+           name, new_name);
+    return EROFS;
 }
 
 struct lm_node *lm_root_new(struct lm_fs *fs)

@@ -5,6 +5,7 @@
 
 #include "lakemount/base/text.h"
 #include "lakemount/format/compress.h"
+#include "lakemount/iceberg/provenance.h"
 
 enum {
     NEWEST_FORMAT = 3,
@@ -227,6 +228,7 @@ static enum lm_code parse_snapshot(struct lm_metadata *metadata, const cJSON *js
     LM_TRY(optional_int(json, "parent-snapshot-id", &snapshot->parent_id, err));
     LM_TRY(optional_int(json, "sequence-number", &snapshot->sequence_number, err));
     LM_TRY(optional_int(json, "timestamp-ms", &snapshot->timestamp_ms, err));
+    snapshot->ancestor_id = snapshot->parent_id;
     if (snapshot->id == LM_NO_SNAPSHOT)
         return lm_fail(err, LM_CORRUPT, "a snapshot has no id");
     if (!g_hash_table_insert(metadata->snapshots_by_id, &snapshot->id, snapshot))
@@ -236,6 +238,21 @@ static enum lm_code parse_snapshot(struct lm_metadata *metadata, const cJSON *js
     metadata->shared.bytes += sizeof *snapshot + 4 * ALLOCATION_OVERHEAD +
                               (snapshot->manifest_list ? strlen(snapshot->manifest_list) : 0);
     return LM_OK;
+}
+
+static void bridge_gaps(struct lm_metadata *metadata)
+{
+    const char *recorded = lm_properties_get(metadata->properties, LM_PROPERTY_ANCESTORS);
+    g_autofree char *text = g_strdup(recorded);
+    for (char *rest = text, *pair; (pair = strsep(&rest, ","));) {
+        int64_t child_id = 0;
+        int64_t ancestor_id = 0;
+        if (!lm_parse_int64(strsep(&pair, "="), &child_id) || !lm_parse_int64(pair, &ancestor_id))
+            continue;
+        struct lm_snapshot *child = g_hash_table_lookup(metadata->snapshots_by_id, &child_id);
+        if (child && !lm_metadata_snapshot(metadata, child->parent_id))
+            child->ancestor_id = ancestor_id;
+    }
 }
 
 static enum lm_code parse_snapshots(struct lm_metadata *metadata, const cJSON *json,
@@ -391,6 +408,7 @@ enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metad
     LM_TRY(parse_schemas(made, json, err));
     LM_TRY(parse_specs(made, json, err));
     LM_TRY(parse_snapshots(made, json, err));
+    bridge_gaps(made);
     LM_TRY(parse_refs(made, json, err));
     parse_previous_files(made, lm_json_get(json, "metadata-log"));
     parse_statistics(made, lm_json_get(json, "statistics"), false);
@@ -413,4 +431,12 @@ void lm_json_set_id(cJSON *object, const char *key, int64_t snapshot_id)
         lm_json_set_string(object, key, NULL);
     else
         lm_json_set_int_text(object, key, snapshot_id);
+}
+
+const char *lm_snapshot_publish_mode(const struct lm_snapshot *snapshot)
+{
+    const char *mode = lm_snapshot_summary(snapshot, LM_SUMMARY_MODE);
+    return lm_text_equal(mode, LM_MODE_COMPACT)
+               ? lm_snapshot_summary(snapshot, LM_SUMMARY_MODE_BEFORE)
+               : mode;
 }

@@ -63,7 +63,9 @@ bool lm_metadata_is_ancestor(const struct lm_metadata *metadata, int64_t ancesto
         if (descendant == ancestor)
             return true;
         const struct lm_snapshot *snapshot = lm_metadata_snapshot(metadata, descendant);
-        descendant = snapshot ? snapshot->parent_id : LM_NO_SNAPSHOT;
+        if (snapshot && snapshot->parent_id == ancestor && ancestor != LM_NO_SNAPSHOT)
+            return true;
+        descendant = snapshot ? snapshot->ancestor_id : LM_NO_SNAPSHOT;
     }
     return false;
 }

@@ -55,6 +55,12 @@ void lm_dataset_unlock_commits(struct lm_dataset *dataset)
     pthread_cond_broadcast(&dataset->lake->changed);
 }
 
+bool lm_dataset_is_committing(struct lm_dataset *dataset)
+{
+    LM_LOCKED(&dataset->lake->lock);
+    return dataset->committing;
+}
+
 void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t as_of_ms)
 {
     if (as_of_ms < dataset->presence_ms || (as_of_ms == dataset->presence_ms && !present))

@@ -241,8 +241,9 @@ static enum lm_code check_distinct(GPtrArray *lists, struct lm_error *err)
     return LM_OK;
 }
 
-enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_table *table,
-                             GPtrArray *manifests, GPtrArray **lists, struct lm_error *err)
+enum lm_code lm_fileset_load_unchecked(const struct lm_loader *loader, const struct lm_table *table,
+                                       GPtrArray *manifests, GPtrArray **lists,
+                                       struct lm_error *err)
 {
     const char *version = lm_properties_get(table->metadata->properties, LM_PROPERTY_FILESET);
     if (!lm_text_equal(version, "1"))
@@ -259,6 +260,15 @@ enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_tab
     g_ptr_array_set_size(loaded, (gint)entries->len);
     /* A stream has threads of its own. */
     LM_TRY(lm_parallel(entries->len, scan ? 2 : LOAD_WIDTH, load_list, &loading, err));
+    *lists = g_steal_pointer(&loaded);
+    return LM_OK;
+}
+
+enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_table *table,
+                             GPtrArray *manifests, GPtrArray **lists, struct lm_error *err)
+{
+    g_autoptr(GPtrArray) loaded = NULL;
+    LM_TRY(lm_fileset_load_unchecked(loader, table, manifests, &loaded, err));
     LM_TRY(check_distinct(loaded, err));
     *lists = g_steal_pointer(&loaded);
     return LM_OK;

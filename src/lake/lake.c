@@ -74,6 +74,14 @@ static struct lm_dataset *intern(struct lm_lake *lake, const char *name)
     return dataset;
 }
 
+void lm_lake_note_table(struct lm_lake *lake, const char *name)
+{
+    LM_LOCKED(&lake->lock);
+    struct lm_dataset *dataset = intern(lake, name);
+    lm_dataset_note_presence(dataset, true, lm_monotonic_ms());
+    dataset->needs_reload = true;
+}
+
 static void note_listing(struct lm_lake *lake, GPtrArray *names, int64_t began_ms)
 {
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);

@@ -98,7 +98,7 @@ static GPtrArray *main_ancestry(const struct lm_metadata *metadata)
     const struct lm_snapshot *snapshot =
         lm_metadata_snapshot(metadata, metadata->current_snapshot_id);
     for (; snapshot && ancestry->len < metadata->snapshot_count;
-         snapshot = lm_metadata_snapshot(metadata, snapshot->parent_id))
+         snapshot = lm_metadata_snapshot(metadata, snapshot->ancestor_id))
         g_ptr_array_add(ancestry, (void *)snapshot);
     return ancestry;
 }

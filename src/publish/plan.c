@@ -69,8 +69,7 @@ static enum lm_code choose_mode(struct lm_job *job, struct lm_error *err)
     if (job->plan.mode != LM_MODE_UNSTATED)
         return LM_OK;
     job->plan.mode = LM_MODE_REPLACE;
-    if (count_files(job, parent) == 0 ||
-        lm_text_equal(lm_snapshot_summary(parent, LM_SUMMARY_MODE), "replace"))
+    if (count_files(job, parent) == 0 || lm_text_equal(lm_snapshot_publish_mode(parent), "replace"))
         return LM_OK;
     const char *mode = lm_snapshot_summary(parent, LM_SUMMARY_MODE);
     const char *engine = lm_snapshot_summary(parent, "engine-name");

@@ -47,7 +47,7 @@ static void find_once_current(struct lm_history *history)
     const struct lm_snapshot *ancestor =
         lm_metadata_snapshot(metadata, metadata->current_snapshot_id);
     while (ancestor && g_hash_table_add(history->once_current, (void *)ancestor))
-        ancestor = lm_metadata_snapshot(metadata, ancestor->parent_id);
+        ancestor = lm_metadata_snapshot(metadata, ancestor->ancestor_id);
     for (size_t i = 0; i < metadata->log_count; i++)
         g_hash_table_add(history->once_current,
                          (void *)lm_metadata_snapshot(metadata, metadata->log[i].snapshot_id));

@@ -36,6 +36,7 @@ static const struct operation {
     {"status", lm_answer_status},
     {"check-name", lm_answer_check_name},
     {"stage", lm_answer_stage},
+    {"progress", lm_answer_progress},
     {"begin-run", lm_answer_begin_run},
     {"end-run", lm_answer_end_run},
     {"run-inputs", lm_answer_run_inputs},

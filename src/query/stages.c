@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "lakemount/base/clock.h"
-#include "lakemount/stage/stage.h"
+#include "lakemount/stage/state.h"
 
 static GPtrArray *stages_of(const struct lm_query_context *context, struct lm_dataset *dataset)
 {
@@ -52,6 +52,18 @@ enum lm_code lm_answer_stage(struct lm_query_request *request, struct lm_error *
     if (!stage || !may_see(request->caller, stage))
         return lm_fail(err, LM_NOT_FOUND, "you have no such stage");
     describe_stage(stage, request->answer);
+    return LM_OK;
+}
+
+enum lm_code lm_answer_progress(struct lm_query_request *request, struct lm_error *err)
+{
+    struct lm_dataset *dataset = NULL;
+    LM_TRY(lm_query_dataset(request, request->arguments, &dataset, err));
+    struct lm_request asking = {.publisher = request->context->publisher, .dataset = dataset};
+    const struct lm_task_progress *progress = &lm_request_activity(&asking)->progress;
+    lm_json_set_string(request->answer, "phase", progress->phase);
+    lm_json_set_int(request->answer, "done", (int64_t)progress->done);
+    lm_json_set_int(request->answer, "total", (int64_t)progress->total);
     return LM_OK;
 }
 

@@ -269,6 +269,27 @@ void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrAr
         g_ptr_array_add(inputs, g_strdup(name->data));
 }
 
+void lm_pins_snapshots(struct lm_pins *pins, const struct lm_dataset *dataset, GArray *ids)
+{
+    LM_LOCKED(&pins->lock);
+    sweep(pins);
+    for (guint i = 0; i < pins->runs->len; i++) {
+        const struct lm_run *run = pins->runs->pdata[i];
+        g_autoptr(GList) refs = g_hash_table_get_keys(run->refs);
+        for (const GList *link = refs; link; link = link->next) {
+            const struct lm_pinned_ref *pinned = link->data;
+            if (pinned->dataset == dataset)
+                g_array_append_val(ids, pinned->version.snapshot_id);
+        }
+        /* A run's own commit moves its pin, but it may still be reading what it saw first. */
+        for (guint j = 0; j < run->report->pins->len; j++) {
+            const struct lm_pin *first = &g_array_index(run->report->pins, struct lm_pin, j);
+            if (first->dataset == dataset)
+                g_array_append_val(ids, first->version.snapshot_id);
+        }
+    }
+}
+
 static int schema_after_commit(struct lm_dataset *dataset, const char *ref_name)
 {
     struct lm_error ignored;

@@ -24,6 +24,21 @@ struct lm_activity *lm_publisher_activity(struct lm_publisher *publisher,
     return activity;
 }
 
+struct lm_activity *lm_request_activity(const struct lm_request *request)
+{
+    LM_LOCKED(&request->publisher->lock);
+    return lm_publisher_activity(request->publisher, request->dataset);
+}
+
+void lm_task_progress_begin(struct lm_task_progress *progress, const char *phase, uint64_t total)
+{
+    if (!progress)
+        return;
+    progress->done = 0;
+    progress->total = total;
+    progress->phase = phase;
+}
+
 enum lm_code lm_publisher_check_writable(const struct lm_publisher *publisher,
                                          const struct lm_table *table, struct lm_error *err)
 {
@@ -62,6 +77,8 @@ static enum lm_code recover(struct lm_publisher *publisher, const char *state_di
                             struct lm_error *err)
 {
     publisher->stages_directory = g_build_filename(state_directory, "stages", NULL);
+    publisher->work_directory = g_build_filename(state_directory, "lakemount-work", NULL);
+    LM_TRY(lm_remove_recursively(publisher->work_directory, err));
     publisher->datasets_directory = g_build_filename(state_directory, "datasets", NULL);
     LM_TRY(lm_directory_make_private(publisher->stages_directory, err));
     LM_TRY(lm_directory_make_private(publisher->datasets_directory, err));
@@ -102,6 +119,7 @@ void lm_publisher_free(struct lm_publisher *publisher)
     pthread_mutex_destroy(&publisher->naming);
     g_free(publisher->stages_directory);
     g_free(publisher->datasets_directory);
+    g_free(publisher->work_directory);
     g_free(publisher);
 }
 
@@ -146,8 +164,9 @@ enum lm_code lm_publisher_remove_dataset(struct lm_publisher *publisher, struct 
     LM_SCOPED struct lm_table *table = NULL;
     LM_TRY(lm_dataset_table(dataset, LM_FRESH, &table, err));
     if (table)
-        return lm_fail(err, LM_EXISTS, "%s has been published; drop it through its catalog",
-                       lm_dataset_name(dataset));
+        return lm_fail(err, LM_EXISTS,
+                       "%s has been published; to remove it, run: lakemount drop MOUNTPOINT/%s",
+                       lm_dataset_name(dataset), lm_dataset_name(dataset));
     LM_LOCKED(&publisher->naming);
     g_autoptr(GPtrArray) stages = lm_stage_list(publisher, dataset);
     if (stages->len > 0)

@@ -43,6 +43,19 @@ bool lm_uploads_exist(const struct lm_stage *stage)
     return list_notes(stage, &notes, &err) != LM_OK || notes->len > 0;
 }
 
+bool lm_uploads_names(const struct lm_stage *stage, GHashTable *names)
+{
+    struct lm_error err;
+    g_autoptr(GPtrArray) notes = NULL;
+    if (list_notes(stage, &notes, &err) != LM_OK)
+        return false;
+    for (guint i = 0; i < notes->len; i++) {
+        const char *name = (const char *)notes->pdata[i] + strlen(NOTE_PREFIX);
+        g_hash_table_add(names, g_strndup(name, strcspn(name, ".")));
+    }
+    return notes->len > 0;
+}
+
 static enum lm_code delete_noted(struct lm_stage *stage, struct lm_store *store, const char *note,
                                  struct lm_error *err)
 {

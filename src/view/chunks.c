@@ -112,6 +112,12 @@ void lm_view_chunk_cache_trim(struct lm_view_chunk_cache *cache)
     evict_to(cache, lm_view_chunk_cache_capacity(cache));
 }
 
+void lm_view_chunk_cache_empty(struct lm_view_chunk_cache *cache)
+{
+    LM_LOCKED(&cache->lock);
+    evict_to(cache, 0);
+}
+
 void lm_view_chunk_cache_add(struct lm_view_chunk_cache *cache, struct lm_view_chunk *chunk)
 {
     LM_LOCKED(&cache->lock);

@@ -34,6 +34,7 @@ void lm_view_chunk_cache_free(struct lm_view_chunk_cache *cache);
 uint64_t lm_view_chunk_cache_capacity(const struct lm_view_chunk_cache *cache);
 /* Evicts down to that capacity. */
 void lm_view_chunk_cache_trim(struct lm_view_chunk_cache *cache);
+void lm_view_chunk_cache_empty(struct lm_view_chunk_cache *cache);
 
 void lm_view_chunk_cache_add(struct lm_view_chunk_cache *cache, struct lm_view_chunk *chunk);
 /* A reference to the chunk that has the byte at offset, or NULL. */

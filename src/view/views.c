@@ -28,6 +28,12 @@ static void expire(struct lm_views *views, int64_t idle_ms)
     lm_memo_expire(views->options->loader.memo, LM_VIEW_TREE_KEY, idle_ms);
 }
 
+void lm_views_drop_converted(struct lm_views *views)
+{
+    lm_view_chunk_cache_empty(views->chunks);
+    lm_view_spills_expire(views->spills, 0);
+}
+
 static void *monitor(void *argument)
 {
     struct lm_views *views = argument;

@@ -20,7 +20,8 @@ enum lm_code {
 
 struct lm_error {
     enum lm_code code;
-    char text[1536]; /* one line */
+    char text[1536];    /* one line */
+    enum lm_code cause; /* the code that came with the text, before any caller changed it */
 };
 
 #define LM_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))

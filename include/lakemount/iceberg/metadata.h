@@ -12,7 +12,8 @@
 
 struct lm_snapshot {
     int64_t id;
-    int64_t parent_id; /* or LM_NO_SNAPSHOT; it may have expired */
+    int64_t parent_id;   /* or LM_NO_SNAPSHOT; it may have expired */
+    int64_t ancestor_id; /* the parent; past expired ones, the ancestor that our expiry recorded */
     int64_t sequence_number;
     int64_t timestamp_ms;
     int schema_id;       /* -1 if not recorded */
@@ -87,6 +88,8 @@ const struct lm_spec *lm_metadata_spec(const struct lm_metadata *metadata, int i
 const struct lm_previous_file *lm_metadata_previous_file(const struct lm_metadata *metadata,
                                                          const char *name);
 const char *lm_snapshot_summary(const struct lm_snapshot *snapshot, const char *key);
+/* The mode of our publish that made its rows what they are, whatever compactions have followed. */
+const char *lm_snapshot_publish_mode(const struct lm_snapshot *snapshot);
 
 /* The snapshot that a ref points at, or LM_NO_SNAPSHOT. */
 int64_t lm_metadata_head(const struct lm_metadata *metadata, const char *ref_name);

@@ -23,7 +23,14 @@
 #define LM_SUMMARY_BYTES "lakemount.total-bytes"
 
 #define LM_PROPERTY_FILESET "lakemount.fileset" /* "1": the version of the list's format */
+/* "CHILD=ANCESTOR,...": for each snapshot whose parent has expired, its nearest retained ancestor.
+ * Another form would take another key. */
+#define LM_PROPERTY_ANCESTORS "lakemount.ancestors"
 
 /* Starts the name of the tag on a snapshot from which a table's files were restored; its id
  * follows. The tag is needed until every snapshot that removed those files has expired. */
 #define LM_RESTORE_TAG_PREFIX "restored-from-"
+
+/* The mode of a compaction, which also records the mode of the publish before it, if any. */
+#define LM_MODE_COMPACT "compact"
+#define LM_SUMMARY_MODE_BEFORE "lakemount.mode-before"

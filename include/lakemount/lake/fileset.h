@@ -31,6 +31,10 @@ bool lm_table_is_fileset(const struct lm_table *table);
  */
 enum lm_code lm_fileset_load(const struct lm_loader *loader, const struct lm_table *table,
                              GPtrArray *manifests, GPtrArray **lists, struct lm_error *err);
+/* The same for any manifests, and a path may repeat. */
+enum lm_code lm_fileset_load_unchecked(const struct lm_loader *loader, const struct lm_table *table,
+                                       GPtrArray *manifests, GPtrArray **lists,
+                                       struct lm_error *err);
 
 /* What a row records. */
 struct lm_fileset_item {

@@ -37,6 +37,8 @@ GPtrArray *lm_lake_known(struct lm_lake *lake);
 /* Loads no table. */
 enum lm_code lm_lake_find(struct lm_lake *lake, const char *name, struct lm_dataset **dataset,
                           struct lm_error *err);
+/* Shows at once a table that this mount has just put in the catalog. Makes no request. */
+void lm_lake_note_table(struct lm_lake *lake, const char *name);
 /* Whether datasets= lets the name be shown. */
 bool lm_lake_selects(const struct lm_lake *lake, const char *name);
 /* Shows a dataset whether or not the catalog has it, until lm_lake_undeclare. Makes no request.
@@ -51,6 +53,7 @@ const struct lm_lake_options *lm_dataset_options(const struct lm_dataset *datase
  * be cancelled. */
 enum lm_code lm_dataset_lock_commits(struct lm_dataset *dataset, struct lm_error *err);
 void lm_dataset_unlock_commits(struct lm_dataset *dataset);
+bool lm_dataset_is_committing(struct lm_dataset *dataset);
 
 enum lm_freshness {
     LM_RECENT, /* as of at most refresh= ago */

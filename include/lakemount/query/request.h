@@ -58,6 +58,7 @@ enum lm_code lm_answer_summary(struct lm_query_request *request, struct lm_error
 enum lm_code lm_answer_status(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_check_name(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_stage(struct lm_query_request *request, struct lm_error *err);
+enum lm_code lm_answer_progress(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_begin_run(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_end_run(struct lm_query_request *request, struct lm_error *err);
 enum lm_code lm_answer_run_inputs(struct lm_query_request *request, struct lm_error *err);

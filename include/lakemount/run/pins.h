@@ -22,6 +22,8 @@ bool lm_pins_seen(struct lm_pins *pins, const struct lm_caller *caller,
                   const struct lm_dataset *dataset, const char *ref, int64_t *snapshot_id);
 /* Adds "DATASET@ID", owned by inputs, for each snapshot that caller's run has read. */
 void lm_pins_inputs(struct lm_pins *pins, const struct lm_caller *caller, GPtrArray *inputs);
+/* Appends, as int64_t, each snapshot of dataset that any run has read or will replay. */
+void lm_pins_snapshots(struct lm_pins *pins, const struct lm_dataset *dataset, GArray *ids);
 /* Moves the pin of caller's run after its own commit. */
 void lm_pins_move(struct lm_pins *pins, const struct lm_caller *caller, struct lm_dataset *dataset,
                   const char *ref, int64_t snapshot_id);

@@ -31,6 +31,9 @@ void lm_journal_close(struct lm_stage *stage);
 enum lm_code lm_uploads_note(struct lm_stage *stage, const char *upload, GPtrArray *locations,
                              struct lm_error *err);
 bool lm_uploads_exist(const struct lm_stage *stage);
+/* Adds the noted directories' names, with no slash, to a set that owns them. The stage need not be
+ * claimed. False if it has none, or they can't be read. */
+bool lm_uploads_names(const struct lm_stage *stage, GHashTable *names);
 /* Deletes the noted objects but those of spared, which may be NULL. No commit may use them. */
 enum lm_code lm_uploads_delete(struct lm_stage *stage, struct lm_store *store, const char *spared,
                                struct lm_error *err);

@@ -14,8 +14,9 @@
 struct lm_publisher {
     struct lm_lake *lake;
     struct lm_pins *pins;
-    char *stages_directory; /* all three NULL under ro */
+    char *stages_directory; /* all four NULL under ro */
     char *datasets_directory;
+    char *work_directory; /* for a command's own files; made on demand, and emptied by mounting */
     struct lm_early_checksums *checksums;
 
     /* Held, on disk time, by whatever gives a name to a stage or a dataset or takes it away. */
@@ -27,8 +28,17 @@ struct lm_publisher {
     GHashTable *activities; /* by dataset */
 };
 
+/* How far a dataset's latest expire, gc, compact or drop has come. */
+struct lm_task_progress {
+    const char *_Atomic phase; /* a literal; NULL when none runs */
+    _Atomic uint64_t done;
+    _Atomic uint64_t total; /* 0 if unknown */
+};
+
 /* What the mount remembers of the commands on one dataset. */
 struct lm_activity {
+    struct lm_task_progress progress;
+    atomic_uint compactions; /* under way; no snapshot names their files yet */
     GQueue outcomes;
     GHashTable *unanswered; /* moves of refs that gave ETIMEDOUT, by user and command */
 };
@@ -66,6 +76,10 @@ struct lm_stage {
 /* The caller holds the lock. */
 struct lm_activity *lm_publisher_activity(struct lm_publisher *publisher,
                                           const struct lm_dataset *dataset);
+/* Takes the lock itself. An activity lasts as long as the publisher. */
+struct lm_activity *lm_request_activity(const struct lm_request *request);
+/* Starts a phase of the work. progress may be NULL. */
+void lm_task_progress_begin(struct lm_task_progress *progress, const char *phase, uint64_t total);
 /* table may be NULL. */
 enum lm_code lm_publisher_check_writable(const struct lm_publisher *publisher,
                                          const struct lm_table *table, struct lm_error *err);

@@ -13,6 +13,8 @@ enum lm_code lm_views_new(const struct lm_lake_options *options, uint64_t size_l
                           struct lm_views **views, struct lm_error *err);
 /* Every reader is closed. Accepts NULL. */
 void lm_views_free(struct lm_views *views);
+/* Drops every converted byte that is kept, after objects have been deleted. */
+void lm_views_drop_converted(struct lm_views *views);
 
 /* A reference to one of tree's files, or with NULL to the whole version. Makes no request. */
 struct lm_view_file *lm_view_file_get(struct lm_views *views, struct lm_view_tree *tree,

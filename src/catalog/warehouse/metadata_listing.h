@@ -3,8 +3,6 @@
 
 #include "catalog/metadata_file.h"
 
-#define LM_VERSION_HINT "version-hint.text"
-
 struct lm_listed_metadata {
     char *name;
     enum lm_naming naming;

@@ -18,10 +18,24 @@ void lm_line_add(GString *line, const char *key, const char *value)
     g_string_append_printf(line, " %s=%s", key, quoted);
 }
 
+static cJSON *array_at(cJSON *report, const char *key)
+{
+    return lm_json_get(report, key) ?: lm_json_set(report, key, cJSON_CreateArray());
+}
+
+static void add_ids(cJSON *array, const char *list)
+{
+    g_auto(GStrv) ids = g_strsplit(list, ",", -1);
+    for (char **id = ids; *id; id++)
+        cJSON_AddItemToArray(array, cJSON_CreateString(*id));
+}
+
 static void add_outcome_word(cJSON *report, char *word)
 {
-    static const char *const counts[] = {"files",  "rows",    "bytes",     "removed",
-                                         "reused", "skipped", "converted", NULL};
+    static const char *const counts[] = {"files",    "rows",          "bytes",     "removed",
+                                         "reused",   "skipped",       "converted", "snapshots",
+                                         "retained", "objects",       "uploads",   "recent",
+                                         "changed",  "removed-bytes", NULL};
     char *value = strchr(word, '=');
     if (!value)
         return;
@@ -29,6 +43,10 @@ static void add_outcome_word(cJSON *report, char *word)
     int64_t number = 0;
     if (g_str_equal(word, "note"))
         cJSON_AddItemToArray(lm_json_get(report, "notes"), cJSON_CreateString(value));
+    else if (g_str_equal(word, "object"))
+        cJSON_AddItemToArray(array_at(report, "examples"), cJSON_CreateString(value));
+    else if (g_str_equal(word, "ids"))
+        add_ids(array_at(report, word), value);
     else if (g_strv_contains(counts, word) && lm_parse_int64(value, &number))
         lm_json_set_int(report, word, number);
     else

@@ -65,6 +65,20 @@ struct lm_handle_ops {
     void (*release)(struct lm_fs *fs, struct lm_handle *handle);
 };
 
+/* Two states of a dataset, between which it lost snapshots. */
+struct lm_expired {
+    const struct lm_dataset *dataset;
+    const struct lm_table *before;
+    const struct lm_table *after; /* NULL if the dataset has gone */
+};
+
+static inline bool lm_expired_has(const struct lm_expired *expired,
+                                  const struct lm_dataset *dataset, int64_t snapshot_id)
+{
+    return dataset == expired->dataset &&
+           !(expired->after && lm_metadata_snapshot(expired->after->metadata, snapshot_id));
+}
+
 /* What a kind leaves NULL is refused, as on a read-only filesystem. */
 struct lm_node_ops {
     size_t size;
@@ -82,6 +96,10 @@ struct lm_node_ops {
      * never becomes pending again. */
     bool (*is_pending)(const struct lm_node *node);
     void (*wait)(struct lm_parked_request *parked);
+
+    /* Has the kernel drop the names and pages that node holds of expired snapshots. */
+    void (*forget_expired)(struct lm_fs *fs, struct lm_node *node,
+                           const struct lm_expired *expired);
 
     /* status comes with the defaults: the inode number, owner, one link and the mount's time. */
     int (*getattr)(struct lm_fs_request *request, struct lm_node *node, struct stat *status);
@@ -124,6 +142,8 @@ void *lm_node_intern(struct lm_fs *fs, void *model);
 /* A reference to the node that is the same as model, or NULL. */
 void *lm_node_find(struct lm_fs *fs, const void *model);
 void *lm_node_hold(struct lm_fs *fs, void *node);
+/* A reference to each node that has forget_expired. */
+GPtrArray *lm_nodes_hold_expirable(struct lm_fs *fs);
 /* Accepts NULL. */
 void lm_node_release(struct lm_fs *fs, void *object, uint64_t references);
 uint64_t lm_node_hash(uint64_t parent_hash, const char *name);

@@ -110,6 +110,21 @@ void *lm_node_hold(struct lm_fs *fs, void *node)
     return node;
 }
 
+GPtrArray *lm_nodes_hold_expirable(struct lm_fs *fs)
+{
+    GPtrArray *nodes = g_ptr_array_new();
+    LM_LOCKED(&fs->nodes.lock);
+    for (size_t i = 0; i < fs->nodes.bucket_count; i++) {
+        for (struct lm_node *node = fs->nodes.buckets[i]; node; node = node->next) {
+            if (!node->ops->forget_expired)
+                continue;
+            node->references++;
+            g_ptr_array_add(nodes, node);
+        }
+    }
+    return nodes;
+}
+
 static void destroy(struct lm_fs *fs, struct lm_node *node)
 {
     account(fs, node, -1);

@@ -117,6 +117,14 @@ static void file_destroy(G_GNUC_UNUSED struct lm_fs *fs, struct lm_node *node)
     lm_unref(((struct rows_file *)node)->tree);
 }
 
+static void file_forget_expired(struct lm_fs *fs, struct lm_node *node,
+                                const struct lm_expired *expired)
+{
+    const struct lm_view_tree *tree = ((struct rows_file *)node)->tree;
+    if (tree->stored && lm_expired_has(expired, tree->dataset, tree->stored->snapshot_id))
+        fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)node, 0, 0);
+}
+
 static struct lm_node *file_new(struct lm_fs *fs,
                                 G_GNUC_UNUSED const struct lm_shown_version *version,
                                 struct lm_tree *names, const struct lm_file *place)
@@ -127,6 +135,7 @@ static struct lm_node *file_new(struct lm_fs *fs,
         .same = file_same,
         .adopt = file_adopt,
         .destroy = file_destroy,
+        .forget_expired = file_forget_expired,
         .is_pending = file_is_pending,
         .wait = file_wait,
         .getattr = file_getattr,

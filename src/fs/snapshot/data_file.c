@@ -167,6 +167,15 @@ static void data_destroy(G_GNUC_UNUSED struct lm_fs *fs, struct lm_node *node)
     lm_unref(((struct data_file *)node)->tree);
 }
 
+static void data_forget_expired(struct lm_fs *fs, struct lm_node *node,
+                                const struct lm_expired *expired)
+{
+    const struct lm_file *file = NULL;
+    LM_SCOPED struct lm_tree *tree = place_of(fs, node, &file);
+    if (lm_expired_has(expired, ((struct data_file *)node)->dataset, tree->snapshot_id))
+        fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)node, 0, 0);
+}
+
 static struct lm_node *data_file_new(struct lm_fs *fs, const struct lm_shown_version *version,
                                      struct lm_tree *tree, const struct lm_file *file)
 {
@@ -177,6 +186,7 @@ static struct lm_node *data_file_new(struct lm_fs *fs, const struct lm_shown_ver
         .adopt = data_adopt,
         .refresh = data_refresh,
         .destroy = data_destroy,
+        .forget_expired = data_forget_expired,
         .getattr = data_getattr,
         .open = data_open,
         .describe = data_describe,

@@ -1,5 +1,6 @@
 /* snapshots/: every retained snapshot, by id. */
 #include <errno.h>
+#include <string.h>
 
 #include "fs/node/listing.h"
 #include "fs/snapshot/nodes.h"
@@ -84,6 +85,19 @@ static int snapshots_open(struct lm_fs_request *request, struct lm_node *node,
     return 0;
 }
 
+static void snapshots_forget_expired(struct lm_fs *fs, struct lm_node *node,
+                                     const struct lm_expired *expired)
+{
+    const struct lm_metadata *before = expired->before->metadata;
+    for (size_t i = 0; i < before->snapshot_count; i++) {
+        struct lm_version_name version = {before->snapshots[i].id, LM_OWN_SCHEMA};
+        if (!lm_expired_has(expired, ((struct lm_fixed_node *)node)->dataset, version.snapshot_id))
+            continue;
+        g_autofree char *name = lm_version_name_format(version);
+        fuse_lowlevel_notify_inval_entry(fs->session, (uintptr_t)node, name, strlen(name));
+    }
+}
+
 struct lm_node *lm_snapshots_directory_new(struct lm_fs *fs, const struct lm_versions_node *parent)
 {
     static const struct lm_node_ops ops = {
@@ -91,6 +105,7 @@ struct lm_node *lm_snapshots_directory_new(struct lm_fs *fs, const struct lm_ver
         .attribute_seconds = 1,
         .same = lm_versions_node_same,
         .getattr = lm_fixed_directory_getattr,
+        .forget_expired = snapshots_forget_expired,
         .lookup = snapshots_lookup,
         .open = snapshots_open,
     };

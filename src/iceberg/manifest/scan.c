@@ -41,10 +41,11 @@ static void release_decoder(void)
 }
 
 struct load {
-    const struct lm_loader *loader;
+    const struct lm_loader *loader; /* NULL to read the store itself */
     const struct lm_table *table;
     const struct lm_snapshot *snapshot;
     const struct lm_manifest_file *file;
+    GPtrArray *removed; /* may be NULL */
 };
 
 /* A table recreated in place may reuse paths, and in v1 may have no uuid; snapshot ids differ. */
@@ -57,6 +58,8 @@ static char *scope_of(const struct lm_table *table, int64_t snapshot_id)
 /* A damaged file must not stay in the disk cache, or restoring it would not help. */
 static void forget(const struct load *load, const char *recorded, int64_t snapshot_id)
 {
+    if (!load->loader)
+        return;
     g_autofree char *scope = scope_of(load->table, snapshot_id);
     g_autofree char *location = lm_table_resolve(load->table, recorded);
     lm_cache_forget(load->loader->cache, scope, location);
@@ -68,13 +71,15 @@ static enum lm_code fetch(const struct lm_loader *loader, const struct lm_table 
 {
     g_autofree char *scope = scope_of(table, snapshot_id);
     g_autofree char *location = lm_table_resolve(table, recorded);
-    if (lm_cache_get(loader->cache, table->store, scope, location, LM_MANIFEST_MAX_BYTES, stored,
-                     err) == LM_OK)
+    size_t limit = LM_MANIFEST_MAX_BYTES;
+    if ((loader ? lm_cache_get(loader->cache, table->store, scope, location, limit, stored, err)
+                : lm_store_get(table->store, location, limit, stored, NULL, err)) == LM_OK)
         return LM_OK;
     /* The snapshot exists, so callers must not report it as absent. */
-    if (err->code == LM_NOT_FOUND)
-        return lm_fail(err, LM_CORRUPT, "%s; restore it, or use another snapshot", err->text);
-    return err->code;
+    if (err->code != LM_NOT_FOUND)
+        return err->code;
+    lm_fail(err, LM_NOT_FOUND, "%s; restore it, or use another snapshot", err->text);
+    return err->code = LM_CORRUPT;
 }
 
 enum lm_code lm_fetch_manifest(const struct lm_loader *loader, const struct lm_table *table,
@@ -137,10 +142,25 @@ enum lm_code lm_load_manifest_list(const struct lm_loader *loader, const struct 
     }
     g_autoptr(GString) key = start_key("list", table, snapshot->manifest_list);
     g_string_append_printf(key, " %" PRId64 " %" PRId64, snapshot->id, snapshot->timestamp_ms);
-    struct load load = {loader, table, snapshot, NULL};
+    struct load load = {loader, table, .snapshot = snapshot};
     void *value = NULL;
-    LM_TRY(lm_memo_get(loader->memo, key->str, make_list, &load, &value, err));
+    LM_TRY(loader ? lm_memo_get(loader->memo, key->str, make_list, &load, &value, err)
+                  : make_list(&load, &value, err));
     *list = value;
+    return LM_OK;
+}
+
+static enum lm_code list_removed(const struct load *load, const GString *stored,
+                                 struct lm_error *err)
+{
+    g_auto(lm_entry_reader) reader = {0};
+    LM_TRY(lm_entry_reader_open(&reader, stored, load->table->metadata, load->file, err));
+    for (size_t left = lm_avro_count(reader.avro); left > 0; left--) {
+        LM_TRY(lm_entry_reader_next(&reader, err));
+        const struct lm_avro_value *path = &reader.columns[LM_COLUMN_PATH];
+        if (reader.status == LM_DELETED && lm_avro_is_text(path))
+            g_ptr_array_add(load->removed, g_strndup((const char *)path->bytes, path->length));
+    }
     return LM_OK;
 }
 
@@ -153,6 +173,8 @@ static enum lm_code make_manifest(void *context, void **value, struct lm_error *
     claim_decoder();
     enum lm_code code =
         lm_manifest_parse(stored, load->table->metadata, load->file, &manifest, err);
+    if (code == LM_OK && load->removed && manifest->tally.deleted_files > 0)
+        code = list_removed(load, stored, err);
     release_decoder();
     lm_metric_add(&decoded_manifests, 1);
     *value = manifest;
@@ -160,6 +182,17 @@ static enum lm_code make_manifest(void *context, void **value, struct lm_error *
         return LM_OK;
     forget(load, load->file->path, load->file->added_snapshot_id);
     return lm_error_wrap(err, "manifest %s", load->file->path);
+}
+
+enum lm_code lm_read_manifest(const struct lm_table *table, const struct lm_manifest_file *file,
+                              struct lm_manifest **manifest, GPtrArray *removed,
+                              struct lm_error *err)
+{
+    struct load load = {.table = table, .file = file, .removed = removed};
+    void *value = NULL;
+    enum lm_code code = make_manifest(&load, &value, err);
+    *manifest = value;
+    return code;
 }
 
 /* Holds everything that the parsed form depends on: the row, and the spec's names and types. */
@@ -196,7 +229,7 @@ static enum lm_code load_missing(void *context, size_t position, struct lm_error
     size_t index = batch->missing[position];
     if (lm_cancelled())
         return lm_fail(err, LM_CANCELLED, "interrupted");
-    struct load load = {batch->loader, batch->table, NULL, &batch->files[index]};
+    struct load load = {batch->loader, batch->table, .file = &batch->files[index]};
     g_autofree char *key = manifest_key(batch->table, load.file);
     return lm_memo_get(batch->loader->memo, key, make_manifest, &load, &batch->manifests[index],
                        err);

@@ -201,6 +201,9 @@ enum lm_code lm_change_write(const struct lm_loader *loader, const struct lm_tab
 
     if (change->added_count > 0)
         lm_commit_assert_layout(commit, base);
+    /* Once main has moved on, a new branch's parent may expire, and its manifests with it. */
+    if (!ref && change->parent_id != LM_NO_SNAPSHOT)
+        lm_commit_assert_ref(commit, base, LM_MAIN_BRANCH);
     lm_commit_add_snapshot(commit, snapshot_to_json(&attempt, change->summary, assigned_rows));
     lm_commit_set_ref(commit, base, change->branch, true, change->snapshot_id);
     return LM_OK;

@@ -185,6 +185,57 @@ static void remove_dead_deletes(struct lm_change_plan *plan, bool remove_all, GP
     }
 }
 
+static void add_all(GHashTable *set, GPtrArray *entries)
+{
+    for (guint i = 0; i < entries->len; i++)
+        g_hash_table_add(set, entries->pdata[i]);
+    g_ptr_array_unref(entries);
+}
+
+static bool is_removed(const struct lm_change_plan *plan, size_t row, size_t index)
+{
+    return plan->removed[row] && plan->removed[row][index];
+}
+
+/* Gives the set of the delete entries that may apply to a data file that stays. */
+static GHashTable *find_needed_deletes(const struct lm_change_plan *plan, GPtrArray *manifests,
+                                       const struct lm_delete_index *index)
+{
+    GHashTable *needed = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < manifests->len; i++) {
+        const struct lm_manifest *manifest = manifests->pdata[i];
+        for (size_t j = 0; j < manifest->count; j++) {
+            const struct lm_entry *entry = &manifest->entries[j];
+            if (entry->content != LM_DATA || is_removed(plan, i, j) ||
+                !lm_delete_index_match(index, entry))
+                continue;
+            add_all(needed, lm_delete_index_positions(index, entry));
+            add_all(needed, lm_delete_index_equalities(index, entry, false));
+            add_all(needed, lm_delete_index_equalities(index, entry, true));
+        }
+    }
+    return needed;
+}
+
+static enum lm_code remove_unneeded_deletes(struct lm_change_plan *plan, GPtrArray *manifests,
+                                            struct lm_error *err)
+{
+    struct lm_delete_index *index = NULL;
+    LM_TRY(lm_delete_index_new(manifests, &index, err));
+    g_autoptr(GHashTable) needed = find_needed_deletes(plan, manifests, index);
+    lm_delete_index_free(index);
+    for (guint i = 0; i < manifests->len; i++) {
+        const struct lm_manifest *manifest = manifests->pdata[i];
+        for (size_t j = 0; manifest->tally.holds_deletes && j < manifest->count; j++) {
+            const struct lm_entry *entry = &manifest->entries[j];
+            if (entry->content != LM_DATA && !is_removed(plan, i, j) &&
+                !g_hash_table_contains(needed, entry))
+                remove_entry(plan, i, manifest, j);
+        }
+    }
+    return LM_OK;
+}
+
 static enum lm_code plan_removals(struct lm_change_plan *plan, const struct lm_loader *loader,
                                   const struct lm_table *base, const struct lm_change *change,
                                   struct lm_error *err)
@@ -194,6 +245,8 @@ static enum lm_code plan_removals(struct lm_change_plan *plan, const struct lm_l
     g_autoptr(GHashTable) targets = find_targets(manifests);
     remove_data(plan, change, manifests, targets);
     remove_dead_deletes(plan, change->remove_all, manifests, targets);
+    if (change->keeps_rows)
+        LM_TRY(remove_unneeded_deletes(plan, manifests, err));
     for (size_t i = 0; i < plan->list->count; i++) {
         if (plan->removed[i])
             plan_rewrite(plan, &i, 1);
@@ -291,6 +344,7 @@ enum lm_code lm_change_plan_make(struct lm_change_plan *plan, const struct lm_lo
     g_array_set_clear_func(plan->jobs, clear_job);
     plan->allocations = g_ptr_array_new_with_free_func(g_free);
     lm_summary_init(&plan->summary);
+    plan->summary.keeps_rows = change->keeps_rows;
     plan->summary.starts_afresh = change->remove_all;
     LM_TRY(plan_additions(plan, base->metadata->spec, change, err));
     if (change->restored && g_hash_table_size(change->restored) > 0)

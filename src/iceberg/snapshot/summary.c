@@ -74,6 +74,8 @@ void lm_summary_remove(struct lm_summary *summary, const struct lm_entry *entry)
 
 static const char *operation(const struct lm_summary *summary)
 {
+    if (summary->keeps_rows)
+        return "replace";
     if (summary->removed[LM_DATA_FILES] + summary->removed[LM_DELETE_FILES] == 0)
         return "append";
     return summary->added[LM_DATA_FILES] == 0 ? "delete" : "overwrite";

@@ -20,7 +20,8 @@ struct lm_summary {
     int64_t added[LM_MEASURE_COUNT];
     int64_t removed[LM_MEASURE_COUNT];
     GHashTable *partitions; /* the keys of those changed */
-    bool starts_afresh;     /* nothing of the parent is left */
+    bool keeps_rows;
+    bool starts_afresh; /* nothing of the parent is left */
 };
 
 void lm_summary_init(struct lm_summary *summary);

@@ -21,7 +21,7 @@ from rig.catalogs import (
 from rig.fakes.faults import Fault
 from rig.fakes.rest_profiles import PROFILES
 from rig.lake import KINDS, Lake
-from rig.tools import PROGRAM, REGION, wait_until
+from rig.tools import REGION, wait_until
 
 
 @pytest.fixture(params=[*KINDS, *PROFILES, "seaweedfs"])
@@ -240,36 +240,6 @@ def test_old_metadata_files_are_deleted_if_the_table_asks(lake, mount):
         assert len(files) == count
         assert lake.get(lake.load(lake.dataset(name)).metadata.metadata_log[-1].metadata_file)
         assert stored_ids(lake, lake.dataset(name)) == [0, 1, 2]
-
-
-def call_catalog(lake, *words):
-    """What a call of the catalog interface fails with, or nothing."""
-    command = [PROGRAM.parent / "tests/programs/catalog_call", lake.source]
-    command += [lake.s3.url if lake.s3 else "", *words]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (bool(done.stdout), "")
-    return done.stdout
-
-
-@pytest.mark.lakes()
-def test_rename_and_drop_leave_the_data_alone(lake, mount):
-    first, other, name = lake.dataset("first"), lake.dataset("other"), f"{lake.namespace}new.t"
-    make_table(lake, first, 1)
-    make_table(lake, other)
-    (data,) = lake.planned(first)
-    m = mount(lake, refresh=0)
-    if lake.catalog_uri:
-        assert call_catalog(lake, "rename", first, other).startswith("EEXIST")
-        assert call_catalog(lake, "rename", first, name) == ""
-        assert call_catalog(lake, "rename", first, name).startswith("ENOENT")
-        assert stored_ids(lake, name) == shown_ids(m, name) == [1]
-    else:
-        assert "can't be renamed" in call_catalog(lake, "rename", first, name)
-        name = first
-    assert call_catalog(lake, "drop", name) == ""
-    assert call_catalog(lake, "drop", name).startswith("ENOENT")
-    assert datasets(m.remount()) == [other]
-    assert lake.get(data)
 
 
 @pytest.mark.lakes("postgres", "hive")

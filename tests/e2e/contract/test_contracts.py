@@ -73,7 +73,7 @@ def test_what_could_not_be_checked_is_named(lake, mount):
     m, dataset = mount(lake), lake.dataset()
     m.publish(dataset, {"a.csv": ORDERS})
     files = {"city=Oslo/b.csv": "id,amount,memo\n1,1,x\n", "b.json": "{}"}
-    m.publish(dataset, files | contract(retention="P1Y"), "mode=append")
+    m.publish(dataset, files | contract(retention="a year"), "mode=append")
     for note in ("b.json", '"memo"', '"retention"', "primaryKey (id) against", "the new contract"):
         assert note in m.outcomes(dataset)[-1]
     outcome = refusal(m, dataset, {"city=Rome/b.csv": "id,amount\n1,1\n"}, "mode=append")

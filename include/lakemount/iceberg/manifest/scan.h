@@ -13,7 +13,8 @@ struct lm_loader {
     struct lm_budget *budget;
 };
 
-/* Each gives a reference. A v1 inline list comes back as a list too. */
+/* Each gives a reference. A v1 inline list comes back as a list too. With no loader, the list is
+ * read from the store and not kept. */
 enum lm_code lm_load_manifest_list(const struct lm_loader *loader, const struct lm_table *table,
                                    const struct lm_snapshot *snapshot,
                                    struct lm_manifest_list **list, struct lm_error *err);
@@ -27,6 +28,11 @@ enum lm_code lm_load_snapshot(const struct lm_loader *loader, const struct lm_ta
                               const struct lm_snapshot *snapshot, GPtrArray **manifests,
                               struct lm_error *err);
 
+/* Reads one manifest from the store, past every cache. Sets manifest to a reference or NULL, also
+ * on failure. removed, unless NULL, gets the recorded paths of the deleted entries, to g_free. */
+enum lm_code lm_read_manifest(const struct lm_table *table, const struct lm_manifest_file *file,
+                              struct lm_manifest **manifest, GPtrArray *removed,
+                              struct lm_error *err);
 /* A manifest as stored, for rewriting it. */
 enum lm_code lm_fetch_manifest(const struct lm_loader *loader, const struct lm_table *table,
                                const struct lm_manifest_file *file, GString **stored,

@@ -46,6 +46,9 @@ struct lm_change {
     GHashTable *removed;
     GHashTable *restored; /* added again, with the entries that they had in restored_from */
     int64_t restored_from;
+    /* The added files hold exactly the rows of the removed ones: the operation is a replace, and
+     * the delete files that then apply to nothing go too. */
+    bool keeps_rows;
     GHashTable *summary; /* properties to record beside the standard ones */
 };
 

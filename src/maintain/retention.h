@@ -1,0 +1,17 @@
+/* Which snapshots a retention rule lets go. Makes no request. */
+#pragma once
+
+#include "lakemount/maintain/maintenance.h"
+
+struct lm_retention {
+    const char *source; /* "command", "contract" or "table"; NULL if there is no rule */
+    int64_t keep;       /* the newest of each branch */
+    struct lm_age age;  /* and whatever is younger */
+};
+
+enum lm_code lm_retention_find(const struct lm_table *table,
+                               const struct lm_maintenance_options *options,
+                               struct lm_retention *rule, struct lm_error *err);
+/* Sets kept[i] for each of metadata->snapshots that the rule or a ref retains. */
+void lm_retention_apply(const struct lm_retention *rule, const struct lm_metadata *metadata,
+                        int64_t now_ms, bool *kept);
