@@ -15,6 +15,7 @@ MILLION = 1_000_000
 FILE_ROWS = 2 * MILLION
 PARTS = 100  # of the table that is compared
 DELETED_ONE_IN = 100
+COMMIT_ROWS = 4000
 TYPES = {
     "id": "long",
     "customer": "long",
@@ -103,6 +104,17 @@ def keyed(table: RowTable, rows: int) -> None:
     for start in range(0, rows, FILE_ROWS):
         keys = arrow((stored(FIRST_ID, "id", pa.int64()), np.arange(start, start + FILE_ROWS, 2)))
         table.add(table.equality_deletes(keys, [FIRST_ID]))
+
+
+def streamed(table: RowTable, rows: int) -> None:
+    """Upserts in small commits, each of which deletes one of its own rows and one older."""
+    commits = []
+    for start in range(0, rows, COMMIT_ROWS):
+        data = table.data(mixed_rows(start, COMMIT_ROWS), compression="zstd")
+        key = arrow((stored(FIRST_ID, "id", pa.int64()), [start - 1]))
+        deletes = table.position_deletes([(data, 0)]), table.equality_deletes(key, [FIRST_ID])
+        commits.append([data, *deletes])
+    table.add_commits(commits)
 
 
 def changed(table: RowTable, rows: int) -> None:

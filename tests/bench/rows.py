@@ -179,6 +179,13 @@ WORKLOADS = [
         lambda rows: rows // 2 + 1,
     ),
     *_within_memory(
+        "streamed",
+        f"Upserts in commits of {row_tables.COMMIT_ROWS:,}",
+        row_tables.streamed,
+        f"{PROGRAM} cat current",
+        lambda rows: rows - 2 * rows // row_tables.COMMIT_ROWS + 2,
+    ),
+    *_within_memory(
         "diffmem", "`diff --rows`, every file reordered", row_tables.reordered, DIFF, lambda _: 1
     ),
 ]

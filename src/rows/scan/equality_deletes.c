@@ -54,7 +54,8 @@ static int compare_ids(const void *a, const void *b)
 static int *sorted_ids(const struct lm_delete_scope *scope)
 {
     int *ids = g_memdup2(scope->equality_ids, scope->equality_id_count * sizeof *ids);
-    qsort(ids, scope->equality_id_count, sizeof *ids, compare_ids);
+    if (ids)
+        qsort(ids, scope->equality_id_count, sizeof *ids, compare_ids);
     return ids;
 }
 
@@ -240,39 +241,75 @@ static char *ids_text(const struct lm_delete_scope *scope)
     return g_string_free(text, FALSE);
 }
 
-static enum lm_code group_by_ids(const GPtrArray *entries, GHashTable *groups, struct lm_error *err)
+/* The delete files of one scope that name the same columns. */
+struct group {
+    GPtrArray *entries; /* oldest first */
+    char *memo_key;
+};
+
+static void free_group(void *object)
 {
+    struct group *group = object;
+    g_ptr_array_unref(group->entries);
+    g_free(group->memo_key);
+    g_free(group);
+}
+
+static GPtrArray *group_by_ids(const struct lm_scan *scan, const GPtrArray *entries)
+{
+    GPtrArray *groups = g_ptr_array_new_with_free_func(free_group);
+    g_autoptr(GHashTable) by_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (guint i = 0; i < entries->len; i++) {
-        const struct lm_entry *entry = entries->pdata[i];
-        if (entry->scope->equality_id_count == 0)
-            return lm_fail(err, LM_CORRUPT, "%s%s deletes by equality, but names no columns",
-                           entry->directory, entry->name);
-        g_autofree char *ids = ids_text(entry->scope);
-        GPtrArray *group = g_hash_table_lookup(groups, ids);
-        if (!group)
-            g_hash_table_insert(groups, g_steal_pointer(&ids), group = g_ptr_array_new());
-        g_ptr_array_add(group, (void *)entry);
+        g_autofree char *ids = ids_text(((const struct lm_entry *)entries->pdata[i])->scope);
+        struct group *group = g_hash_table_lookup(by_ids, ids);
+        if (!group) {
+            group = g_new0(struct group, 1);
+            group->entries = g_ptr_array_new();
+            g_ptr_array_add(groups, group);
+            g_hash_table_insert(by_ids, g_steal_pointer(&ids), group);
+        }
+        g_ptr_array_add(group->entries, entries->pdata[i]);
     }
-    return LM_OK;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, by_ids);
+    for (void *ids, *group; g_hash_table_iter_next(&iterator, &ids, &group);)
+        ((struct group *)group)->memo_key = memo_key(scan, ids, ((struct group *)group)->entries);
+    return groups;
+}
+
+/* Those of entry's partition, or the global ones. May be NULL if none applies to it. */
+static const GPtrArray *find_groups(const struct lm_scan *scan, const struct lm_entry *entry,
+                                    bool global)
+{
+    const char *scope = global ? "" : entry->partition->key;
+    LM_LOCKED(&scan->notes->lock);
+    GPtrArray *groups = g_hash_table_lookup(scan->notes->equality_groups, scope);
+    if (groups)
+        return groups;
+    g_autoptr(GPtrArray) entries = lm_delete_index_equalities(scan->deletes, entry, global);
+    if (entries->len == 0)
+        return NULL;
+    groups = group_by_ids(scan, entries);
+    g_hash_table_insert(scan->notes->equality_groups, (void *)scope, groups);
+    return groups;
 }
 
 static enum lm_code load_scope(const struct lm_scan *scan, const struct lm_entry *entry,
                                bool global, GPtrArray *sets, struct lm_error *err)
 {
-    g_autoptr(GPtrArray) entries = lm_delete_index_equalities(scan->deletes, entry, global);
-    g_autoptr(GHashTable) groups =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-    LM_TRY(group_by_ids(entries, groups, err));
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, groups);
-    for (void *ids, *group; g_hash_table_iter_next(&iterator, &ids, &group);) {
-        struct load load = {.scan = scan, .entries = group, .lock = PTHREAD_MUTEX_INITIALIZER};
-        const struct lm_entry *newest = load.entries->pdata[load.entries->len - 1];
+    const GPtrArray *groups = find_groups(scan, entry, global);
+    for (guint i = 0; groups && i < groups->len; i++) {
+        const struct group *group = groups->pdata[i];
+        const struct lm_entry *newest = group->entries->pdata[group->entries->len - 1];
         if (newest->sequence_number <= entry->sequence_number)
             continue;
-        g_autofree char *key = memo_key(scan, ids, group);
+        if (newest->scope->equality_id_count == 0)
+            return lm_fail(err, LM_CORRUPT, "%s%s deletes by equality, but names no columns",
+                           newest->directory, newest->name);
+        struct load load = {
+            .scan = scan, .entries = group->entries, .lock = PTHREAD_MUTEX_INITIALIZER};
         void *set = NULL;
-        LM_TRY(lm_memo_get(scan->loader.memo, key, make_set, &load, &set, err));
+        LM_TRY(lm_memo_get(scan->loader.memo, group->memo_key, make_set, &load, &set, err));
         g_ptr_array_add(sets, set);
     }
     return LM_OK;

@@ -233,6 +233,46 @@ static enum lm_code make_positions(void *context, void **value, struct lm_error 
     return LM_OK;
 }
 
+static guint hash_name(const char *location)
+{
+    return g_str_hash(lm_location_base(location));
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    return (*(const guint *)a > *(const guint *)b) - (*(const guint *)a < *(const guint *)b);
+}
+
+/* Notes the hashes of the names of the data files that entry deletes from. */
+static void note_named_files(struct lm_delete_notes *notes, const struct lm_entry *entry,
+                             const struct positions *positions)
+{
+    LM_LOCKED(&notes->lock);
+    if (lm_delete_target(entry) || g_hash_table_contains(notes->named_files, entry))
+        return;
+    GArray *hashes = g_array_new(FALSE, FALSE, sizeof(guint));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, positions->bitmaps);
+    for (void *location; g_hash_table_iter_next(&iterator, &location, NULL);)
+        g_array_append_vals(hashes, &(guint){hash_name(location)}, 1);
+    g_array_sort(hashes, compare_hashes);
+    g_hash_table_insert(notes->named_files, (void *)entry, hashes);
+}
+
+/* Takes out the delete files that are known not to name the data file. */
+static void drop_unrelated(struct lm_delete_notes *notes, const char *data_path, GPtrArray *entries)
+{
+    guint hash = hash_name(data_path);
+    guint kept = 0;
+    LM_LOCKED(&notes->lock);
+    for (guint i = 0; i < entries->len; i++) {
+        GArray *hashes = g_hash_table_lookup(notes->named_files, entries->pdata[i]);
+        if (!hashes || g_array_binary_search(hashes, &hash, compare_hashes, NULL))
+            entries->pdata[kept++] = entries->pdata[i];
+    }
+    g_ptr_array_set_size(entries, (int)kept);
+}
+
 struct gathering {
     const struct lm_scan *scan;
     const GPtrArray *entries;
@@ -254,6 +294,7 @@ static enum lm_code gather(void *context, size_t index, struct lm_error *err)
     LM_SCOPED void *positions = NULL;
     LM_TRY(lm_memo_get(scan->loader.memo, key, make_positions, &(struct load){scan, entry, NULL},
                        &positions, err));
+    note_named_files(scan->notes, entry, positions);
     const roaring_bitmap_t *bitmap = find_bitmap(positions, gathering->data_path);
     LM_LOCKED(&gathering->lock);
     if (bitmap)
@@ -266,6 +307,7 @@ enum lm_code lm_position_deletes_load(const struct lm_scan *scan, const struct l
 {
     g_autoptr(GPtrArray) entries = lm_delete_index_positions(scan->deletes, entry);
     g_autofree char *path = lm_entry_path(entry);
+    drop_unrelated(scan->notes, path, entries);
     struct gathering gathering = {scan, entries, path, PTHREAD_MUTEX_INITIALIZER,
                                   roaring_bitmap_create()};
     enum lm_code code = lm_parallel(entries->len, PARALLEL_LOADS, gather, &gathering, err);

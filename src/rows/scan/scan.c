@@ -3,9 +3,28 @@
 #include "lakemount/iceberg/datafile/name_mapping.h"
 #include "rows/scan/state.h"
 
+static struct lm_delete_notes *notes_new(void)
+{
+    struct lm_delete_notes *notes = g_new(struct lm_delete_notes, 1);
+    pthread_mutex_init(&notes->lock, NULL);
+    notes->named_files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    notes->equality_groups =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
+    return notes;
+}
+
+static void notes_free(struct lm_delete_notes *notes)
+{
+    g_hash_table_destroy(notes->named_files);
+    g_hash_table_destroy(notes->equality_groups);
+    pthread_mutex_destroy(&notes->lock);
+    g_free(notes);
+}
+
 static void destroy(void *object)
 {
     struct lm_scan *scan = object;
+    notes_free(scan->notes);
     lm_delete_index_free(scan->deletes);
     g_clear_pointer(&scan->mapped_names, g_hash_table_destroy);
     g_ptr_array_unref(scan->manifests);
@@ -51,6 +70,7 @@ enum lm_code lm_scan_new(const struct lm_scan_options *options, struct lm_scan *
                              .table = lm_ref(options->table),
                              .table_identity = lm_table_identity(options->table),
                              .object_sizes = options->object_sizes,
+                             .notes = notes_new(),
                              .manifests = g_ptr_array_new_with_free_func(lm_unref),
                              .columns = lm_field_copy(options->columns)};
     lm_shared_init(&made->shared, destroy);

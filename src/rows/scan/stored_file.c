@@ -8,6 +8,11 @@
 #include "lakemount/format/parquet/reader.h"
 #include "rows/scan/projection.h"
 
+enum {
+    /* A column that is all null, in row groups of 100,000,000 rows, stays below this. */
+    MOST_ROWS_PER_BYTE = 1000 * 1000
+};
+
 enum lm_code lm_stored_file_blame(const struct lm_stored_file *file, struct lm_error *err)
 {
     /* The file is listed, so ENOENT, EACCES or EINVAL would blame the caller. */
@@ -50,6 +55,11 @@ static enum lm_code open_data(struct lm_stored_file *file, struct lm_error *err)
         return lm_fail(err, LM_UNSUPPORTED,
                        "its manifest calls it neither Parquet, ORC nor Avro, so its rows can't be "
                        "read");
+    /* No page is read for a column that the file lacks, so nothing else would end such a lie. */
+    if ((uint64_t)file->data->rows / MOST_ROWS_PER_BYTE > file->size)
+        return lm_fail(err, LM_CORRUPT,
+                       "it claims %" PRId64 " rows, which is past the limit of %d a byte",
+                       file->data->rows, MOST_ROWS_PER_BYTE);
     /* Some of Impala's tables understate the keys of an equality delete file, and engines apply
      * them all. Too few would bring deleted rows back. */
     bool has_more_keys = entry->content == LM_EQUALITY_DELETES && file->data->rows > entry->records;

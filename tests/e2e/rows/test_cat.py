@@ -83,6 +83,20 @@ def thread_names(pid):
     return names
 
 
+def test_a_small_file_cannot_stand_for_endless_rows_of_a_column_that_it_lacks(tmp_path, mount):
+    whole = parquet(arrow((stored(1, "id", pa.int64()), [0] * 37)), store_schema=False)
+    start = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    # The footer's counts of rows and of values go from 37 to 2 ** 48.
+    footer = whole[start:-8].replace(b"\x16\x4a", b"\x16" + b"\x80" * 7 + b"\x01")
+    lying = whole[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1"
+    table = RowTable(tmp_path / "w/t", column(3, "added", "long"))
+    table.add(table.stored_as(lying, "PARQUET", 2**48))
+    table.finish()
+    m = mount(tmp_path / "w")
+    refusal = Commands(m)("cat", m / "t", "--limit", "1", status=2).stderr
+    assert f"it claims {2**48} rows, which is past the limit" in refusal
+
+
 def test_rows_before_a_damaged_file_are_printed_and_the_status_says_so(tmp_path, mount):
     table = RowTable(tmp_path / "w/t", column(1, "id", "long"))
     table.add(table.data(arrow((ID, [1]))))

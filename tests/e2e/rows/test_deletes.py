@@ -246,6 +246,27 @@ def test_position_deletes_find_their_file_under_any_spelling_of_its_location(tmp
         assert m.log.count("names only other files") == warnings + (2 in expected)
 
 
+def test_a_stream_of_upserts_leaves_the_last_row_of_each_key(tmp_path, mount):
+    """Flink deletes a commit's keys from older files, and their repeats in it by position."""
+    table, rng = RowTable(tmp_path / "w/t", *COLUMNS), random.Random(1)
+    commits, last = [], {}
+    for number in range(120):
+        part = rng.choice("xy")
+        rows = [{"id": rng.randrange(99), "part": part, "tag": f"{number}.{i}"} for i in range(30)]
+        last |= {(part, row["id"]): row for row in rows}
+        files = [table.data(table_of(rows[start : start + 15]), part) for start in (0, 15)]
+        stale = [i for i, row in enumerate(rows) if last[part, row["id"]] is not row]
+        positions = table.position_deletes([(files[i // 15], i % 15) for i in stale], part)
+        keys = table.equality_deletes(table_of(rows, ["id", "part"]), [1, 2], part)
+        commits.append([*files, positions, keys])
+    table.add_commits(commits)
+    table.finish()
+    shown = rows_of(mount(tmp_path / "w"), "t")
+    assert sorted(shown, key=lambda row: (row["part"], row["id"])) == [
+        last[key] for key in sorted(last)
+    ]
+
+
 def test_position_deletes_need_no_field_ids(tmp_path, mount):
     table = RowTable(tmp_path / "w/t", COLUMNS[0])
     data = table.data(ids(1, 2, 3))

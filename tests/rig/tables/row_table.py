@@ -10,6 +10,7 @@ from typing import Any
 
 from rig.files import parquet
 from rig.tables.handmade import (
+    DATA,
     EQUALITY,
     FILE_PATH_COLUMN,
     POSITIONS,
@@ -137,6 +138,18 @@ class RowTable(Handmade):
         self.snapshot(self.manifests, _add_row_counts, **{"schema-id": len(self.schemas) - 1})
         return len(self.snapshots)
 
+    def add_commits(self, commits: list[list[dict]]) -> None:
+        """Makes the one snapshot that is left of these commits, with its manifests merged."""
+        entries = [
+            entry | {"sequence_number": number}
+            for number, commit in enumerate(commits, 1)
+            for entry in commit
+        ]
+        data = [entry for entry in entries if entry["data_file"]["content"] == DATA]
+        deletes = [entry for entry in entries if entry["data_file"]["content"] != DATA]
+        manifests = [self.manifest(kind, _add_delete_fields) for kind in (data, deletes)]
+        self.snapshot(manifests, _add_row_counts, **{"sequence-number": len(commits)})
+
     def finish(self, name_mapping: list | None = None, **changes: Mapping) -> None:
         def edit(metadata: dict) -> None:
             metadata["schemas"] = [
@@ -144,6 +157,8 @@ class RowTable(Handmade):
             ]
             metadata["current-schema-id"] = len(self.schemas) - 1
             metadata["last-column-id"] = 1000
+            numbers = [snapshot["sequence-number"] for snapshot in self.snapshots]
+            metadata["last-sequence-number"] = max(numbers, default=0)
             if name_mapping is not None:
                 metadata["properties"] = {"schema.name-mapping.default": json.dumps(name_mapping)}
             metadata.update(changes)
