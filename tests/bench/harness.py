@@ -35,6 +35,7 @@ class Sample:
     cpu_seconds: float = 0
     peak_memory: float = 0  # 0 if it was not measured
     busiest_thread: float = 0  # its share of the daemon's CPU time
+    written: float = 0  # bytes of data files, where their size is judged
 
 
 @dataclass

@@ -17,6 +17,10 @@ def copy_to_csv(files: list[str], output: str) -> None:
     duckdb.connect().read_parquet(files).write_csv(output, use_tmp_file=False)
 
 
+def copy_to_parquet(source: str, output: str) -> None:
+    duckdb.connect().read_csv(source).write_parquet(output, compression="zstd")
+
+
 def except_both_ways(before: list[str], after: list[str], scratch: str) -> int:
     query = """SELECT count(*) FROM (
         (FROM read_parquet($1) EXCEPT ALL FROM read_parquet($2)) UNION ALL

@@ -38,7 +38,7 @@ def _data_files(table: Path, snapshot: int) -> list[str]:
     return [task.file.file_path for task in loaded.scan(snapshot_id=snapshot).plan_files()]
 
 
-def _peer(bench: Bench, job: str, *arguments: object) -> tuple[Sample, object]:
+def run_peer(bench: Bench, job: str, *arguments: object) -> tuple[Sample, object]:
     command = [sys.executable, "-m", "bench.row_peers", job, json.dumps(arguments)]
     with bench.timed() as sample:
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=900).stdout
@@ -67,7 +67,7 @@ def _to_csv(command: str, rows: int, bench: Bench, contender: str) -> Sample:
     table = _local(bench, row_tables.whole, rows)
     if contender == "lakemount":
         return _ours(bench, table, command, rows + 1)
-    sample, _ = _peer(bench, "copy_to_csv", _data_files(table, 1), str(_output(bench)))
+    sample, _ = run_peer(bench, "copy_to_csv", _data_files(table, 1), str(_output(bench)))
     _check_lines(bench, rows + 1)
     return sample
 
@@ -78,7 +78,7 @@ def _from_s3(rows: int, bench: Bench, contender: str) -> Sample:
     if contender == "lakemount":
         return _ours(bench, location, "cat rows/csv/current.csv", lines)
     metadata = f"{location}/metadata/v1.metadata.json"
-    sample, _ = _peer(
+    sample, _ = run_peer(
         bench, "scan_to_csv", metadata, bench.shape.s3.properties, str(_output(bench))
     )
     _check_lines(bench, lines)
@@ -97,7 +97,7 @@ def _one_file_changed(rows: int, bench: Bench, contender: str) -> Sample:
     if contender == "lakemount":
         return _ours(bench, table, DIFF, 20)
     sides = _data_files(table, 1), _data_files(table, 2)
-    sample, count = _peer(bench, "except_both_ways", *sides, str(bench.scratch / "duckdb"))
+    sample, count = run_peer(bench, "except_both_ways", *sides, str(bench.scratch / "duckdb"))
     check(count, 20, "rows that differ")
     return sample
 
@@ -108,13 +108,13 @@ def _in_little_memory(
     return _ours(bench, _local(bench, fill, rows), command, lines(rows), f"memory={MEMORY_MIB}M")
 
 
-def _faster(peer: str, factor: float, medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
+def faster(peer: str, factor: float, medians: Mapping[str, Sample], _: Bench) -> Iterator[Goal]:
     if peer in medians:
         ratio = medians[peer].seconds / medians["lakemount"].seconds
         yield Goal(f"speed over {peer}", ratio, factor, at_least=True)
 
 
-def _bounded(name: str, medians: Mapping[str, Sample], bench: Bench) -> Iterator[Goal]:
+def bounded(name: str, medians: Mapping[str, Sample], bench: Bench) -> Iterator[Goal]:
     """Twelve times the time for ten times the rows allows for noise."""
     ours = medians["lakemount"]
     yield Goal("peak memory", ours.peak_memory / MIB, MEMORY_MIB * 1.25, unit=" MiB")
@@ -123,7 +123,7 @@ def _bounded(name: str, medians: Mapping[str, Sample], bench: Bench) -> Iterator
         yield Goal("time over a tenth of the rows'", ours.seconds / small.seconds, 12)
 
 
-def _at_both_sizes(
+def at_both_sizes(
     name: str, title: str, peers: tuple[str, ...], run: Callable, goals: Callable
 ) -> list[Workload]:
     return [
@@ -140,13 +140,13 @@ def _at_both_sizes(
 
 
 def _beside(name: str, title: str, run: Callable, peer: str, factor: float) -> list[Workload]:
-    return _at_both_sizes(name, title, (peer,), run, partial(_faster, peer, factor))
+    return at_both_sizes(name, title, (peer,), run, partial(faster, peer, factor))
 
 
 def _within_memory(name: str, title: str, *job: object) -> list[Workload]:
     title = f"{title}, `memory={MEMORY_MIB}M`"
-    return _at_both_sizes(
-        name, title, (), partial(_in_little_memory, *job), partial(_bounded, name)
+    return at_both_sizes(
+        name, title, (), partial(_in_little_memory, *job), partial(bounded, name)
     )
 
 
