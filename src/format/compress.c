@@ -15,6 +15,7 @@
 enum {
     FIRST_CAPACITY = 80 << 10, /* holds a usual Avro block */
     DEFLATE_LEVEL = 6,
+    ZSTD_LEVEL = 1, /* on encoded columns, higher ones take longer and save next to nothing */
     DEFLATE_MAX_LEVEL = 9,
     ZSTD_MAX_LEVEL = 19, /* those above it take hundreds of MiB */
     LZ4_MAX_RATIO = 255,
@@ -322,7 +323,7 @@ static size_t compress_into(struct lm_compressor *self, struct lm_bytes in, char
     case LM_CODEC_SNAPPY:
         return snappy_compress(in.data, in.length, into, &room) == SNAPPY_OK ? room : 0;
     case LM_CODEC_ZSTD:
-        room = ZSTD_compressCCtx(self->zstd, into, room, in.data, in.length, self->level);
+        room = ZSTD_compressCCtx(self->zstd, into, room, in.data, in.length, self->level ?: ZSTD_LEVEL);
         return ZSTD_isError(room) ? 0 : room;
     default:
         return (size_t)LZ4_compress_default(in.data, into, (int)in.length, (int)MIN(room, INT_MAX));

@@ -29,6 +29,8 @@ static enum lm_code scan_stage(struct lm_job *job, const struct lm_table *table,
         return LM_OK;
     LM_TRY(lm_contents_scan(job->stage, kind, &job->contents, err));
     job->kind = lm_kind_ops_of(job->contents.kind);
+    if (options->convert)
+        lm_job_stop_checksums(job);
 
     const struct lm_contents *contents = &job->contents;
     if (options->files.given && (size_t)options->files.count != contents->count)

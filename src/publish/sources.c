@@ -1,64 +1,116 @@
 /* The conversion step of a publish, and the record of the files that it read. */
 #include <inttypes.h>
 
+#include "lakemount/base/file.h"
 #include "lakemount/base/text.h"
 #include "lakemount/iceberg/provenance.h"
+#include "lakemount/stage/early_checksums.h"
 #include "publish/job.h"
 
 enum {
     MOST_SOURCES = 10000 /* each is recorded in the table's metadata */
 };
 
-static enum lm_code hash_source(void *context, size_t index, struct lm_error *err)
+void lm_job_stop_checksums(const struct lm_job *job)
 {
-    const struct lm_job *job = context;
-    return lm_staged_hash(job->stage->fd, job->sources->pdata[index], err);
+    for (size_t i = 0; i < job->contents.count; i++) {
+        const struct lm_staged_file *file = &job->contents.files[i];
+        LM_SCOPED_FD int fd = -1;
+        struct lm_error ignored;
+        if (lm_input_is_text(file->path) &&
+            lm_staged_open(job->stage->fd, file, &fd, &ignored) == LM_OK)
+            lm_early_checksums_forget(job->stage->publisher->checksums, fd);
+    }
 }
 
-/* Takes out of fresh the sources whose rows snapshot added, and gives one of them or NULL. */
-static const struct lm_staged_file *find_taken(const struct lm_snapshot *snapshot,
-                                               GHashTable *fresh)
+/* The sources of the branch's history, newest first. Each has its "snapshot" too. */
+static cJSON *earlier_sources(const struct lm_plan *plan)
 {
-    const char *text = lm_snapshot_summary(snapshot, LM_SUMMARY_SOURCES);
-    g_autoptr(cJSON) sources = NULL;
-    struct lm_error ignored;
-    if (!text || lm_json_parse(text, strlen(text), &sources, &ignored) != LM_OK)
-        return NULL;
-    const struct lm_staged_file *taken = NULL;
-    for (const cJSON *source = sources->child; source; source = source->next) {
-        void *file = NULL;
-        if (lm_json_int(source, "rows", 1) > 0 &&
-            g_hash_table_steal_extended(fresh, lm_json_string(source, "sha256") ?: "", NULL, &file))
-            taken = file;
+    cJSON *all = cJSON_CreateArray();
+    const struct lm_snapshot *snapshot = lm_plan_parent(plan);
+    for (size_t steps = 0; snapshot && steps < plan->table->metadata->snapshot_count; steps++) {
+        const char *text = lm_snapshot_summary(snapshot, LM_SUMMARY_SOURCES);
+        g_autoptr(cJSON) sources = NULL;
+        struct lm_error ignored;
+        bool has_sources = text && lm_json_parse(text, strlen(text), &sources, &ignored) == LM_OK;
+        while (has_sources && sources->child) {
+            cJSON *source = cJSON_DetachItemViaPointer(sources, sources->child);
+            if (cJSON_IsObject(source))
+                lm_json_set_int(source, "snapshot", snapshot->id);
+            cJSON_AddItemToArray(all, source);
+        }
+        snapshot = lm_metadata_snapshot(plan->table->metadata, snapshot->parent_id);
     }
-    return taken;
+    return all;
+}
+
+static bool shares_a_size(const struct lm_job *job, const cJSON *earlier)
+{
+    g_autoptr(GHashTable) sizes = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (guint i = 0; i < job->sources->len; i++)
+        g_hash_table_add(sizes, &((struct lm_staged_file *)job->sources->pdata[i])->size);
+    for (const cJSON *source = earlier->child; source; source = source->next) {
+        if (g_hash_table_contains(sizes, &(int64_t){lm_json_int(source, "size", -1)}))
+            return true;
+    }
+    return false;
 }
 
 /* Converted files get new names, so only their sources can show that a job has run twice. */
+static enum lm_code check_new_bytes(struct lm_job *job, const cJSON *earlier, struct lm_error *err)
+{
+    if (!shares_a_size(job, earlier))
+        return LM_OK;
+    LM_TRY(lm_staged_hash_each(job->stage->fd, job->sources, err));
+    g_autoptr(GHashTable) takers = g_hash_table_new(g_str_hash, g_str_equal);
+    for (cJSON *source = earlier->child; source; source = source->next) {
+        if (lm_json_int(source, "rows", 1) > 0)
+            g_hash_table_insert(takers, (char *)(lm_json_string(source, "sha256") ?: ""), source);
+    }
+    size_t repeated = 0;
+    for (guint i = 0; i < job->sources->len; i++) {
+        const struct lm_staged_file *file = job->sources->pdata[i];
+        const cJSON *taker = g_hash_table_lookup(takers, file->sha256);
+        if (taker && repeated++ == 0)
+            lm_fail(err, LM_INVALID,
+                    "%s has the same bytes as a file that snapshot %" PRId64 " took, so its rows "
+                    "would be there twice; leave it out, or add force=yes",
+                    file->path, lm_json_int(taker, "snapshot", 0));
+    }
+    job->plan.unchanged = repeated == job->contents.count && job->options.removals->len == 0 &&
+                          lm_job_may_skip_commit(job);
+    return repeated == 0 || job->plan.unchanged ? LM_OK : LM_INVALID;
+}
+
+/* Whoever sends a corrected file with mode=update expects the first one's rows to go. */
+static enum lm_code check_new_names(const struct lm_job *job, const cJSON *earlier,
+                                    struct lm_error *err)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < job->sources->len; i++)
+        g_hash_table_add(names, ((struct lm_staged_file *)job->sources->pdata[i])->path);
+    for (const cJSON *source = earlier->child; source; source = source->next) {
+        const char *name = lm_json_string(source, "name");
+        if (name && g_hash_table_contains(names, name))
+            return lm_fail(err, LM_INVALID,
+                           "mode=update can't replace the rows that snapshot %" PRId64
+                           " took from %s, as converted files get new names; name the old files "
+                           "with remove=, or use mode=partitions, mode=replace or mode=append",
+                           lm_json_int(source, "snapshot", 0), name);
+    }
+    return LM_OK;
+}
+
 static enum lm_code check_fresh(struct lm_job *job, struct lm_error *err)
 {
-    struct lm_plan *plan = &job->plan;
+    const struct lm_plan *plan = &job->plan;
     if (job->options.force || (plan->mode != LM_MODE_APPEND && plan->mode != LM_MODE_UPDATE))
         return LM_OK;
-    g_autoptr(GHashTable) fresh = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < job->sources->len; i++)
-        g_hash_table_insert(fresh, ((struct lm_staged_file *)job->sources->pdata[i])->sha256,
-                            job->sources->pdata[i]);
-    enum lm_code code = LM_OK;
-    const struct lm_snapshot *snapshot = lm_plan_parent(plan);
-    for (size_t steps = 0; snapshot && steps < plan->table->metadata->snapshot_count; steps++) {
-        const struct lm_staged_file *taken = find_taken(snapshot, fresh);
-        if (taken)
-            code = lm_fail(err, LM_INVALID,
-                           "%s has the same bytes as a file that snapshot %" PRId64
-                           " took, so its rows "
-                           "would be there twice; leave it out, or add force=yes",
-                           taken->path, snapshot->id);
-        snapshot = lm_metadata_snapshot(plan->table->metadata, snapshot->parent_id);
-    }
-    plan->unchanged = g_hash_table_size(fresh) == 0 && job->sources->len == job->contents.count &&
-                      job->options.removals->len == 0 && lm_job_may_skip_commit(job);
-    return plan->unchanged ? LM_OK : code;
+    g_autoptr(cJSON) earlier = earlier_sources(plan);
+    LM_TRY(check_new_bytes(job, earlier, err));
+    if (plan->mode == LM_MODE_UPDATE && !plan->unchanged && job->options.removals->len == 0)
+        return check_new_names(job, earlier, err);
+    return LM_OK;
 }
 
 static enum lm_code convert(struct lm_job *job, struct lm_error *err)
@@ -117,7 +169,6 @@ enum lm_code lm_job_convert(struct lm_job *job, struct lm_error *err)
             err, LM_INVALID,
             "%u files need converting, which is over the limit of %d; publish them in parts",
             job->sources->len, MOST_SOURCES);
-    LM_TRY(lm_parallel(job->sources->len, g_get_num_processors(), hash_source, job, err));
     if (job->sources->len > 0)
         LM_TRY(check_fresh(job, err));
     if (!job->plan.unchanged && (job->sources->len > 0 || job->conversion))

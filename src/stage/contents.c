@@ -68,20 +68,28 @@ enum lm_code lm_staged_hash(int stage_fd, struct lm_staged_file *file, struct lm
 
 struct hashing {
     int stage_fd;
-    struct lm_staged_file *files;
+    GPtrArray *files;
 };
 
 static enum lm_code hash_one(void *context, size_t index, struct lm_error *err)
 {
     const struct hashing *hashing = context;
-    return lm_staged_hash(hashing->stage_fd, &hashing->files[index], err);
+    return lm_staged_hash(hashing->stage_fd, hashing->files->pdata[index], err);
+}
+
+enum lm_code lm_staged_hash_each(int stage_fd, GPtrArray *files, struct lm_error *err)
+{
+    struct hashing hashing = {stage_fd, files};
+    return lm_parallel(files->len, g_get_num_processors(), hash_one, &hashing, err);
 }
 
 enum lm_code lm_staged_hash_all(int stage_fd, struct lm_staged_file *files, size_t count,
                                 struct lm_error *err)
 {
-    return lm_parallel(count, g_get_num_processors(), hash_one, &(struct hashing){stage_fd, files},
-                       err);
+    g_autoptr(GPtrArray) each = g_ptr_array_sized_new((guint)count);
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(each, &files[i]);
+    return lm_staged_hash_each(stage_fd, each, err);
 }
 
 void lm_staged_file_clear(struct lm_staged_file *file)

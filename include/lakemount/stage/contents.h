@@ -33,6 +33,7 @@ enum lm_code lm_staged_open(int stage_fd, const struct lm_staged_file *file, int
                             struct lm_error *err);
 /* Sets its sha256, unless that is known. */
 enum lm_code lm_staged_hash(int stage_fd, struct lm_staged_file *file, struct lm_error *err);
+enum lm_code lm_staged_hash_each(int stage_fd, GPtrArray *files, struct lm_error *err);
 enum lm_code lm_staged_hash_all(int stage_fd, struct lm_staged_file *files, size_t count,
                                 struct lm_error *err);
 bool lm_is_parquet_name(const char *path);

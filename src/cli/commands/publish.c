@@ -288,9 +288,9 @@ static void report_success(const struct job *job, const char *outcome)
         lm_complain("note: the dataset already holds these bytes; nothing was committed");
     else if (removed > 0 && lm_text_equal(lm_json_string(report, "mode"), "replace"))
         lm_complain(
-            "note: the replace removed %s of the last version; mode=update would keep those "
-            "that were not staged",
-            lm_count_files(removed).text);
+            "note: the replace removed %s of the last version; %s", lm_count_files(removed).text,
+            lm_json_get(report, "converted") ? "mode=append would keep their rows"
+                                             : "mode=update would keep those that were not staged");
     /* A mistyped name makes a dataset too. */
     if (job->made_dataset && lm_output_is_terminal())
         lm_complain("note: %s is a new dataset", job->place.dataset);

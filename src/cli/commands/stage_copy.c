@@ -92,7 +92,8 @@ static enum lm_code copy_file(struct copier *copier, const char *source, const c
     struct stat after;
     if (in < 0 || fstat(in, &before) != 0)
         return lm_fail_errno(err, errno, "%s", source);
-    LM_SCOPED_FD int out = open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* Without O_DIRECT the kernel would cache the bytes twice. FUSE asks for no alignment. */
+    LM_SCOPED_FD int out = open(target, O_WRONLY | O_CREAT | O_EXCL | O_DIRECT | O_CLOEXEC, 0600);
     if (out < 0)
         return lm_fail_errno(err, errno, "can't stage %s", source);
     LM_TRY(copy_bytes(copier, in, out, source, err));

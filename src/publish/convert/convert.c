@@ -4,6 +4,7 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
 #include "lakemount/base/text.h"
+#include "lakemount/base/thread.h"
 #include "lakemount/rows/write/data_writer.h"
 #include "lakemount/stage/record.h"
 
@@ -45,7 +46,7 @@ static char *key_of(const struct lm_conversion_request *request)
         cJSON_AddItemReferenceToArray(facts, request->contract->json);
     for (guint i = 0; i < request->sources->len; i++) {
         const struct lm_staged_file *source = request->sources->pdata[i];
-        lm_json_set_string(lm_json_append_object(facts), source->path, source->sha256);
+        lm_json_set_string(lm_json_append_object(facts), source->path, source->sha256 ?: "");
     }
     g_autofree char *text = lm_json_print(facts, false);
     return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -160,19 +161,30 @@ static enum lm_code convert_group(struct run *run, guint *next, struct lm_error 
     return collect_files(run, shown_in, err);
 }
 
+/* One file can't be hashed on several cores, so that goes on beside the conversion. */
+static enum lm_code convert_or_hash(void *context, size_t task, struct lm_error *err)
+{
+    struct run *run = context;
+    const struct lm_conversion_request *request = run->request;
+    if (task == 1)
+        return lm_staged_hash_each(request->stage->fd, request->sources, err);
+    for (guint next = 0; next < request->sources->len;)
+        LM_TRY(convert_group(run, &next, err));
+    return LM_OK;
+}
+
 static enum lm_code convert(const struct lm_conversion_request *request, const char *directory,
                             struct lm_conversion *conversion, struct lm_error *err)
 {
     LM_TRY(lm_state_failure(lm_remove_recursively(directory, err), err));
     LM_TRY(lm_state_failure(lm_directory_make_private(directory, err), err));
-    conversion->key = key_of(request);
     conversion->schema = lm_schema_copy(request->schema);
     g_array_set_size(conversion->source_rows, request->sources->len);
     g_autoptr(lm_row_checker) checker =
         request->contract ? lm_row_checker_new(request->contract, request->stage->fd) : NULL;
     struct run run = {request, conversion, directory, .checker = checker};
-    for (guint next = 0; next < request->sources->len;)
-        LM_TRY(convert_group(&run, &next, err));
+    LM_TRY(lm_parallel(2, 2, convert_or_hash, &run, err));
+    conversion->key = key_of(request);
     return lm_conversion_save(request->stage, conversion, err);
 }
 
@@ -180,6 +192,8 @@ enum lm_code lm_convert(const struct lm_conversion_request *request,
                         struct lm_conversion **conversion, struct lm_error *err)
 {
     g_autoptr(lm_conversion) saved = lm_conversion_load(request->stage);
+    if (saved)
+        LM_TRY(lm_staged_hash_each(request->stage->fd, request->sources, err));
     if (saved && lm_conversion_serves(saved, request) &&
         saved->source_rows->len == request->sources->len) {
         *conversion = g_steal_pointer(&saved);

@@ -7,7 +7,7 @@
 
 struct lm_conversion_request {
     struct lm_stage *stage;
-    GPtrArray *sources; /* of lm_staged_file, with their sha256 */
+    GPtrArray *sources; /* of lm_staged_file; lm_convert sets their sha256 */
     const struct lm_schema *schema;
     const struct lm_spec *spec;
     GHashTable *properties;             /* the table's; may be NULL */
