@@ -12,14 +12,14 @@ enum {
     END_OF_FILE_MARK = 0x1a /* DOS tools still append it */
 };
 
-static const char zeros[sizeof(lm_block) + 1];
+static const char zeros[LM_SPAN_BYTES + 1];
 
 struct lm_text_reader {
     struct lm_inflater *bytes;
     struct lm_decoder *decoder;
     bool is_declared;
     bool had_mark;
-    GString *text;   /* whole characters, with a block of zeros after its end */
+    GString *text;   /* whole characters, with a span of zeros after its end */
     GString *rest;   /* decoded, but not yet a whole character */
     size_t position; /* in text, of the next record */
     int64_t line;    /* of that record */
@@ -62,14 +62,14 @@ static size_t available(const struct lm_text_reader *reader)
     return reader->text->len - reader->position;
 }
 
-/* Reads twice what is wanted, so that the text is moved seldom. */
-static enum lm_code fill(struct lm_text_reader *reader, size_t wanted, struct lm_error *err)
+/* Reads only once less than least is left, so that little text is moved. */
+static enum lm_code fill(struct lm_text_reader *reader, size_t least, struct lm_error *err)
 {
-    if (reader->has_stopped || available(reader) >= wanted)
+    if (reader->has_stopped || available(reader) >= least)
         return LM_OK;
     pad(g_string_erase(reader->text, 0, (gssize)reader->position));
     reader->position = 0;
-    while (!reader->has_stopped && available(reader) < 2 * wanted) {
+    while (!reader->has_stopped && available(reader) < MAX(2 * least, LM_TEXT_CHUNK_BYTES)) {
         size_t length = 0;
         LM_TRY(lm_inflater_read(reader->bytes, reader->input, READ_BYTES, &length, err));
         decode(reader, length);
@@ -226,7 +226,7 @@ enum lm_code lm_text_reader_next(struct lm_text_reader *reader, const struct lm_
                                  struct lm_error *err)
 {
     struct cut cut;
-    size_t wanted = LM_TEXT_CHUNK_BYTES;
+    size_t wanted = READ_BYTES;
     do {
         LM_TRY(fill(reader, wanted, err));
         LM_TRY(cut_records(reader, rules, &cut, err));

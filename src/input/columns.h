@@ -9,6 +9,7 @@ struct lm_input_column {
     char *path;                            /* "address.city" */
     const struct lm_contract_field *terms; /* one of type any if the contract has none */
     bool has_plain_numbers;                /* the terms give numbers no spelling of their own */
+    bool has_plain_cells;                  /* nor do they or the dialect give null one */
     struct lm_input_column *children;
     size_t child_count;
     struct lm_name_index *names; /* of a struct's children */
@@ -42,6 +43,14 @@ const struct lm_contract_field *lm_input_terms(const struct lm_contract *contrac
 bool lm_input_is_listed_null(const struct lm_input_file *file,
                              const struct lm_contract_field *terms, bool is_string,
                              const struct lm_text_token *token);
+
+/* Whether a cell with no quotes that is not blank means what it says. */
+static inline bool lm_input_has_plain_cells(const struct lm_input_file *file,
+                                            const struct lm_contract_field *terms)
+{
+    return !terms->decimal_char && !terms->group_char && !terms->missing_values &&
+           !file->dialect->null_sequence;
+}
 
 /* Whether token stands for no value. Trims it, unless it is a string's: spaces are part of a
  * string, but not of a number or date. */

@@ -1,6 +1,7 @@
 /* Profiles each chunk of each file, and merges the profiles in order. */
 #include <inttypes.h>
 
+#include "input/plain_number.h"
 #include "input/profile.h"
 #include "lakemount/format/json/members.h"
 #include "lakemount/iceberg/datafile/parquet_file.h"
@@ -120,6 +121,25 @@ static struct lm_profile **header_columns(const struct lm_input_file *file, stru
     return columns;
 }
 
+/* Counts a cell that can teach nothing more. Of a plain number that does not start with a zero,
+ * only the counts of digits before and after the point matter. */
+static inline bool count_familiar(const struct lm_input_file *file, struct lm_profile *column,
+                                  const struct lm_text_token *cell)
+{
+    column->counts[LM_CLASS_TEXT] += column->is_mostly_text;
+    if (column->is_settled || column->is_mostly_text)
+        return true;
+    struct lm_short_number number;
+    if (column->counts[LM_CLASS_NUMBER] == 0 || !lm_input_has_plain_cells(file, column->terms) ||
+        !lm_measure_plain_number(cell, &number) || cell->text[number.negative] == '0')
+        return false;
+    uint64_t shape = UINT64_C(1) << ((number.whole - 1) * LM_WORD_DIGITS + number.decimals);
+    bool is_familiar = column->number_shapes & shape;
+    column->number_shapes |= shape;
+    column->counts[LM_CLASS_NUMBER] += is_familiar;
+    return is_familiar;
+}
+
 static enum lm_code profile_chunk(void *file_profile, struct lm_input_chunk *chunk,
                                   struct lm_error *err)
 {
@@ -135,7 +155,7 @@ static enum lm_code profile_chunk(void *file_profile, struct lm_input_chunk *chu
         if (file->is_json && observe_members(&self, root, &chunk->row, err) != LM_OK)
             return lm_error_wrap(err, "line %" PRId64, chunk->line);
         for (size_t i = 0; i < file->header->len; i++)
-            if (columns[i])
+            if (columns[i] && !count_familiar(file, columns[i], &chunk->row.items[i]))
                 LM_TRY(observe(&self, columns[i], &chunk->row.items[i], false, err));
     }
     if (!lm_input_take_turn(chunk))

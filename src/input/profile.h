@@ -52,6 +52,7 @@ struct lm_profile {
     char *spelled_example;      /* the first number that is not plain */
     struct lm_number_profile with_point;
     struct lm_number_profile with_comma;
+    uint64_t number_shapes; /* a bit for each kind of plain number that has been observed */
     bool has_time;
     bool has_nanoseconds;
     struct lm_name_index *names; /* of children; these two are NULL until there is one */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "input/notes.h"
+#include "input/plain_number.h"
 #include "input/values.h"
 #include "lakemount/base/notes.h"
 #include "lakemount/contract/check/check.h"
@@ -53,6 +54,33 @@ static enum lm_code check_unnamed(const struct reading *self, const struct lm_te
     return LM_OK;
 }
 
+/* What lm_input_append would do with the usual cells. False leaves the cell to that. */
+static inline bool append_plain_cell(const struct lm_value_reader *reader,
+                                     const struct lm_input_column *column,
+                                     const struct lm_text_token *cell, struct lm_vector *vector)
+{
+    enum lm_type_kind kind = vector->type.kind;
+    if (!column->has_plain_cells || cell->kind != LM_TOKEN_CELL || cell->length == 0)
+        return false;
+    if (kind == LM_TYPE_STRING && reader->chunk->file->syntax.quote) {
+        lm_vector_append_bytes(vector, cell->text, cell->length);
+        return true;
+    }
+    struct lm_short_number number;
+    int64_t unscaled = 0;
+    if ((kind != LM_TYPE_INT && kind != LM_TYPE_LONG && kind != LM_TYPE_DECIMAL) ||
+        !lm_read_plain_number(cell, &number) ||
+        (number.decimals > 0 &&
+         (reader->decimal_mark != '.' || column->terms->type == LM_CONTRACT_INTEGER)) ||
+        !lm_short_number_scale(&number, vector->type, &unscaled))
+        return false;
+    if (kind == LM_TYPE_DECIMAL)
+        lm_vector_append_decimal(vector, unscaled);
+    else
+        lm_vector_append_integer(vector, unscaled);
+    return true;
+}
+
 /* members has room for a token for each column. */
 static enum lm_code append_row(const struct reading *self, struct lm_value_reader *reader,
                                struct lm_text_token *members, struct lm_vector **vectors,
@@ -71,7 +99,8 @@ static enum lm_code append_row(const struct reading *self, struct lm_value_reade
         if (is_json)
             LM_TRY(members[i].text ? lm_input_append(reader, column, &members[i], vectors[i], err)
                                    : append_absent(reader, column, vectors[i], err));
-        else if (column->cell != LM_NO_COLUMN)
+        else if (column->cell != LM_NO_COLUMN &&
+                 (is_stored || !append_plain_cell(reader, column, &row->items[column->cell], vectors[i])))
             LM_TRY((is_stored ? lm_input_append_as_written : lm_input_append)(
                 reader, column, &row->items[column->cell], vectors[i], err));
     }
@@ -294,6 +323,8 @@ static enum lm_code read_file(const struct lm_input_request *request,
     struct reading self = {file, root, other_cells, evidence, checker, sink, 0};
     LM_TRY(lm_input_match_header(root, file, other_cells, err));
     LM_TRY(check_header(&self, err));
+    for (size_t i = 0; i < root->child_count; i++)
+        root->children[i].has_plain_cells = lm_input_has_plain_cells(file, root->children[i].terms);
     LM_TRY(fill_absent_columns(&self, err));
     file->rules.max_records = CLAMP(BATCH_VALUES / count_values(columns), 1, LM_BATCH_ROWS);
     LM_TRY(lm_input_for_chunks(file, read_chunk, &self, err));

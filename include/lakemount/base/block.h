@@ -29,6 +29,11 @@ static inline unsigned lm_block_bits(lm_block matches)
 #endif
 }
 
+enum {
+    LM_SPAN_BLOCKS = 4, /* their bits fill 64 */
+    LM_SPAN_BYTES = LM_SPAN_BLOCKS * sizeof(lm_block)
+};
+
 /* The index of the first match, or the size of a block. */
 static inline size_t lm_block_first(lm_block matches)
 {

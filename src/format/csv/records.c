@@ -96,18 +96,23 @@ static inline struct cell read_cell(const struct lm_csv_syntax *syntax, char *at
 }
 
 /* Takes cells for as long as they have no quote and a delimiter follows, as most do. The positions
- * of all the delimiters in a block are found at once. */
-static inline char *take_plain_cells(char *start, char delimiter, char quote,
+ * of all the delimiters in a span are found at once. */
+G_GNUC_NO_INLINE static char *take_plain_cells(char *start, char delimiter, char quote,
                                      struct lm_text_tokens *cells)
 {
     struct lm_text_tokens taken = *cells; /* a copy, which writes to the text can't alias */
-    unsigned stops = 0;
-    for (char *block = start; !stops && taken.count < LM_MAX_COLUMNS; block += sizeof(lm_block)) {
-        lm_block in = lm_block_load(block);
-        stops = lm_block_bits((in == '\n') | (in == '\r') | (in == 0) | (in == (signed char)quote));
-        unsigned ends = lm_block_bits(in == (signed char)delimiter) & (stops - 1) & ~stops;
-        for (; ends; ends &= ends - 1) {
-            char *end = block + __builtin_ctz(ends);
+    uint64_t stops = 0;
+    for (char *span = start; !stops && taken.count < LM_MAX_COLUMNS; span += LM_SPAN_BYTES) {
+        uint64_t ends = 0;
+#pragma GCC unroll 4
+        for (size_t at = 0; at < LM_SPAN_BYTES; at += sizeof(lm_block)) {
+            lm_block in = lm_block_load(span + at);
+            lm_block special = (in == '\n') | (in == '\r') | (in == 0) | (in == (signed char)quote);
+            stops |= (uint64_t)lm_block_bits(special) << at;
+            ends |= (uint64_t)lm_block_bits(in == (signed char)delimiter) << at;
+        }
+        for (ends &= (stops - 1) & ~stops; ends; ends &= ends - 1) {
+            char *end = span + __builtin_ctzll(ends);
             lm_text_tokens_add(&taken, LM_TOKEN_CELL, start, end);
             start = end + 1;
         }
