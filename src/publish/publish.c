@@ -180,11 +180,14 @@ static enum lm_code run_job(const struct lm_request *request, const char *stage,
     struct lm_job job;
     lm_job_init(&job, &steps, request, options);
     job.stage_name = stage;
-    LM_TRY(lm_stage_claim(request->publisher, request->dataset, stage, request->caller, &job.stage,
-                          err));
-    enum lm_code code = work(&job, err);
+    enum lm_code code = lm_stage_claim(request->publisher, request->dataset, stage, request->caller,
+                                       &job.stage, err);
+    bool is_claimed = code == LM_OK;
+    if (is_claimed)
+        code = work(&job, err);
     lm_job_clear(&job);
-    lm_stage_release(job.stage);
+    if (is_claimed)
+        lm_stage_release(job.stage);
     return code;
 }
 
