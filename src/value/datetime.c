@@ -189,26 +189,40 @@ static bool has_year(const char *text)
     }
 }
 
-bool lm_datetime_parse_any(const char *text, enum lm_date_order order, struct lm_datetime *datetime)
+static const char *const spellings[][9] = {
+    [LM_NO_DATE_ORDER] = {"%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%Y-%m-%d",
+                          "%Y.%m.%d", "%b %d %Y"},
+    [LM_DAY_FIRST] = {"%d/%m/%Y", "%d-%m-%Y"},
+    [LM_MONTH_FIRST] = {"%m/%d/%Y", "%m-%d-%Y"},
+};
+
+static bool parse_spelled(const char *text, const char *const *formats, int first_year,
+                          struct lm_datetime *datetime)
 {
-    static const char *const formats[][9] = {
-        [LM_NO_DATE_ORDER] = {"%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y",
-                              "%Y-%m-%d", "%Y.%m.%d", "%b %d %Y"},
-        [LM_DAY_FIRST] = {"%d/%m/%Y", "%d-%m-%Y"},
-        [LM_MONTH_FIRST] = {"%m/%d/%Y", "%m-%d-%Y"},
-    };
-    if (lm_datetime_parse(text, datetime))
-        return true;
-    if (!has_year(text))
-        return false;
-    for (const char *const *format = formats[order]; *format; format++) {
+    for (const char *const *format = formats; *format; format++) {
         const char *at = text;
-        /* A year of three digits is more likely part of a version number. */
-        if (take_format(&at, *format, datetime) && lm_date_from_days(datetime->days).year >= 1000 &&
-            parse_after_date(at, datetime))
+        if (take_format(&at, *format, datetime) &&
+            lm_date_from_days(datetime->days).year >= first_year && parse_after_date(at, datetime))
             return true;
     }
-    return order != LM_NO_DATE_ORDER && lm_datetime_parse_any(text, LM_NO_DATE_ORDER, datetime);
+    return false;
+}
+
+bool lm_datetime_parse_any(const char *text, enum lm_date_order order, struct lm_datetime *datetime)
+{
+    if (lm_datetime_parse(text, datetime))
+        return true;
+    /* A year of three digits is more likely part of a version number. */
+    return has_year(text) && (parse_spelled(text, spellings[order], 1000, datetime) ||
+                              (order != LM_NO_DATE_ORDER &&
+                               parse_spelled(text, spellings[LM_NO_DATE_ORDER], 1000, datetime)));
+}
+
+bool lm_datetime_parse_loosely(const char *text, struct lm_datetime *datetime)
+{
+    return lm_datetime_parse_any(text, LM_NO_DATE_ORDER, datetime) ||
+           parse_spelled(text, spellings[LM_NO_DATE_ORDER], 100, datetime) ||
+           parse_spelled(text, (const char *[]){"%Y%m%d", NULL}, 100, datetime);
 }
 
 char lm_datetime_unknown_directive(const char *format)

@@ -28,6 +28,8 @@ bool lm_datetime_parse_time(const char *text, struct lm_datetime *datetime);
 /* Also with a date such as 2026/09/01, 30.09.2026 or 1 Sep 2026, and 01/02/2026 given an order. */
 bool lm_datetime_parse_any(const char *text, enum lm_date_order order,
                            struct lm_datetime *datetime);
+/* Also with a year of three digits, or as 202691. For checking a value that is not stored. */
+bool lm_datetime_parse_loosely(const char *text, struct lm_datetime *datetime);
 /* format is strptime's, with Python's %f. */
 bool lm_datetime_parse_format(const char *text, const char *format, struct lm_datetime *datetime);
 /* The first directive in format that can't be read, or 0. */
