@@ -22,7 +22,7 @@ from pyiceberg.schema import Schema
 
 from rig.commands import Commands
 from rig.files import list_tree
-from rig.publishing import ids, keys, refused
+from rig.publishing import ids, keys, read_ids, refused
 from rig.refusals import refusal
 
 SEEDS = range(int(os.environ.get("LAKEMOUNT_CONVERT_SEEDS", "1")))
@@ -258,3 +258,21 @@ def test_deep_checks_every_value_and_the_keys_already_there(lake, mount, kind):
     assert "line 2" in refusal(m, dataset, {"b.csv": "id\n5\n"}, f"mode=append {as_text}")
     m.publish(dataset, {"a.parquet": ids(2, 3)}, "deep=yes mode=update")
     m.publish(dataset, {"b.csv": "id\n1\n"}, f"{deep} {as_text}")
+
+
+def test_an_update_never_doubles_a_corrected_file(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    m.publish(dataset, {"a.csv": "id\n1\n"}, "convert=yes")
+    (old,) = list_tree(m / dataset / "current")
+    m.publish(dataset, {"b.csv": "id\n2\n"}, "convert=yes mode=update")
+    assert "remove=" in refusal(m, dataset, {"a.csv": "id\n3\n"}, "convert=yes mode=update")
+    m.publish(dataset, {"a.csv": "id\n3\n"}, f"convert=yes mode=update remove={old}")
+    assert read_ids(lake, dataset) == [2, 3]
+
+
+def test_nanoseconds_need_a_table_that_holds_them(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    outcome = refusal(m, dataset, {"a.csv": "at\n2026-09-01 10:00:00.123456789\n"}, "convert=yes")
+    assert all(cause in outcome for cause in ("line 2", "has nanoseconds", "format v3"))
+    m.publish(dataset, {"a.csv": "at\n2026-09-01 10:00:00.123456000\n"}, "convert=yes")
+    assert lake.rows(dataset) == [{"at": dt.datetime(2026, 9, 1, 10, 0, 0, 123456)}]

@@ -285,6 +285,30 @@ static void many_chunks_keep_their_order_and_their_line_numbers(void **state G_G
     expect(job, g_string_append(text, "1,2,x\n")->str, "refused a.csv: line 120003: *");
 }
 
+/* A column's first numbers take the long way, and those like them a shortcut. */
+static void numbers_of_every_length_keep_their_digits(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GString) text = g_string_new("v\n");
+    g_autoptr(GString) rows = g_string_new("v:decimal(38, 9)\n");
+    for (int i = 0; i < 4 * 100; i++) {
+        const char *sign = i / 100 % 2 ? "-" : "";
+        int whole = i % 10 + 1;
+        int decimals = i / 10 % 10;
+        g_string_append_printf(text, "%s%.*s%.*s\n", sign, whole, "9081726354",
+                               decimals + (decimals > 0), ".102938475");
+        g_string_append_printf(rows, "%s%.*s.%.*s%.*s\n", sign, whole, "9081726354", decimals,
+                               "102938475", 9 - decimals, "000000000");
+    }
+    expect(INTO("v:decimal(38, 9)"), text->str, rows->str);
+    expect(CSV, "v\n1.5\n2.5\n3.25\n4.25\n", "v:decimal(18, 2)\n1.50\n2.50\n3.25\n4.25\n");
+    for (const char *const *odd = (const char *[]){"012", "12.", "1-2", "1:2", "1/2", "-", NULL};
+         *odd; odd++) {
+        g_autofree char *mixed = g_strdup_printf("v\n123\n123\n1.2\n1.2\n12\n12\n%s\n", *odd);
+        expect(CSV, mixed, "v:string\n*");
+    }
+    expect(INTO("v:long"), "v\n1.0\n1.5\n", "refused *line 3*");
+}
+
 static void keys_are_checked_against_the_table(void **state G_GNUC_UNUSED)
 {
     g_autoptr(lm_contract) contract = NULL;
@@ -316,6 +340,7 @@ int main(void)
         cmocka_unit_test(json_lines_give_nested_columns),
         cmocka_unit_test(compressed_files_are_read_whole_or_refused),
         cmocka_unit_test(many_chunks_keep_their_order_and_their_line_numbers),
+        cmocka_unit_test(numbers_of_every_length_keep_their_digits),
         cmocka_unit_test(keys_are_checked_against_the_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
