@@ -30,7 +30,9 @@ static bool reserve_within(struct lm_budget *budget, int64_t bytes, int64_t limi
 
 bool lm_budget_try_reserve(struct lm_budget *budget, int64_t bytes)
 {
-    return reserve_within(budget, bytes, lm_budget_working_limit(budget));
+    int64_t eighth = budget->limit / 8;
+    int64_t left = MAX(eighth, 7 * eighth - budget->metadata);
+    return reserve_within(budget, bytes, MIN(left, lm_budget_working_limit(budget)));
 }
 
 enum lm_code lm_budget_reserve(struct lm_budget *budget, int64_t bytes, struct lm_error *err)

@@ -16,8 +16,8 @@ struct lm_reader {
 };
 
 enum lm_code lm_reader_open(struct lm_cache *cache, struct lm_store *store,
-                            const struct lm_object *object, struct lm_sequence *sequence,
-                            size_t index, G_GNUC_UNUSED pid_t process, struct lm_reader **reader,
+                            const struct lm_object *object, struct lm_weak *sequence, size_t index,
+                            G_GNUC_UNUSED pid_t process, struct lm_reader **reader,
                             struct lm_error *err)
 {
     struct lm_reader opened = {.size = object->size, .opened_us = g_get_monotonic_time()};

@@ -1,10 +1,9 @@
 #include "fs/housekeeping.h"
 
-#include <malloc.h>
-
 #include "fs/snapshot/snapshot_lru.h"
 #include "fs/staging/known_stages.h"
 #include "lakemount/base/clock.h"
+#include "lakemount/base/heap.h"
 
 enum {
     TICK_MS = 200,
@@ -29,7 +28,7 @@ static void *run(void *argument)
 {
     struct lm_housekeeping *housekeeping = argument;
     struct lm_fs *fs = housekeeping->fs;
-    bool was_evicting = false;
+    struct lm_heap_trimmer trimmer = {0};
     int64_t expired_ms = lm_monotonic_ms();
     while (!fs->stopping) {
         bool evicted = lm_snapshot_lru_evict(fs->snapshot_lru);
@@ -41,9 +40,9 @@ static void *run(void *argument)
             expired_ms = lm_monotonic_ms();
         }
         lm_memo_trim(fs->lake_options->loader.memo);
-        if (was_evicting && !evicted)
-            malloc_trim(0);
-        was_evicting = evicted;
+        if (!evicted)
+            lm_lake_drop_idle_tables(fs->options.context.lake);
+        lm_heap_trim(&trimmer, fs->lake_options->budget->limit);
     }
     return NULL;
 }

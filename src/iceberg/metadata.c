@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "lakemount/base/text.h"
+#include "lakemount/base/thread.h"
 #include "lakemount/format/compress.h"
 #include "lakemount/iceberg/provenance.h"
 
 enum {
     NEWEST_FORMAT = 3,
+    LONG_TEXT = 1 << 20,
     ALLOCATION_OVERHEAD = 16
 };
 
@@ -20,6 +22,37 @@ static void free_schema(void *schema)
 static void free_spec(void *spec)
 {
     lm_spec_free(spec);
+}
+
+struct declarations {
+    struct lm_shared shared;
+    GHashTable *properties;
+    GPtrArray *schemas;
+    GPtrArray *specs;
+};
+
+static void destroy_declarations(void *object)
+{
+    struct declarations *declarations = object;
+    g_hash_table_destroy(declarations->properties);
+    g_ptr_array_free(declarations->schemas, TRUE);
+    g_ptr_array_free(declarations->specs, TRUE);
+    g_free(declarations);
+}
+
+static void start_declarations(struct lm_metadata *metadata)
+{
+    struct declarations *declarations = g_new(struct declarations, 1);
+    lm_shared_init(&declarations->shared, destroy_declarations);
+    metadata->declarations = &declarations->shared;
+    metadata->properties = declarations->properties = lm_properties_new();
+    metadata->schemas = declarations->schemas = g_ptr_array_new_with_free_func(free_schema);
+    metadata->specs = declarations->specs = g_ptr_array_new_with_free_func(free_spec);
+}
+
+static void count_property(void *key, void *value, void *bytes)
+{
+    *(size_t *)bytes += strlen(key) + strlen(value) + 4 * ALLOCATION_OVERHEAD;
 }
 
 static void destroy(void *object)
@@ -44,9 +77,7 @@ static void destroy(void *object)
     g_free(metadata->refs);
     g_free(metadata->log);
     g_hash_table_destroy(metadata->snapshots_by_id);
-    g_hash_table_destroy(metadata->properties);
-    g_ptr_array_free(metadata->schemas, TRUE);
-    g_ptr_array_free(metadata->specs, TRUE);
+    lm_unref(metadata->declarations);
     g_string_free(metadata->text, TRUE);
     g_free(metadata->uuid);
     g_free(metadata->location);
@@ -144,7 +175,8 @@ static void index_columns(struct lm_metadata *metadata, const struct lm_field *p
     for (guint i = 0; i < parent->children->len; i++) {
         struct lm_field *field = parent->children->pdata[i];
         g_hash_table_insert(columns, &field->id, field);
-        metadata->shared.bytes += sizeof *field + strlen(field->name) + 6 * ALLOCATION_OVERHEAD;
+        metadata->declarations->bytes +=
+            sizeof *field + strlen(field->name) + 6 * ALLOCATION_OVERHEAD;
         index_columns(metadata, field, columns);
     }
 }
@@ -272,6 +304,11 @@ static enum lm_code parse_snapshots(struct lm_metadata *metadata, const cJSON *j
         LM_TRY(optional_int(item, "timestamp-ms", &entry->timestamp_ms, err));
         LM_TRY(optional_int(item, "snapshot-id", &entry->snapshot_id, err));
     }
+    int64_t earliest_ms = INT64_MAX;
+    for (size_t i = count; i-- > 0;)
+        metadata->log[i].earliest_ms = earliest_ms =
+            MIN(earliest_ms, metadata->log[i].timestamp_ms);
+    metadata->shared.bytes += count * sizeof *metadata->log;
     return LM_OK;
 }
 
@@ -382,13 +419,9 @@ static bool has_too_many_values(struct lm_bytes text)
     return values > LM_METADATA_MAX_VALUES;
 }
 
-enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metadata **metadata,
+static enum lm_code parse_text(struct lm_bytes text, struct lm_metadata **metadata,
                                struct lm_error *err)
 {
-    g_autoptr(lm_decompressor) decompressor = lm_decompressor_new();
-    struct lm_bytes text = {0};
-    LM_TRY(lm_decompress(decompressor, lm_is_gzip(bytes, length) ? LM_CODEC_GZIP : LM_CODEC_NONE,
-                         (struct lm_bytes){bytes, length}, LM_METADATA_LIMIT, &text, err));
     if (has_too_many_values(text))
         return lm_fail(err, LM_CORRUPT,
                        "it is past the limit of %d JSON values; expire old snapshots",
@@ -400,9 +433,7 @@ enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metad
     lm_shared_init(&made->shared, destroy);
     made->shared.bytes = sizeof *made + text.length;
     made->text = g_string_new(NULL);
-    made->properties = lm_properties_new();
-    made->schemas = g_ptr_array_new_with_free_func(free_schema);
-    made->specs = g_ptr_array_new_with_free_func(free_spec);
+    start_declarations(made);
     made->snapshots_by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     LM_TRY(parse_header(made, json, err));
     LM_TRY(parse_schemas(made, json, err));
@@ -413,10 +444,64 @@ enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metad
     parse_previous_files(made, lm_json_get(json, "metadata-log"));
     parse_statistics(made, lm_json_get(json, "statistics"), false);
     parse_statistics(made, lm_json_get(json, "partition-statistics"), true);
+    g_hash_table_foreach(made->properties, count_property, &made->declarations->bytes);
+    made->shared.bytes += made->declarations->bytes;
     g_clear_pointer(&json, cJSON_Delete);
     g_string_append_len(made->text, text.data, (gssize)text.length);
     *metadata = g_steal_pointer(&made);
     return LM_OK;
+}
+
+enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metadata **metadata,
+                               struct lm_error *err)
+{
+    g_autoptr(lm_decompressor) decompressor = lm_decompressor_new();
+    struct lm_bytes text = {0};
+    LM_TRY(lm_decompress(decompressor, lm_is_gzip(bytes, length) ? LM_CODEC_GZIP : LM_CODEC_NONE,
+                         (struct lm_bytes){bytes, length}, LM_METADATA_LIMIT, &text, err));
+    if (text.length < LONG_TEXT)
+        return parse_text(text, metadata, err);
+    /* A JSON tree takes five times its text, so tables that load at once take turns. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    LM_LOCKED(&one_at_a_time);
+    return parse_text(text, metadata, err);
+}
+
+struct lm_metadata *lm_metadata_excerpt(const struct lm_metadata *metadata,
+                                        const struct lm_snapshot *snapshot)
+{
+    struct lm_metadata *excerpt = g_new(struct lm_metadata, 1);
+    *excerpt = (struct lm_metadata){
+        .text = g_string_new(NULL),
+        .format_version = metadata->format_version,
+        .uuid = g_strdup(metadata->uuid),
+        .location = g_strdup(metadata->location),
+        .last_column_id = metadata->last_column_id,
+        .current_snapshot_id = LM_NO_SNAPSHOT,
+        .declarations = lm_ref(metadata->declarations),
+        .properties = metadata->properties,
+        .schema = metadata->schema,
+        .spec = metadata->spec,
+        .schemas = metadata->schemas,
+        .specs = metadata->specs,
+        .snapshots = g_new(struct lm_snapshot, 1),
+        .snapshots_by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .refs = g_new0(struct lm_snapshot_ref, 1),
+    };
+    lm_shared_init(&excerpt->shared, destroy);
+    /* It may come to be the last holder of the declarations. */
+    excerpt->shared.bytes = sizeof *excerpt + sizeof *snapshot + metadata->declarations->bytes;
+    if (!snapshot)
+        return excerpt;
+    excerpt->snapshots[excerpt->snapshot_count++] =
+        (struct lm_snapshot){.id = snapshot->id,
+                             .parent_id = LM_NO_SNAPSHOT,
+                             .ancestor_id = LM_NO_SNAPSHOT,
+                             .timestamp_ms = snapshot->timestamp_ms,
+                             .schema_id = snapshot->schema_id,
+                             .summary = g_new0(char *, 1)};
+    g_hash_table_insert(excerpt->snapshots_by_id, &excerpt->snapshots->id, excerpt->snapshots);
+    return excerpt;
 }
 
 const struct lm_snapshot_ref *lm_metadata_ref(const struct lm_metadata *metadata, const char *name)

@@ -117,6 +117,18 @@ struct lm_table *lm_table_new(struct lm_metadata *metadata, struct lm_store *sto
     return table;
 }
 
+struct lm_table *lm_table_excerpt(const struct lm_table *table, const struct lm_snapshot *snapshot)
+{
+    struct lm_table *excerpt = g_new(struct lm_table, 1);
+    *excerpt = (struct lm_table){.metadata = lm_metadata_excerpt(table->metadata, snapshot),
+                                 .store = lm_ref(table->store),
+                                 .root = g_strdup(table->root),
+                                 .former_roots = g_strdupv(table->former_roots)};
+    lm_shared_init(&excerpt->shared, destroy);
+    excerpt->shared.bytes = sizeof *excerpt + excerpt->metadata->shared.bytes;
+    return excerpt;
+}
+
 char *lm_table_resolve(const struct lm_table *table, const char *recorded)
 {
     g_autofree char *location = normalize(recorded);

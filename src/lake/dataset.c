@@ -12,6 +12,8 @@ enum {
     LEAST_PATIENCE_MS = 1000,
     FAILURE_MEMORY_MS = 1000, /* one path walk asks several times, and should wait only once */
     IDLE_TABLE_MS = 60 * 1000,
+    IN_USE_MS = 1000, /* in its place, when the states alone take half of the budget */
+    SPARED_TABLES = 2,
     STAT_PATIENCE_MS = 500,
     LEAST_STAT_INTERVAL_MS = 1000,
     STATS_BEFORE_LOADING_AHEAD = 3,
@@ -20,6 +22,8 @@ enum {
 
 LM_COUNTER(table_loads, "lakemount_table_loads_total",
            "Times that a table's state was asked of the catalog.")
+
+LM_GAUGE(state_bytes, "lakemount_table_state_bytes", "Memory held by the states of tables.")
 
 const char *lm_dataset_name(const struct lm_dataset *dataset)
 {
@@ -82,7 +86,11 @@ void lm_dataset_set_table(struct lm_dataset *dataset, struct lm_table *table)
     dataset->table = lm_ref(table);
     if (table)
         dataset->committed_ms = table->metadata->last_updated_ms;
-    dataset->lake->options.budget->metadata += table_bytes(table) - table_bytes(before);
+    int64_t change = table_bytes(table) - table_bytes(before);
+    dataset->lake->options.budget->metadata += change;
+    dataset->lake->table_bytes += change;
+    dataset->lake->tables += (size_t)(table != NULL) - (before != NULL);
+    lm_metric_add(&state_bytes, change);
     lm_unref(before);
 }
 
@@ -95,11 +103,19 @@ static void drop_idle_tables(struct lm_lake *lake)
     for (void *value = NULL; budget->metadata > budget->limit / 4 * 3 &&
                              g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct lm_dataset *dataset = value;
-        if (dataset->table && now - dataset->used_ms > IDLE_TABLE_MS) {
+        bool crowded = lake->table_bytes > budget->limit / 2 && lake->tables > SPARED_TABLES;
+        if (dataset->table && !dataset->committing &&
+            now - dataset->used_ms > (crowded ? IN_USE_MS : IDLE_TABLE_MS)) {
             lm_dataset_set_table(dataset, NULL);
             dataset->confirmed_ms = LM_NEVER;
         }
     }
+}
+
+void lm_lake_drop_idle_tables(struct lm_lake *lake)
+{
+    LM_LOCKED(&lake->lock);
+    drop_idle_tables(lake);
 }
 
 /* Whether table is provably no older than known. */
@@ -321,6 +337,7 @@ void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table)
 {
     LM_LOCKED(&dataset->lake->lock);
     dataset->adopted_during_load = true;
+    dataset->used_ms = lm_monotonic_ms();
     /* Writers' clocks differ, so a state that looks older may not be: let the catalog say. */
     if (is_as_new(table, dataset->table))
         accept_state(dataset, table, lm_monotonic_ms());

@@ -19,6 +19,10 @@ struct lm_lake {
     int64_t listed_ms;
     int64_t list_failed_ms;
     struct lm_error list_failure;
+    int64_t table_bytes; /* of the datasets' states */
+    size_t tables;
+    GQueue tree_waiters;
+    atomic_size_t tree_builds; /* that have a turn, or are next; needs no lock */
 };
 
 struct lm_dataset {

@@ -34,11 +34,24 @@ static char *ref_link_name(const struct lm_snapshot_ref *ref)
     return g_string_free(name, FALSE);
 }
 
+static bool is_listed_as(const struct lm_snapshot_ref *ref, const char *name)
+{
+    g_autofree char *listed = ref_link_name(ref);
+    return g_str_equal(listed, name);
+}
+
 const struct lm_snapshot_ref *lm_link_ref(const struct lm_table *table, const char *name)
 {
-    for (size_t i = 0; table && i < table->metadata->ref_count; i++) {
-        g_autofree char *listed = ref_link_name(&table->metadata->refs[i]);
-        if (g_str_equal(listed, name))
+    if (!table)
+        return NULL;
+    g_autofree char *unescaped = g_uri_unescape_string(name, NULL);
+    const struct lm_snapshot_ref *ref =
+        unescaped ? lm_metadata_ref(table->metadata, unescaped) : NULL;
+    if (ref && is_listed_as(ref, name))
+        return ref;
+    /* A name that was shortened can't be turned back. */
+    for (size_t i = 0; i < table->metadata->ref_count; i++) {
+        if (is_listed_as(&table->metadata->refs[i], name))
             return &table->metadata->refs[i];
     }
     return NULL;
@@ -61,11 +74,15 @@ static bool is_gap_after(const struct lm_metadata *metadata, size_t index,
 /* The last entry of the log that is dated time_ms or earlier; log_count if there is none. */
 static size_t log_index_at(const struct lm_metadata *metadata, int64_t time_ms)
 {
-    for (size_t i = metadata->log_count; i-- > 0;) {
-        if (metadata->log[i].timestamp_ms <= time_ms)
-            return i;
+    size_t low = 0;
+    for (size_t high = metadata->log_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (metadata->log[middle].earliest_ms <= time_ms)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return metadata->log_count;
+    return low > 0 ? low - 1 : metadata->log_count;
 }
 
 static const struct lm_snapshot *snapshot_at(const struct lm_metadata *metadata, int64_t time_ms)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "lake/tree_origin.h"
 #include "lakemount/lake/names.h"
 
 /* Files and directories both start with their name. */
@@ -76,47 +77,35 @@ static uint64_t hash_text(const char *text, uint64_t seed)
     return XXH3_64bits_withSeed(text, strlen(text), seed);
 }
 
-static uint64_t object_identity(const struct lm_tree *tree, const struct lm_entry *entry)
-{
-    return lm_entry_identity(tree->table_identity, entry);
-}
-
 void lm_tree_object(const struct lm_tree *tree, const struct lm_file *file,
                     struct lm_object *object)
 {
-    *object = (struct lm_object){.location = lm_tree_location(tree, file),
-                                 .size = (uint64_t)lm_tree_size(tree, file),
-                                 .identity = object_identity(tree, file->entry)};
-    /* A file set records no format for its files. */
-    object->is_parquet = tree->is_fileset ? g_str_has_suffix(object->location, ".parquet")
-                                          : file->entry->format == LM_FORMAT_PARQUET;
-}
-
-bool lm_tree_same_file(const struct lm_tree *tree, const struct lm_file *file,
-                       const struct lm_tree *other_tree, const struct lm_file *other)
-{
-    const struct lm_entry *a = file->entry;
-    const struct lm_entry *b = other->entry;
-    if (withholding(tree, file) != withholding(other_tree, other) ||
-        lm_tree_size(tree, file) != lm_tree_size(other_tree, other))
-        return false;
-    return object_identity(tree, a) == object_identity(other_tree, b) &&
-           (a == b || (strcmp(a->name, b->name) == 0 && strcmp(a->directory, b->directory) == 0));
+    *object = lm_tree_origin_object(tree->origin, file->entry, lm_tree_size(tree, file));
 }
 
 uint64_t lm_tree_file_hash(const struct lm_tree *tree, const struct lm_file *file)
 {
-    uint64_t facts[] = {object_identity(tree, file->entry), withholding(tree, file),
-                        (uint64_t)lm_tree_size(tree, file)};
+    uint64_t facts[] = {lm_entry_identity(tree->table_identity, file->entry),
+                        withholding(tree, file), (uint64_t)lm_tree_size(tree, file)};
     return hash_text(file->entry->name,
                      hash_text(file->entry->directory, XXH3_64bits(facts, sizeof facts)));
 }
 
-int64_t lm_entry_mtime_ms(const struct lm_table *table, const struct lm_entry *entry)
+int lm_commit_time_compare(const void *a, const void *b)
+{
+    int64_t left = ((const struct lm_commit_time *)a)->snapshot_id;
+    int64_t right = ((const struct lm_commit_time *)b)->snapshot_id;
+    return (left > right) - (left < right);
+}
+
+int64_t lm_tree_mtime_ms(const struct lm_tree *tree, const struct lm_entry *entry)
 {
     int64_t mtime_s = 0;
     if (lm_published_key_parse(entry->directory, NULL, &mtime_s))
         return mtime_s * 1000;
-    const struct lm_snapshot *added_by = lm_metadata_snapshot(table->metadata, entry->snapshot_id);
-    return added_by ? added_by->timestamp_ms : LM_UNKNOWN_MTIME_MS;
+    struct lm_commit_time wanted = {.snapshot_id = entry->snapshot_id};
+    guint index = 0;
+    return g_array_binary_search(tree->commit_times, &wanted, lm_commit_time_compare, &index)
+               ? g_array_index(tree->commit_times, struct lm_commit_time, index).time_ms
+               : LM_UNKNOWN_MTIME_MS;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "lake/tree_origin.h"
 #include "lakemount/base/log.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/iceberg/manifest/deletes.h"
@@ -23,6 +24,8 @@ struct tree_request {
     const struct lm_lake_options *options;
     struct lm_table *table;
     const struct lm_snapshot *snapshot;
+    struct lm_tree_turn *turn;
+    bool has_turn;
 };
 
 LM_COUNTER(trees_built, "lakemount_trees_built_total", "Snapshot directories built from manifests.")
@@ -30,7 +33,10 @@ LM_COUNTER(trees_built, "lakemount_trees_built_total", "Snapshot directories bui
 static void destroy_tree(void *object)
 {
     struct lm_tree *tree = object;
+    lm_weak_clear(tree->origin->tree);
+    lm_unref(tree->origin);
     lm_unref(tree->table);
+    g_array_unref(tree->commit_times);
     if (tree->owners)
         g_ptr_array_unref(tree->owners);
     g_string_chunk_free(tree->names);
@@ -165,21 +171,39 @@ static enum lm_code lay_out_table(struct lm_tree *tree, struct lm_error *err)
     return g_hash_table_size(delete_files) > 0 ? match_deletes(tree, err) : LM_OK;
 }
 
+static void keep_commit_times(struct lm_tree *tree, const struct lm_metadata *metadata)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    int64_t last_id = LM_NO_SNAPSHOT;
+    for (const struct lm_file *file = tree->files; file < tree->files + tree->file_count; file++) {
+        if (file->entry->snapshot_id == last_id)
+            continue;
+        last_id = file->entry->snapshot_id;
+        const struct lm_snapshot *added_by = lm_metadata_snapshot(metadata, last_id);
+        if (added_by && g_hash_table_add(seen, (void *)added_by))
+            g_array_append_vals(tree->commit_times,
+                                &(struct lm_commit_time){last_id, added_by->timestamp_ms}, 1);
+    }
+    g_array_sort(tree->commit_times, lm_commit_time_compare);
+    tree->sequence.shared.bytes += tree->commit_times->len * sizeof(struct lm_commit_time);
+}
+
 static struct lm_tree *new_tree(const struct tree_request *request)
 {
     struct lm_tree *tree = g_new0(struct lm_tree, 1);
     lm_shared_init(&tree->sequence.shared, destroy_tree);
-    /* The tree may come to be the last holder of this state of the table. */
-    tree->sequence.shared.bytes = sizeof *tree + request->table->shared.bytes;
+    tree->sequence.shared.bytes = sizeof *tree;
     tree->sequence.store = request->table->store;
     tree->sequence.object_at = object_at;
     tree->sequence.path_at = path_at;
-    tree->table = lm_ref(request->table);
+    tree->table = lm_table_excerpt(request->table, request->snapshot);
     tree->table_identity = lm_table_identity(request->table);
     tree->snapshot_id = request->snapshot->id;
     tree->is_fileset = lm_table_is_fileset(request->table);
     tree->raw_deletes = request->options->raw_deletes;
     tree->names = g_string_chunk_new(1024);
+    tree->commit_times = g_array_new(FALSE, FALSE, sizeof(struct lm_commit_time));
+    tree->origin = lm_tree_origin_new(tree, request->options->budget);
     return tree;
 }
 
@@ -188,7 +212,11 @@ static enum lm_code build(void *context, void **value, struct lm_error *err)
     const struct tree_request *request = context;
     const struct lm_loader *loader = &request->options->loader;
     g_autoptr(GPtrArray) manifests = NULL;
+    if (!request->has_turn)
+        LM_TRY(lm_tree_turn_take(request->lake, request->table, request->snapshot, 0, request->turn,
+                                 err));
     LM_TRY(lm_load_snapshot(loader, request->table, request->snapshot, &manifests, err));
+    lm_tree_turn_loaded(request->turn);
     LM_SCOPED struct lm_tree *tree = new_tree(request);
     if (tree->is_fileset) {
         LM_TRY(lm_fileset_load(loader, request->table, manifests, &tree->owners, err));
@@ -199,6 +227,8 @@ static enum lm_code build(void *context, void **value, struct lm_error *err)
     }
     if (request->options->object_sizes)
         LM_TRY(lm_tree_measure_objects(tree, loader->memo, err));
+    keep_commit_times(tree, request->table->metadata);
+    tree->sequence.shared.bytes += tree->owners->len * sizeof(void *);
     tree->sequence.count = tree->file_count;
     lm_metric_add(&trees_built, 1);
     lm_lake_note_reading(request->lake, request->table, request->snapshot, NULL);
@@ -219,23 +249,45 @@ struct lm_tree *lm_tree_peek(struct lm_lake *lake, const struct lm_table *table,
     return lm_memo_peek(lm_lake_options(lake)->loader.memo, key);
 }
 
+static enum lm_code explain_failure(const struct tree_request *request, struct lm_error *err)
+{
+    /* The snapshot exists, so a manifest that does not is damage. */
+    if (err->code == LM_NOT_FOUND)
+        err->code = LM_IO;
+    lm_error_wrap(err, "snapshot %" PRId64, request->snapshot->id);
+    lm_lake_note_reading(request->lake, request->table, request->snapshot, err);
+    return err->code;
+}
+
+static enum lm_code get_tree(struct tree_request *request, struct lm_tree **tree,
+                             struct lm_error *err)
+{
+    g_autofree char *key = tree_key(request->table, request->snapshot);
+    void *value = NULL;
+    if (lm_memo_get(request->options->loader.memo, key, build, request, &value, err) != LM_OK)
+        return explain_failure(request, err);
+    *tree = value;
+    return LM_OK;
+}
+
 enum lm_code lm_tree_get(struct lm_lake *lake, struct lm_table *table,
                          const struct lm_snapshot *snapshot, struct lm_tree **tree,
                          struct lm_error *err)
 {
-    struct tree_request request = {lake, lm_lake_options(lake), table, snapshot};
-    g_autofree char *key = tree_key(table, snapshot);
-    void *value = NULL;
-    if (lm_memo_get(request.options->loader.memo, key, build, &request, &value, err) != LM_OK) {
-        /* The snapshot exists, so a manifest that does not is damage. */
-        if (err->code == LM_NOT_FOUND)
-            err->code = LM_IO;
-        lm_error_wrap(err, "snapshot %" PRId64, snapshot->id);
-        lm_lake_note_reading(lake, table, snapshot, err);
-        return err->code;
-    }
-    *tree = value;
-    return LM_OK;
+    LM_SCOPED_TURN struct lm_tree_turn turn = {0};
+    struct tree_request request = {lake, lm_lake_options(lake), table, snapshot, &turn, false};
+    return get_tree(&request, tree, err);
+}
+
+enum lm_code lm_tree_get_in_turn(struct lm_lake *lake, struct lm_table *table,
+                                 const struct lm_snapshot *snapshot, int64_t more_per_file,
+                                 struct lm_tree_turn *turn, struct lm_tree **tree,
+                                 struct lm_error *err)
+{
+    struct tree_request request = {lake, lm_lake_options(lake), table, snapshot, turn, true};
+    if (lm_tree_turn_take(lake, table, snapshot, more_per_file, turn, err) != LM_OK)
+        return explain_failure(&request, err);
+    return get_tree(&request, tree, err);
 }
 
 void lm_trees_expire(struct lm_lake *lake)

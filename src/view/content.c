@@ -55,7 +55,7 @@ static GHashTable *delete_times(const struct lm_view_tree *tree)
             if (entry->content == LM_DATA)
                 continue;
             const char *partition = manifest->unpartitioned ? "" : entry->partition->path;
-            int64_t time_ms = lm_entry_mtime_ms(tree->names.table, entry);
+            int64_t time_ms = lm_tree_mtime_ms(tree->stored, entry);
             if (time_ms > newest_delete(deletes, partition))
                 g_hash_table_insert(deletes, (void *)partition,
                                     g_memdup2(&time_ms, sizeof time_ms));
@@ -77,7 +77,7 @@ static void count_data_file(const struct lm_view_tree *tree, const struct times 
 {
     if (data->entry->content != LM_DATA)
         return;
-    int64_t time_ms = lm_entry_mtime_ms(tree->names.table, data->entry);
+    int64_t time_ms = lm_tree_mtime_ms(tree->stored, data->entry);
     if (lm_tree_deletes(tree->stored, data)) {
         time_ms = MAX(time_ms, newest_delete(times->deletes, ""));
         time_ms = MAX(time_ms, newest_delete(times->deletes, data->entry->partition->path));
@@ -133,10 +133,10 @@ static void describe_directories(struct lm_view_tree *tree)
                   &tree->directories[i]);
 }
 
-void lm_view_tree_describe(struct lm_view_tree *tree, const struct lm_snapshot *snapshot)
+void lm_view_tree_describe(struct lm_view_tree *tree, const struct lm_metadata *metadata,
+                           const struct lm_snapshot *snapshot)
 {
     const struct lm_tree *names = &tree->names;
-    const struct lm_metadata *metadata = names->table->metadata;
     g_autoptr(GHashTable) deletes = delete_times(tree);
     struct times times = {schema_time(metadata, tree->schema), deletes};
     int64_t version_ms =

@@ -7,6 +7,7 @@
 #define LM_NO_DATA UINT32_MAX
 
 /* Sets the tree's files, directories and whole. */
-void lm_view_tree_describe(struct lm_view_tree *tree, const struct lm_snapshot *snapshot);
+void lm_view_tree_describe(struct lm_view_tree *tree, const struct lm_metadata *metadata,
+                           const struct lm_snapshot *snapshot);
 /* The lm_entry of each data file that file is made from, in order. NULL means the whole version. */
 GPtrArray *lm_view_data_files(const struct lm_view_tree *tree, const struct lm_file *file);

@@ -9,7 +9,9 @@
 #include "view/state.h"
 
 enum {
-    SCAN_BYTES_PER_FILE = 64 /* an estimate, for the budget */
+    /* Estimates, for the budget. */
+    SCAN_BYTES_PER_FILE = 64,
+    NAMED_BYTES_PER_FILE = 160 /* where each data file has a name in the view */
 };
 
 struct order {
@@ -18,6 +20,7 @@ struct order {
     const struct lm_snapshot *snapshot;
     const struct lm_schema *schema;
     enum lm_view_format format;
+    struct lm_tree_turn *turn;
 };
 
 /* Stands for the entry of a file that is not one object. */
@@ -102,7 +105,7 @@ static enum lm_code build(void *context, void **value, struct lm_error *err)
     const struct order *order = context;
     LM_SCOPED struct lm_view_tree *tree = g_new(struct lm_view_tree, 1);
     *tree = (struct lm_view_tree){
-        .names = {.table = lm_ref(order->table),
+        .names = {.table = lm_table_excerpt(order->table, order->snapshot),
                   .table_identity = lm_table_identity(order->table),
                   .snapshot_id = order->snapshot ? order->snapshot->id : LM_NO_SNAPSHOT,
                   .names = g_string_chunk_new(1024)},
@@ -110,15 +113,18 @@ static enum lm_code build(void *context, void **value, struct lm_error *err)
         .dataset = order->dataset,
         .schema = order->schema};
     lm_shared_init(&tree->names.sequence.shared, destroy_tree);
-    tree->names.sequence.shared.bytes = sizeof *tree;
+    tree->names.sequence.shared.bytes = sizeof *tree + tree->names.table->shared.bytes;
     if (order->snapshot) {
         struct lm_lake *lake = lm_dataset_lake(order->dataset);
-        LM_TRY(lm_tree_get(lake, order->table, order->snapshot, &tree->stored, err));
-        LM_TRY(
-            lm_tree_scan(lake, order->table, tree->stored, order->schema->root, &tree->scan, err));
+        int64_t per_file =
+            SCAN_BYTES_PER_FILE + (order->format == LM_VIEW_PARQUET ? NAMED_BYTES_PER_FILE : 0);
+        LM_TRY(lm_tree_get_in_turn(lake, order->table, order->snapshot, per_file, order->turn,
+                                   &tree->stored, err));
+        LM_TRY(lm_tree_scan(lake, tree->names.table, tree->stored, order->schema->root, &tree->scan,
+                            err));
     }
     LM_TRY(name_files(tree, err));
-    lm_view_tree_describe(tree, order->snapshot);
+    lm_view_tree_describe(tree, order->table->metadata, order->snapshot);
     *value = g_steal_pointer(&tree);
     return LM_OK;
 }
@@ -128,7 +134,8 @@ enum lm_code lm_view_tree_get(struct lm_dataset *dataset, struct lm_table *table
                               enum lm_view_format format, struct lm_view_tree **tree,
                               struct lm_error *err)
 {
-    struct order order = {dataset, table, snapshot, schema, format};
+    LM_SCOPED_TURN struct lm_tree_turn turn = {0};
+    struct order order = {dataset, table, snapshot, schema, format, &turn};
     g_autofree char *key = g_strdup_printf(
         LM_VIEW_TREE_KEY "%" PRIx64 " %" PRId64 " %d %d %s", lm_table_identity(table),
         snapshot ? snapshot->id : LM_NO_SNAPSHOT, schema->id, format, lm_dataset_name(dataset));

@@ -21,6 +21,7 @@ MIB = 1024 * KIB
 ROOT = "s3://lake/1"
 WAREHOUSE = f"{ROOT}/warehouse"
 SECOND_VERSION = f"{ROOT}/plain/small"  # a peer has no snapshots, so it gets a copy
+MANY_DATASETS = f"{ROOT}/many"  # a warehouse
 
 BIG_NAME = "big.parquet"
 BIG_SIZE = 1024 * MIB
@@ -168,6 +169,24 @@ def _manifests_only(name: str, manifests: int, snapshots: int, s3: S3) -> dict:
     return {"files": manifests * FILES_PER_MANIFEST, "names": sum(crc for _, crc in written)}
 
 
+def _long_history(name: str, snapshots: int, s3: S3) -> dict:
+    table = SyntheticTable(s3.put, location(name))
+    table.snapshot([table.manifest([File("only.parquet", KIB)])])
+    table.repeat(snapshots - 1)
+    table.commit()
+    return {"snapshots": snapshots}
+
+
+def _many_datasets(s3: S3) -> dict:
+    def write(number: int) -> None:
+        table = SyntheticTable(s3.put, f"{MANY_DATASETS}/bench/t{number:04}")
+        _one_snapshot(table, {"only.parquet": noise(number, KIB)})
+
+    for leftover in s3.uris(f"{MANY_DATASETS}/"):
+        s3.delete(leftover)
+    return {"datasets": len(_in_parallel(write, range(2000)))}
+
+
 GENERATORS: dict[str, Callable[[S3], dict]] = {
     "big": _big,
     "small": _small,
@@ -179,6 +198,10 @@ GENERATORS: dict[str, Callable[[S3], dict]] = {
     "files100k": partial(_manifests_only, "files100k", 100, 1),
     "files1m": partial(_manifests_only, "files1m", 1000, 1),
     "history": partial(_manifests_only, "history", 100, 100),
+    "history400k": partial(_manifests_only, "history400k", 400, 100),
+    "snapshots5k": partial(_long_history, "snapshots5k", 5000),
+    "snapshots20k": partial(_long_history, "snapshots20k", 20_000),
+    "datasets2k": _many_datasets,
 }
 
 

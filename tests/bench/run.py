@@ -13,7 +13,7 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import chart, converting, datasets, listing, nginx, reading, report, rows, store, writing
+from bench import chart, converting, datasets, listing, nginx, reading, report, rows, scale, store, writing
 from bench.harness import Bench, Sample, Workload, WrongResultError
 from rig.fakes.shape import Shape
 from rig.tools import ROOT, isolate_environment, tool
@@ -30,6 +30,7 @@ WORKLOADS = [
     ),
     *(reading.RANDOM, writing.PUBLISH, listing.LARGE, listing.HUGE, listing.HISTORY),
     *(reading.STREAMS, writing.APPEND_SMALL, writing.APPEND_HUGE),
+    *scale.WORKLOADS,
     *rows.WORKLOADS,
     *converting.WORKLOADS,
 ]

@@ -20,7 +20,7 @@ ROWS_PER_MIB = 6500
 
 
 @contextmanager
-def _restoring(bench: Bench, prefix: str) -> Iterator[None]:
+def restoring(bench: Bench, prefix: str) -> Iterator[None]:
     before = set(bench.s3.uris(f"{prefix}/"))
     try:
         yield
@@ -58,7 +58,7 @@ def _copy_then_add_files(bench: Bench, program: str, warehouse: str, delivery: P
 def _publish(bench: Bench, contender: str) -> Sample:
     delivery = _delivery(bench)
     warehouse = f"{datasets.ROOT}/scratch/{uuid.uuid4()}"
-    with _restoring(bench, warehouse):
+    with restoring(bench, warehouse):
         if contender == "curl":
             uploads = [
                 {"url": bench.url(f"{warehouse}/{path.name}"), "upload-file": path}
@@ -91,7 +91,7 @@ def _append(dataset: str, bench: Bench, contender: str) -> Sample:
     location = datasets.location(dataset)
     added = bench.memory_scratch / "added.parquet"
     added.write_bytes(datasets.parquet_file(0, 100, part=0)[0])
-    with _restoring(bench, location), bench.files(contender, dataset) as (daemon, files):
+    with restoring(bench, location), bench.files(contender, dataset) as (daemon, files):
         try:
             shell("ls part=0", files)
             with bench.timed(daemon) as sample:

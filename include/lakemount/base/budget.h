@@ -13,6 +13,8 @@ struct lm_budget {
     _Atomic int64_t working;   /* reserved by scans, conversions and other work under way */
     _Atomic int64_t converted; /* held by bytes of rows/, which give way to both */
     _Atomic int waiting;       /* threads that wait for memory; idle work should make room */
+    _Atomic int trees_waiting; /* the same, for those that need metadata to give way */
+    _Atomic int evictable;     /* snapshots that will give way once they are idle */
 };
 
 /* What data blocks can't have. */
@@ -23,7 +25,7 @@ int64_t lm_budget_working_limit(const struct lm_budget *budget);
 /* Waits for its turn, and honours lm_cancelled. More than the working limit is granted once nothing
  * else is reserved. Whoever already holds a reservation must not wait for another. */
 enum lm_code lm_budget_reserve(struct lm_budget *budget, int64_t bytes, struct lm_error *err);
-/* False if there is no room now. */
+/* False if there is no room now. Metadata can take some of it, but always leaves an eighth. */
 bool lm_budget_try_reserve(struct lm_budget *budget, int64_t bytes);
 /* Counts memory that is needed whether or not there is room. */
 void lm_budget_charge(struct lm_budget *budget, int64_t bytes);

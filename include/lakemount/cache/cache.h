@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lakemount/base/thread.h"
+#include "lakemount/base/weak.h"
 #include "lakemount/cache/readahead/sequence.h"
 
 struct lm_cache;
@@ -32,12 +33,12 @@ void lm_cache_forget(struct lm_cache *cache, const char *scope, const char *loca
  * pages that the kernel keeps are the caller's to invalidate. */
 void lm_cache_erase(struct lm_cache *cache, const char *const *locations, size_t count);
 
-/* Makes no request: fetching starts with the first read. object is sequence's file at index, if
- * sequence is not NULL; the reader takes its own references. process is the opener's id, or 0. */
+/* Makes no request: fetching starts with the first read. sequence, if not NULL, leads to the
+ * lm_sequence that has object at index. The reader takes its own references. process is the
+ * opener's id, or 0. */
 enum lm_code lm_reader_open(struct lm_cache *cache, struct lm_store *store,
-                            const struct lm_object *object, struct lm_sequence *sequence,
-                            size_t index, pid_t process, struct lm_reader **reader,
-                            struct lm_error *err);
+                            const struct lm_object *object, struct lm_weak *sequence, size_t index,
+                            pid_t process, struct lm_reader **reader, struct lm_error *err);
 /* No read of it is unanswered. */
 void lm_reader_close(struct lm_reader *reader);
 

@@ -33,6 +33,7 @@ struct lm_snapshot_ref {
 struct lm_log_entry {
     int64_t timestamp_ms;
     int64_t snapshot_id;
+    int64_t earliest_ms; /* of this and all later entries, since writers' clocks may go back */
 };
 
 struct lm_previous_file {
@@ -56,7 +57,8 @@ struct lm_metadata {
     int64_t last_sequence_number;
     int64_t next_row_id;
     int last_column_id;
-    int64_t current_snapshot_id; /* or LM_NO_SNAPSHOT */
+    int64_t current_snapshot_id;    /* or LM_NO_SNAPSHOT */
+    struct lm_shared *declarations; /* owns the properties, schemas and specs */
     GHashTable *properties;
     const struct lm_schema *schema; /* the current one */
     const struct lm_spec *spec;     /* the default one */
@@ -78,6 +80,12 @@ struct lm_metadata {
 /* bytes may be gzip. Format v4 and encrypted tables give LM_UNSUPPORTED. */
 enum lm_code lm_metadata_parse(const char *bytes, size_t length, struct lm_metadata **metadata,
                                struct lm_error *err);
+
+/* All that reading one snapshot's files needs, in memory that does not grow with the history: no
+ * text, refs or logs, and of the snapshots only that one's id, time and schema. It shares the
+ * properties, schemas and specs. snapshot may be NULL. */
+struct lm_metadata *lm_metadata_excerpt(const struct lm_metadata *metadata,
+                                        const struct lm_snapshot *snapshot);
 
 /* These give NULL if there is none. */
 const struct lm_snapshot *lm_metadata_snapshot(const struct lm_metadata *metadata, int64_t id);

@@ -24,6 +24,10 @@ struct lm_table {
 struct lm_table *lm_table_new(struct lm_metadata *metadata, struct lm_store *store,
                               const char *metadata_location, const char *found_at);
 
+/* The table with lm_metadata_excerpt's metadata, for what outlives this state. It is only for
+ * reading that snapshot's files. */
+struct lm_table *lm_table_excerpt(const struct lm_table *table, const struct lm_snapshot *snapshot);
+
 /* Tells a table from another, and from one recreated in its place. */
 uint64_t lm_table_identity(const struct lm_table *table);
 

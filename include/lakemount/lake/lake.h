@@ -46,6 +46,9 @@ bool lm_lake_selects(const struct lm_lake *lake, const char *name);
 struct lm_dataset *lm_lake_declare(struct lm_lake *lake, const char *name);
 void lm_lake_undeclare(struct lm_dataset *dataset);
 
+/* If memory is short, forgets the states of tables that are not in use. */
+void lm_lake_drop_idle_tables(struct lm_lake *lake);
+
 const char *lm_dataset_name(const struct lm_dataset *dataset);
 struct lm_lake *lm_dataset_lake(const struct lm_dataset *dataset);
 const struct lm_lake_options *lm_dataset_options(const struct lm_dataset *dataset); /* its lake's */

@@ -166,6 +166,11 @@ struct lm_versions *lm_block_cache_versions(const struct lm_block_cache *cache)
     return cache->versions;
 }
 
+const struct lm_budget *lm_block_cache_budget(const struct lm_block_cache *cache)
+{
+    return cache->budget;
+}
+
 static void erase_from_memory(struct lm_block_cache *cache, GHashTable *locations)
 {
     LM_LOCKED(&cache->lock);

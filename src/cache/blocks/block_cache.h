@@ -14,6 +14,7 @@ void lm_block_cache_free(struct lm_block_cache *cache);
 /* NULL if there is no disk cache. */
 struct lm_disk *lm_block_cache_disk(const struct lm_block_cache *cache);
 struct lm_versions *lm_block_cache_versions(const struct lm_block_cache *cache);
+const struct lm_budget *lm_block_cache_budget(const struct lm_block_cache *cache);
 /* As lm_cache_erase. */
 void lm_block_cache_erase(struct lm_block_cache *cache, const char *const *locations, size_t count);
 

@@ -8,9 +8,10 @@
 enum {
     MAX_SCANS = 16,
     MAX_ORDERS = 16,
-    EXPIRY_POLL_MS = 1000,
+    EXPIRY_POLL_MS = 250,
     IDLE_WAIT_MS = 3600 * 1000,
     EXPIRY_US = 20 * 1000 * 1000,
+    IN_USE_US = 500 * 1000,
     /* Threads take files slightly out of order, and a glob may leave some out. */
     CLOSE_STEP = 3,
     LOOSE_STEP = 16,
@@ -225,7 +226,7 @@ static void follow(struct lm_file_scans *scans, struct lm_sequence *sequence,
 void lm_file_scans_observe(struct lm_file_scans *scans, struct lm_sequence *sequence,
                            struct lm_file_access *access)
 {
-    struct observation seen = {lm_ref(sequence), lm_ref(access)};
+    struct observation seen = {sequence, lm_ref(access)};
     LM_LOCKED(&scans->lock);
     g_queue_push_tail(&scans->observations, g_memdup2(&seen, sizeof seen));
     pthread_cond_signal(&scans->changed);
@@ -259,12 +260,18 @@ static bool await_observation(struct lm_file_scans *scans, bool any_scans,
     return *next || !scans->stopping;
 }
 
+/* A scan holds its snapshot's tree, so it is dropped sooner while another tree waits for room. */
+static bool expire(struct lm_file_scans *scans)
+{
+    bool is_short = lm_block_cache_budget(scans->cache)->trees_waiting > 0;
+    return expire_before(scans, g_get_monotonic_time() - (is_short ? IN_USE_US : EXPIRY_US));
+}
+
 static void *run_planner(void *argument)
 {
     struct lm_file_scans *scans = argument;
     struct observation *seen;
-    while (
-        await_observation(scans, expire_before(scans, g_get_monotonic_time() - EXPIRY_US), &seen)) {
+    while (await_observation(scans, expire(scans), &seen)) {
         if (!seen)
             continue;
         follow(scans, seen->sequence, seen->access);

@@ -10,6 +10,7 @@ struct lm_file_scans;
 enum lm_code lm_file_scans_new(struct lm_block_cache *cache, struct lm_file_scans **scans,
                                struct lm_error *err);
 void lm_file_scans_free(struct lm_file_scans *scans);
-/* Reports a handle's first read. The work is done on another thread. */
+/* Reports a handle's first read, and takes the caller's reference to sequence. The work is done on
+ * another thread. */
 void lm_file_scans_observe(struct lm_file_scans *scans, struct lm_sequence *sequence,
                            struct lm_file_access *access);

@@ -7,7 +7,7 @@ struct lm_readahead {
     struct lm_cache_ref ref;
     struct lm_hints *hints;
     bool is_parquet;
-    struct lm_sequence *sequence;
+    struct lm_weak *sequence;
     struct lm_file_access *access; /* a copy of read, for the file scans */
     /* The lock of hints guards the rest. */
     struct lm_parts_read read;
@@ -16,7 +16,7 @@ struct lm_readahead {
 };
 
 struct lm_readahead *lm_readahead_open(struct lm_file_scans *scans, struct lm_cache_ref ref,
-                                       bool is_parquet, struct lm_sequence *sequence, size_t index)
+                                       bool is_parquet, struct lm_weak *sequence, size_t index)
 {
     struct lm_file_access *access = g_new(struct lm_file_access, 1);
     *access = (struct lm_file_access){
@@ -77,8 +77,9 @@ static void tell_file_scans(struct lm_readahead *handle)
     pthread_mutex_lock(&handle->access->lock);
     handle->access->read = handle->read;
     pthread_mutex_unlock(&handle->access->lock);
-    if (handle->runs.reads == 1 && handle->sequence)
-        lm_file_scans_observe(handle->scans, handle->sequence, handle->access);
+    struct lm_sequence *sequence = handle->runs.reads == 1 ? lm_weak_get(handle->sequence) : NULL;
+    if (sequence)
+        lm_file_scans_observe(handle->scans, sequence, handle->access);
 }
 
 static void anticipate(struct lm_readahead *handle, struct lm_span read)

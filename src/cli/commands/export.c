@@ -16,12 +16,15 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/file.h"
 #include "lakemount/base/text.h"
+#include "lakemount/base/thread.h"
 
 /* SQLite's application id, "LkMt", as the header of each export has it. */
 #define APPLICATION_ID "0x4c6b4d74"
 #define APPLICATION_BYTES "LkMt"
 enum {
-    APPLICATION_ID_OFFSET = 68
+    APPLICATION_ID_OFFSET = 68,
+    REQUESTS_AT_ONCE = 16,
+    DATASETS_IN_A_BATCH = 64,
 };
 
 static const char schema[] =
@@ -65,7 +68,7 @@ struct export
     const char *mountpoint;
     const char *file;
     bool published_only;
-    int query_fd;
+    pthread_mutex_t lock; /* guards the statements and files, while versions are listed at once */
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENT_COUNT];
     int64_t datasets;
@@ -118,52 +121,132 @@ static enum lm_code execute(struct export *export, enum statement which, const c
     return check_sqlite(export, sqlite3_step(statement), err);
 }
 
-/* Turns err, about what request asked for, into a row; the export goes on. */
+/* A request to the mount, about a dataset or one of its versions. */
+struct question {
+    cJSON *request; /* with "error" if it failed; the export goes on */
+    cJSON *log;
+};
+
+struct batch {
+    struct export *export;
+    GArray *questions;
+};
+
+static void clear_question(void *question)
+{
+    cJSON_Delete(((struct question *)question)->request);
+    cJSON_Delete(((struct question *)question)->log);
+}
+
+static GArray *questions_new(void)
+{
+    GArray *questions = g_array_new(FALSE, FALSE, sizeof(struct question));
+    g_array_set_clear_func(questions, clear_question);
+    return questions;
+}
+
+static cJSON *add_question(GArray *questions, const char *operation, const char *dataset)
+{
+    struct question question = {lm_client_request(operation), NULL};
+    lm_json_set_string(question.request, "dataset", dataset);
+    g_array_append_val(questions, question);
+    return question.request;
+}
+
 static enum lm_code note_error(struct export *export, const cJSON *request, struct lm_error *err)
 {
     cJSON *row = lm_json_append_object(export->errors);
     lm_json_set_string(row, "dataset", lm_json_string(request, "dataset"));
     lm_json_set_string(row, "snapshot", lm_json_string(request, "snapshot"));
-    lm_json_set_string(row, "error", err->text);
+    lm_json_set_string(row, "error", lm_json_string(request, "error"));
     LM_TRY(execute(export, DELETE_FILES, row, NULL, err));
     return execute(export, INSERT_ERROR, row, NULL, err);
 }
 
-static enum lm_code export_files(struct export *export, const char *dataset, const char *snapshot,
-                                 struct lm_error *err)
+static enum lm_code keep_failure(cJSON *request, const struct lm_error *failure)
 {
-    g_autoptr(cJSON) request = lm_client_request("files");
-    lm_json_set_string(request, "dataset", dataset);
-    lm_json_set_string(request, "snapshot", snapshot);
+    lm_json_set_string(request, "error", failure->text);
+    return LM_OK;
+}
+
+static enum lm_code insert_files(struct export *export, const cJSON *page, const cJSON *request,
+                                 int64_t *count, struct lm_error *err)
+{
+    LM_LOCKED(&export->lock);
+    for (const cJSON *row = lm_json_first(page, "files"); row; row = row->next, (*count)++)
+        LM_TRY(execute(export, INSERT_FILE, row, request, err));
+    return LM_OK;
+}
+
+static enum lm_code export_files(void *context, size_t index, struct lm_error *err)
+{
+    const struct batch *batch = context;
+    struct export *export = batch->export;
+    cJSON *request = g_array_index(batch->questions, struct question, index).request;
+    if (lm_json_get(request, "error"))
+        return LM_OK;
+    LM_SCOPED_FD int fd = -1;
+    if (lm_client_open(export->mountpoint, &fd, err) != LM_OK)
+        return keep_failure(request, err);
     int64_t count = 0;
     for (bool more = true; more;) {
         g_autoptr(cJSON) page = NULL;
-        if (lm_client_ask(export->query_fd, request, &page, err) != LM_OK)
-            return note_error(export, request, err);
-        for (const cJSON *row = lm_json_first(page, "files"); row; row = row->next) {
-            LM_TRY(execute(export, INSERT_FILE, row, request, err));
-            count++;
-        }
+        if (lm_client_ask(fd, request, &page, err) != LM_OK)
+            return keep_failure(request, err);
+        LM_TRY(insert_files(export, page, request, &count, err));
         more = lm_client_turn_page(request, page);
     }
+    LM_LOCKED(&export->lock);
     export->files += count;
     return LM_OK;
 }
 
-static enum lm_code export_dataset(struct export *export, const char *dataset, struct lm_error *err)
+static enum lm_code ask_for_log(void *context, size_t index, struct lm_error *err)
 {
-    g_autoptr(cJSON) request = lm_client_request("log");
-    lm_json_set_string(request, "dataset", dataset);
-    g_autoptr(cJSON) log = NULL;
-    if (lm_client_ask_all(export->mountpoint, request, "snapshots", &log, err) != LM_OK)
-        return note_error(export, request, err);
-    for (const cJSON *row = lm_json_first(log, "snapshots"); row; row = row->next) {
-        LM_TRY(execute(export, INSERT_VERSION, row, request, err));
+    const struct batch *batch = context;
+    struct question *question = &g_array_index(batch->questions, struct question, index);
+    if (lm_client_ask_all(batch->export->mountpoint, question->request, "snapshots", &question->log,
+                          err) != LM_OK)
+        return keep_failure(question->request, err);
+    return LM_OK;
+}
+
+/* Adds to listings a request for each version's files, or one that holds the dataset's error. */
+static enum lm_code export_versions(struct export *export, const struct question *asked,
+                                    GArray *listings, struct lm_error *err)
+{
+    const char *dataset = lm_json_string(asked->request, "dataset");
+    if (!asked->log) {
+        lm_json_set_string(add_question(listings, "files", dataset), "error",
+                           lm_json_string(asked->request, "error"));
+        return LM_OK;
+    }
+    for (const cJSON *row = lm_json_first(asked->log, "snapshots"); row; row = row->next) {
+        LM_TRY(execute(export, INSERT_VERSION, row, asked->request, err));
         export->versions++;
         if (!export->published_only || lm_text_equal(lm_json_string(row, "status"), "published"))
-            LM_TRY(export_files(export, dataset, lm_json_string(row, "id"), err));
+            lm_json_set_string(add_question(listings, "files", dataset), "snapshot",
+                               lm_json_string(row, "id"));
     }
     export->datasets++;
+    return LM_OK;
+}
+
+/* The mount is asked several things at once, but versions and errors are written in order. */
+static enum lm_code export_datasets(struct export *export, GArray *logs, struct lm_error *err)
+{
+    LM_TRY(
+        lm_parallel(logs->len, REQUESTS_AT_ONCE, ask_for_log, &(struct batch){export, logs}, err));
+    g_autoptr(GArray) listings = questions_new();
+    for (guint i = 0; i < logs->len; i++)
+        LM_TRY(export_versions(export, &g_array_index(logs, struct question, i), listings, err));
+    LM_TRY(lm_parallel(listings->len, REQUESTS_AT_ONCE, export_files,
+                       &(struct batch){export, listings}, err));
+    for (guint i = 0; i < listings->len; i++) {
+        const cJSON *request = g_array_index(listings, struct question, i).request;
+        if (lm_json_get(request, "error"))
+            LM_TRY(note_error(export, request, err));
+    }
     return LM_OK;
 }
 
@@ -185,9 +268,12 @@ static enum lm_code fill_database(struct export *export, const char *path, cJSON
     const cJSON *names = lm_json_get(listing, "datasets");
     uint64_t total = cJSON_GetArraySize(names);
     uint64_t done = 0;
-    for (const cJSON *name = names->child; name; name = name->next) {
-        LM_TRY(export_dataset(export, name->valuestring, err));
-        lm_progress_show(&progress, "exporting", ++done, total, false);
+    for (const cJSON *name = names->child; name;) {
+        g_autoptr(GArray) logs = questions_new();
+        for (; name && logs->len < DATASETS_IN_A_BATCH; name = name->next)
+            add_question(logs, "log", name->valuestring);
+        LM_TRY(export_datasets(export, logs, err));
+        lm_progress_show(&progress, "exporting", done += logs->len, total, false);
     }
     return check_sqlite(export, sqlite3_exec(export->db, "COMMIT", NULL, NULL, NULL), err);
 }
@@ -241,10 +327,7 @@ static enum lm_code write_export(struct export *export, const char *path, struct
     LM_TRY(lm_place_find(path, &place, err));
     LM_TRY(check_name(path, &place, export->file, err));
     LM_TRY(check_replaceable(export->file, err));
-    LM_SCOPED_FD int query_fd = -1;
-    LM_TRY(lm_client_open(place.mountpoint, &query_fd, err));
     export->mountpoint = place.mountpoint;
-    export->query_fd = query_fd;
     g_autoptr(cJSON) request = lm_client_request("datasets");
     lm_json_set_string(request, "dataset", place.dataset);
     g_autoptr(cJSON) listing = NULL;
@@ -290,7 +373,7 @@ int lm_command_export(int argc, char **argv)
 {
     bool json = false;
     g_autoptr(cJSON) errors = cJSON_CreateArray();
-    struct export export = {.errors = errors};
+    struct export export = {.lock = PTHREAD_MUTEX_INITIALIZER, .errors = errors};
     const struct lm_option options[] = {
         {"--published", .help = "List the files of each dataset's published version only",
          .flag = &export.published_only},

@@ -61,7 +61,7 @@ static int file_getattr(struct lm_fs_request *request, struct lm_node *node, str
     if (stored && !lm_tree_withholds(tree, stored)) {
         status->st_ino = lm_inode_number(lm_tree_file_hash(tree, stored));
         status->st_blocks = (status->st_size + 511) / 512;
-        lm_status_set_time(status, lm_entry_mtime_ms(tree->table, stored->entry));
+        lm_status_set_time(status, lm_tree_mtime_ms(tree, stored->entry));
     }
     return 0;
 }
@@ -89,8 +89,10 @@ static int file_open(struct lm_fs_request *request, struct lm_node *node,
     info->keep_cache = 1;
     struct lm_tree *tree = NULL;
     const struct lm_file *stored = lm_view_file_stored(file, &tree);
-    if (stored)
-        return lm_object_open(request, tree, stored, handle);
+    if (stored) {
+        LM_SCOPED_DETACHED struct lm_detached_file detached = lm_tree_detach(tree, stored);
+        return lm_object_open(request, &detached, tree, handle);
+    }
     struct rows_handle opened = {{.ops = &ops}, lm_view_reader_open(file)};
     *handle = g_memdup2(&opened, sizeof opened);
     return 0;

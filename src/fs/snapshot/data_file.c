@@ -13,8 +13,7 @@ struct data_file {
     struct lm_node node;
     /* Where it was last looked up, which is where its reader probably is. Under the table's lock.
      */
-    struct lm_tree *tree;
-    const struct lm_file *file;
+    struct lm_detached_file file;
     int64_t mtime_ms;
     struct lm_dataset *dataset;
     int refused_schema; /* under which schema=strict withholds it; else LM_OWN_SCHEMA */
@@ -25,13 +24,19 @@ struct data_handle {
     struct lm_reader *reader;
 };
 
-/* A reference to the tree that file belongs to. */
-static struct lm_tree *place_of(struct lm_fs *fs, struct lm_node *node, const struct lm_file **file)
+static struct lm_detached_file file_of(struct lm_fs *fs, const struct lm_node *node)
 {
-    struct data_file *data = (struct data_file *)node;
+    const struct data_file *data = (const struct data_file *)node;
     LM_LOCKED(&fs->nodes.lock);
-    *file = data->file;
-    return lm_ref(data->tree);
+    lm_detached_file_hold(&data->file);
+    return data->file;
+}
+
+static char *location_of(const struct lm_detached_file *file)
+{
+    struct lm_object object;
+    lm_detached_file_object(file, &object);
+    return object.location;
 }
 
 static bool has_other_columns(const struct lm_node *node)
@@ -41,12 +46,11 @@ static bool has_other_columns(const struct lm_node *node)
 
 static int data_getattr(struct lm_fs_request *request, struct lm_node *node, struct stat *status)
 {
-    const struct lm_file *file = NULL;
-    LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
-    status->st_mode = lm_tree_withholds(tree, file) || has_other_columns(node)
+    LM_SCOPED_DETACHED struct lm_detached_file file = file_of(request->fs, node);
+    status->st_mode = file.withholding || has_other_columns(node)
                           ? S_IFREG
                           : lm_read_only_mode(request->fs, S_IFREG);
-    status->st_size = lm_tree_size(tree, file);
+    status->st_size = file.size;
     lm_status_set_time(status, ((struct data_file *)node)->mtime_ms);
     return 0;
 }
@@ -54,11 +58,10 @@ static int data_getattr(struct lm_fs_request *request, struct lm_node *node, str
 static void data_describe(struct lm_fs_request *request, struct lm_node *node,
                           GHashTable *attributes)
 {
-    const struct lm_file *file = NULL;
-    LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
-    const struct lm_entry *entry = file->entry;
-    g_hash_table_insert(attributes, g_strdup("location"), lm_tree_location(tree, file));
-    if (tree->is_fileset) {
+    LM_SCOPED_DETACHED struct lm_detached_file file = file_of(request->fs, node);
+    const struct lm_entry *entry = file.entry;
+    g_hash_table_insert(attributes, g_strdup("location"), location_of(&file));
+    if (file.origin->is_fileset) {
         lm_properties_set(attributes, "sha256", ((const struct lm_fileset_row *)entry)->sha256);
         return;
     }
@@ -81,35 +84,33 @@ static void data_release(G_GNUC_UNUSED struct lm_fs *fs, struct lm_handle *handl
     g_free(handle);
 }
 
-int lm_object_open(struct lm_fs_request *request, struct lm_tree *tree, const struct lm_file *file,
-                   struct lm_handle **handle)
+int lm_object_open(struct lm_fs_request *request, const struct lm_detached_file *file,
+                   const struct lm_tree *tree, struct lm_handle **handle)
 {
     static const struct lm_handle_ops ops = {.read_later = data_read, .release = data_release};
     struct lm_object object;
-    lm_tree_object(tree, file, &object);
+    lm_detached_file_object(file, &object);
     G_GNUC_UNUSED g_autofree char *location = object.location;
     struct data_handle opened = {{.ops = &ops}, NULL};
     struct lm_error err;
     const struct lm_loader *loader = &request->fs->lake_options->loader;
-    if (object.size == 0 &&
-        lm_object_confirm_empty(tree->table->store, &object, loader->memo, &err) != LM_OK)
+    struct lm_store *store = file->origin->table->store;
+    if (object.size == 0 && lm_object_confirm_empty(store, &object, loader->memo, &err) != LM_OK)
         return lm_read_failure(&err);
-    if (lm_reader_open(loader->cache, tree->table->store, &object, &tree->sequence,
-                       (size_t)(file - tree->files), request->caller.process, &opened.reader,
-                       &err) != LM_OK)
+    if (lm_reader_open(loader->cache, store, &object, tree ? tree->origin->tree : NULL, file->index,
+                       request->caller.process, &opened.reader, &err) != LM_OK)
         return lm_read_failure(&err);
     *handle = g_memdup2(&opened, sizeof opened);
     return 0;
 }
 
-static int refuse_withheld(const struct data_file *data, const struct lm_tree *tree,
-                           const struct lm_file *file)
+static int refuse_withheld(const struct data_file *data, const struct lm_detached_file *file)
 {
-    g_autofree char *location = lm_tree_location(tree, file);
-    struct lm_version_name version = {tree->snapshot_id, data->refused_schema};
+    g_autofree char *location = location_of(file);
+    struct lm_version_name version = {file->origin->snapshot_id, data->refused_schema};
     g_autofree char *remedy =
-        lm_rows_remedy(data->dataset, lm_version_name_shorten(tree->table, version));
-    if (lm_tree_withholds(tree, file))
+        lm_rows_remedy(data->dataset, lm_version_name_shorten(file->origin->table, version));
+    if (file->withholding)
         lm_log(LM_ERROR,
                "%s has row-level deletes, so reading it would show deleted rows; "
                "%s, " LM_DELETES_REMEDY,
@@ -128,13 +129,14 @@ static int data_open(struct lm_fs_request *request, struct lm_node *node,
     if (lm_opens_for_writing(info))
         return lm_refuse_change();
     const struct data_file *data = (struct data_file *)node;
-    const struct lm_file *file = NULL;
-    LM_SCOPED struct lm_tree *tree = place_of(request->fs, node, &file);
-    if (lm_tree_withholds(tree, file) || has_other_columns(node))
-        return refuse_withheld(data, tree, file);
-    lm_warn_of_misreading(request->fs, data->dataset, tree);
+    LM_SCOPED_DETACHED struct lm_detached_file file = file_of(request->fs, node);
+    if (file.withholding || has_other_columns(node))
+        return refuse_withheld(data, &file);
+    LM_SCOPED struct lm_tree *tree = lm_detached_file_tree(&file, data->dataset);
+    if (tree)
+        lm_warn_of_misreading(request->fs, data->dataset, tree);
     info->keep_cache = 1;
-    return lm_object_open(request, tree, file, handle);
+    return lm_object_open(request, &file, tree, handle);
 }
 
 static bool data_same(const struct lm_node *a, const struct lm_node *b)
@@ -142,37 +144,32 @@ static bool data_same(const struct lm_node *a, const struct lm_node *b)
     const struct data_file *first = (const struct data_file *)a;
     const struct data_file *second = (const struct data_file *)b;
     return first->refused_schema == second->refused_schema &&
-           lm_tree_same_file(first->tree, first->file, second->tree, second->file);
+           lm_detached_file_equal(&first->file, &second->file);
 }
 
 static void data_adopt(struct lm_node *node)
 {
-    struct data_file *data = (struct data_file *)node;
-    lm_ref(data->tree);
-    data->mtime_ms = lm_entry_mtime_ms(data->tree->table, data->file->entry);
+    lm_detached_file_hold(&((struct data_file *)node)->file);
 }
 
+/* The model takes the old references, so that nothing is freed under the table's lock. */
 static void data_refresh(struct lm_node *node, struct lm_node *model)
 {
-    struct data_file *data = (struct data_file *)node;
-    const struct data_file *latest = (struct data_file *)model;
-    /* The memo has a reference too, so this never frees a tree under the table's lock. */
-    LM_SCOPED struct lm_tree *before = data->tree;
-    data->tree = lm_ref(latest->tree);
-    data->file = latest->file;
+    struct lm_detached_file before = ((struct data_file *)node)->file;
+    ((struct data_file *)node)->file = ((struct data_file *)model)->file;
+    ((struct data_file *)model)->file = before;
 }
 
 static void data_destroy(G_GNUC_UNUSED struct lm_fs *fs, struct lm_node *node)
 {
-    lm_unref(((struct data_file *)node)->tree);
+    lm_detached_file_clear(&((struct data_file *)node)->file);
 }
 
 static void data_forget_expired(struct lm_fs *fs, struct lm_node *node,
                                 const struct lm_expired *expired)
 {
-    const struct lm_file *file = NULL;
-    LM_SCOPED struct lm_tree *tree = place_of(fs, node, &file);
-    if (lm_expired_has(expired, ((struct data_file *)node)->dataset, tree->snapshot_id))
+    LM_SCOPED_DETACHED struct lm_detached_file file = file_of(fs, node);
+    if (lm_expired_has(expired, ((struct data_file *)node)->dataset, file.origin->snapshot_id))
         fuse_lowlevel_notify_inval_inode(fs->session, (uintptr_t)node, 0, 0);
 }
 
@@ -192,15 +189,17 @@ static struct lm_node *data_file_new(struct lm_fs *fs, const struct lm_shown_ver
         .describe = data_describe,
     };
     struct data_file model = {{.ops = &ops, .hash = lm_tree_file_hash(tree, file)},
-                              .tree = tree,
-                              .file = file,
+                              .file = lm_tree_detach(tree, file),
+                              .mtime_ms = lm_tree_mtime_ms(tree, file->entry),
                               .dataset = version->dataset,
                               .refused_schema = LM_OWN_SCHEMA};
     if (fs->options.strict_schema && lm_file_has_other_columns(fs, version, tree, file)) {
         model.refused_schema = version->schema_id;
         model.node.hash = lm_node_hash(model.node.hash, "withheld");
     }
-    return lm_node_intern(fs, &model);
+    struct lm_node *node = lm_node_intern(fs, &model);
+    lm_detached_file_clear(&model.file);
+    return node;
 }
 
 static enum lm_code get_tree(struct lm_fs *fs, const struct lm_shown_version *version,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/snapshot/presentation.h"
+#include "lakemount/lake/detached_file.h"
 #include "lakemount/lake/links.h"
 
 /* The child of parent that is called current, snapshots, refs, at or contracts; else NULL. */
@@ -10,9 +11,10 @@ struct lm_node *lm_versions_child(struct lm_fs *fs, const struct lm_versions_nod
 
 /* The presentation of files as they are stored. */
 const struct lm_presentation *lm_stored_presentation(const struct lm_fs *fs);
-/* Opens one of a snapshot's objects for reading, whether or not the stored view withholds it. */
-int lm_object_open(struct lm_fs_request *request, struct lm_tree *tree, const struct lm_file *file,
-                   struct lm_handle **handle);
+/* Opens one of a snapshot's objects for reading, whether or not the stored view withholds it. tree
+ * tells which files come next, for as long as it stays in memory. It may be NULL. */
+int lm_object_open(struct lm_fs_request *request, const struct lm_detached_file *file,
+                   const struct lm_tree *tree, struct lm_handle **handle);
 
 /* The rest is for this folder. */
 
@@ -20,6 +22,8 @@ struct lm_node *lm_versions_node_new(struct lm_fs *fs, const struct lm_node_ops 
                                      const struct lm_versions_node *parent, const char *name,
                                      int variant);
 bool lm_versions_node_same(const struct lm_node *a, const struct lm_node *b);
+/* How long the kernel may keep the name of a version. */
+double lm_versions_seconds(struct lm_dataset *dataset);
 /* name, less the extension of a whole version's file. g_free it. */
 char *lm_versions_stem(const struct lm_versions_node *parent, const char *name);
 

@@ -72,9 +72,10 @@ static const struct lm_directory *locate(const struct lm_tree *tree, const struc
 }
 
 static void touch(struct lm_fs *fs, struct directory *node, struct lm_tree *tree,
-                  const struct lm_directory *directory)
+                  const struct lm_directory *directory, const struct lm_file *file)
 {
-    lm_snapshot_lru_touch(fs->snapshot_lru, &top_of(node)->node, tree, &node->node, directory);
+    lm_snapshot_lru_touch(fs->snapshot_lru, &top_of(node)->node, tree, &node->node, directory,
+                          file);
 }
 
 /* Gives a reference in tree, on failure too. */
@@ -87,7 +88,7 @@ static int enter(struct lm_fs *fs, struct directory *node, struct lm_tree **tree
     *directory = locate(*tree, node);
     if (!*directory)
         return ESTALE;
-    touch(fs, node, *tree, *directory);
+    touch(fs, node, *tree, *directory, NULL);
     return 0;
 }
 
@@ -110,9 +111,11 @@ static struct lm_node *subdirectory_new(struct lm_fs *fs, struct directory *pare
     return node;
 }
 
-static struct lm_node *file_new(struct lm_fs *fs, const struct directory *parent,
-                                struct lm_tree *tree, const struct lm_file *file)
+static struct lm_node *file_new(struct lm_fs *fs, struct directory *parent, struct lm_tree *tree,
+                                const struct lm_file *file)
 {
+    if (file)
+        touch(fs, parent, tree, &tree->directories[file->directory], file);
     return parent->version.presentation->file_new(fs, &parent->version, tree, file);
 }
 
@@ -159,7 +162,7 @@ static bool directory_child_at(struct lm_fs_request *request, struct lm_handle *
     const struct directory_handle *opened = (struct directory_handle *)handle;
     const struct lm_directory *directory = opened->directory;
     if (index % TOUCH_EVERY == 0)
-        touch(request->fs, opened->node, opened->tree, directory);
+        touch(request->fs, opened->node, opened->tree, directory, NULL);
     listed->child.seconds = LM_FOREVER;
     if (index < directory->file_count) {
         const struct lm_file *file = &opened->tree->files[directory->first_file + index];

@@ -21,6 +21,7 @@ enum {
 struct entry {
     const struct lm_node *snapshot; /* kept alive by the directories below it */
     struct lm_tree *tree;
+    uint8_t *known_files;    /* a bit for each of the tree's files that the kernel has a name for */
     GHashTable *directories; /* node, held -> its lm_directory in tree, or NULL if not entered */
     struct lm_node *whole_parent; /* held; NULL unless the version was looked up as one file */
     char *whole_name;
@@ -33,6 +34,7 @@ struct lm_snapshot_lru {
     pthread_mutex_t lock; /* guards the rest; before the node table's */
     GHashTable *by_snapshot;
     GQueue recency; /* oldest first */
+    bool evicting;
 };
 
 LM_COUNTER(snapshots_evicted, "lakemount_snapshots_evicted_total",
@@ -54,9 +56,15 @@ struct lm_tree *lm_snapshot_lru_tree(struct lm_snapshot_lru *lru, const struct l
     return entry ? lm_ref(entry->tree) : NULL;
 }
 
+static void count_evictable(struct lm_snapshot_lru *lru)
+{
+    lru->fs->lake_options->budget->evictable =
+        MAX((int)lru->recency.length - SPARED_COUNT, 0) + lru->evicting;
+}
+
 void lm_snapshot_lru_touch(struct lm_snapshot_lru *lru, const struct lm_node *snapshot,
                            struct lm_tree *tree, struct lm_node *node,
-                           const struct lm_directory *directory)
+                           const struct lm_directory *directory, const struct lm_file *file)
 {
     LM_LOCKED(&lru->lock);
     struct entry *entry = g_hash_table_lookup(lru->by_snapshot, snapshot);
@@ -64,14 +72,19 @@ void lm_snapshot_lru_touch(struct lm_snapshot_lru *lru, const struct lm_node *sn
         g_queue_unlink(&lru->recency, &entry->link);
     } else {
         entry = g_new(struct entry, 1);
-        *entry = (struct entry){snapshot, lm_ref(tree), g_hash_table_new(NULL, NULL),
-                                .link = {.data = entry}};
+        *entry = (struct entry){snapshot, lm_ref(tree), g_malloc0(tree->file_count / 8 + 1),
+                                g_hash_table_new(NULL, NULL), .link = {.data = entry}};
         g_hash_table_insert(lru->by_snapshot, (void *)snapshot, entry);
     }
     g_queue_push_tail_link(&lru->recency, &entry->link);
     entry->used_ms = lm_monotonic_ms();
-    if (entry->tree == tree && g_hash_table_insert(entry->directories, node, (void *)directory))
+    count_evictable(lru);
+    if (entry->tree != tree)
+        return;
+    if (g_hash_table_insert(entry->directories, node, (void *)directory))
         lm_node_hold(lru->fs, node);
+    if (file)
+        entry->known_files[(file - tree->files) / 8] |= 1U << (file - tree->files) % 8;
 }
 
 void lm_snapshot_lru_add_directory(struct lm_snapshot_lru *lru, const struct lm_node *snapshot,
@@ -117,7 +130,10 @@ static void evict(struct lm_snapshot_lru *lru, struct entry *entry)
     for (void *node = NULL, *value = NULL; g_hash_table_iter_next(&iterator, &node, &value);) {
         const struct lm_directory *directory = value;
         for (uint32_t i = 0; directory && i < directory->file_count && !lru->fs->stopping; i++) {
-            const char *name = entry->tree->files[directory->first_file + i].name;
+            uint32_t index = directory->first_file + i;
+            if (!(entry->known_files[index / 8] >> index % 8 & 1))
+                continue;
+            const char *name = entry->tree->files[index].name;
             fuse_lowlevel_notify_inval_entry(lru->fs->session, (uintptr_t)node, name, strlen(name));
         }
         /* A parent that its children still hold goes with the last of them. */
@@ -130,6 +146,7 @@ static void evict(struct lm_snapshot_lru *lru, struct entry *entry)
                                          entry->whole_name, strlen(entry->whole_name));
     lm_node_release(lru->fs, entry->whole_parent, 1);
     g_free(entry->whole_name);
+    g_free(entry->known_files);
     g_hash_table_destroy(entry->directories);
     lm_unref(entry->tree);
     g_free(entry);
@@ -156,7 +173,10 @@ static bool oldest_should_go(const struct lm_snapshot_lru *lru)
 static struct entry *take_victim(struct lm_snapshot_lru *lru)
 {
     LM_LOCKED(&lru->lock);
-    return oldest_should_go(lru) ? take_oldest(lru) : NULL;
+    lru->evicting = oldest_should_go(lru);
+    struct entry *victim = lru->evicting ? take_oldest(lru) : NULL;
+    count_evictable(lru);
+    return victim;
 }
 
 bool lm_snapshot_lru_evict(struct lm_snapshot_lru *lru)

@@ -21,12 +21,11 @@ static const struct lm_node_ops empty_ops = {
     .open = empty_open,
 };
 
-/* The kernel asks again when the table is next due, so that an expired snapshot goes in time. */
 static struct lm_child version_child(struct lm_fs *fs, const struct lm_versions_node *parent,
                                      const struct lm_table *table, struct lm_version_name name)
 {
-    double seconds = (double)MIN(lm_dataset_recent_for_ms(parent->fixed.dataset), 1000) / 1000;
-    return (struct lm_child){lm_snapshot_directory_new(fs, parent, table, name), seconds};
+    return (struct lm_child){lm_snapshot_directory_new(fs, parent, table, name),
+                             lm_versions_seconds(parent->fixed.dataset)};
 }
 
 static bool has_version(const struct lm_table *table, struct lm_version_name name)

@@ -113,19 +113,33 @@ static void link_destroy(G_GNUC_UNUSED struct lm_fs *fs, struct lm_node *node)
     g_free(((struct symlink *)node)->extension);
 }
 
+static const struct lm_node_ops link_ops = {
+    .size = sizeof(struct symlink),
+    .same = link_same,
+    .adopt = link_adopt,
+    .destroy = link_destroy,
+    .getattr = link_getattr,
+    .readlink = link_readlink,
+};
+
+/* at/ has a link for each commit, and no run pins them. So the kernel may keep their names and
+ * attributes as it does those of snapshots/, and "ls -l" asks only for the targets. */
+static const struct lm_node_ops time_link_ops = {
+    .size = sizeof(struct symlink),
+    .attribute_seconds = 1,
+    .same = link_same,
+    .adopt = link_adopt,
+    .destroy = link_destroy,
+    .getattr = link_getattr,
+    .readlink = link_readlink,
+};
+
 /* name starts with stem. */
 static struct lm_node *link_new(struct lm_fs *fs, const struct lm_versions_node *parent,
                                 const char *name, const char *stem, int variant)
 {
-    static const struct lm_node_ops ops = {
-        .size = sizeof(struct symlink),
-        .same = link_same,
-        .adopt = link_adopt,
-        .destroy = link_destroy,
-        .getattr = link_getattr,
-        .readlink = link_readlink,
-    };
-    struct lm_node node = {.ops = &ops, .hash = lm_node_hash(parent->fixed.node.hash, name)};
+    struct lm_node node = {.ops = variant == LM_LINK_TIME ? &time_link_ops : &link_ops,
+                           .hash = lm_node_hash(parent->fixed.node.hash, name)};
     struct symlink model = {{{node, parent->fixed.dataset, variant}, parent->presentation},
                             (char *)stem,
                             (char *)name + strlen(stem)};
@@ -178,12 +192,13 @@ static int links_open(struct lm_fs_request *request, struct lm_node *node,
     if (failure)
         return failure;
     g_autoptr(GPtrArray) names = lm_links_list(fixed->variant, table);
+    double seconds = fixed->variant == LM_LINK_TIME ? lm_versions_seconds(fixed->dataset) : 0;
     *handle = lm_listing_new();
     for (guint i = 0; i < names->len; i++) {
         const char *name = names->pdata[i];
         struct lm_node *link =
             link_new(request->fs, (struct lm_versions_node *)node, name, name, fixed->variant);
-        lm_listing_add(*handle, name, (struct lm_child){link, 0});
+        lm_listing_add(*handle, name, (struct lm_child){link, seconds});
     }
     return 0;
 }

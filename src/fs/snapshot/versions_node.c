@@ -43,3 +43,9 @@ struct lm_node *lm_versions_child(struct lm_fs *fs, const struct lm_versions_nod
         return lm_link_directory_new(fs, parent, name, LM_LINK_CONTRACT);
     return NULL;
 }
+
+/* The kernel asks again when the table is next due, so that an expired snapshot goes in time. */
+double lm_versions_seconds(struct lm_dataset *dataset)
+{
+    return (double)MIN(lm_dataset_recent_for_ms(dataset), 1000) / 1000;
+}

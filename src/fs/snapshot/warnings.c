@@ -114,13 +114,16 @@ static enum lm_code judge(void *context, void **value, G_GNUC_UNUSED struct lm_e
     return LM_OK;
 }
 
+static char *verdict_key(const struct lm_tree *tree, int schema_id)
+{
+    return g_strdup_printf("verdict %" PRIx64 " %" PRId64 " %d", tree->table_identity,
+                           tree->snapshot_id, schema_id);
+}
+
 /* A reference. It takes no request, so the wait for another thread's is not cancelled. */
 static struct verdict *get_verdict(struct lm_fs *fs, struct question *question)
 {
-    const struct lm_tree *tree = question->tree;
-    g_autofree char *key =
-        g_strdup_printf("verdict %" PRIx64 " %" PRId64 " %d", tree->table_identity,
-                        tree->snapshot_id, question->schema->id);
+    g_autofree char *key = verdict_key(question->tree, question->schema->id);
     void *verdict = NULL;
     struct lm_error ignored;
     struct lm_cancel cancel = lm_cancel_swap((struct lm_cancel){0});
@@ -129,12 +132,15 @@ static struct verdict *get_verdict(struct lm_fs *fs, struct question *question)
     return verdict;
 }
 
-/* A reference to the latest state of the tree's table. */
+/* A reference to the latest state of the tree's table, whose history a verdict needs. NULL if the
+ * table has been replaced, or was evicted and can't be loaded. */
 static struct lm_table *latest_table(struct lm_dataset *dataset, const struct lm_tree *tree)
 {
     struct lm_error ignored;
-    LM_SCOPED struct lm_table *table = lm_dataset_peek(dataset, &ignored);
-    return lm_ref(table && lm_table_identity(table) == tree->table_identity ? table : tree->table);
+    LM_SCOPED struct lm_table *table = NULL;
+    lm_dataset_table(dataset, LM_KNOWN, &table, &ignored);
+    return table && lm_table_identity(table) == tree->table_identity ? g_steal_pointer(&table)
+                                                                     : NULL;
 }
 
 void lm_warn_of_misreading(struct lm_fs *fs, struct lm_dataset *dataset, const struct lm_tree *tree)
@@ -142,6 +148,8 @@ void lm_warn_of_misreading(struct lm_fs *fs, struct lm_dataset *dataset, const s
     if (tree->is_fileset || fs->options.strict_schema)
         return;
     LM_SCOPED struct lm_table *table = latest_table(dataset, tree);
+    if (!table)
+        return;
     /* Whoever reads the current snapshot expects the columns that an engine would show today. */
     bool is_current = tree->snapshot_id == table->metadata->current_snapshot_id;
     struct lm_version_name name = {tree->snapshot_id,
@@ -150,14 +158,26 @@ void lm_warn_of_misreading(struct lm_fs *fs, struct lm_dataset *dataset, const s
         fs, &(struct question){false, dataset, table, tree, lm_version_name_schema(table, name)}));
 }
 
+/* A reference, or NULL if there is no telling. */
+static struct verdict *strict_verdict(struct lm_fs *fs, const struct lm_shown_version *version,
+                                      const struct lm_tree *tree)
+{
+    g_autofree char *key = verdict_key(tree, version->schema_id);
+    struct verdict *known = lm_memo_peek(fs->lake_options->loader.memo, key);
+    if (known)
+        return known;
+    LM_SCOPED struct lm_table *table = latest_table(version->dataset, tree);
+    struct question question = {true, version->dataset, table, tree,
+                                table ? lm_metadata_schema(table->metadata, version->schema_id)
+                                      : NULL};
+    return question.schema ? get_verdict(fs, &question) : NULL;
+}
+
 bool lm_file_has_other_columns(struct lm_fs *fs, const struct lm_shown_version *version,
                                const struct lm_tree *tree, const struct lm_file *file)
 {
     if (tree->is_fileset)
         return false;
-    LM_SCOPED struct lm_table *table = latest_table(version->dataset, tree);
-    struct question question = {true, version->dataset, table, tree,
-                                lm_metadata_schema(table->metadata, version->schema_id)};
-    LM_SCOPED struct verdict *verdict = question.schema ? get_verdict(fs, &question) : NULL;
+    LM_SCOPED struct verdict *verdict = strict_verdict(fs, version, tree);
     return !verdict || g_hash_table_contains(verdict->with_other_columns, key_of(tree, file));
 }

@@ -215,6 +215,13 @@ static char *manifest_key(const struct lm_table *table, const struct lm_manifest
     return g_string_free(key, FALSE);
 }
 
+struct lm_manifest *lm_peek_manifest(const struct lm_loader *loader, const struct lm_table *table,
+                                     const struct lm_manifest_file *file)
+{
+    g_autofree char *key = manifest_key(table, file);
+    return lm_memo_peek(loader->memo, key);
+}
+
 struct batch {
     const struct lm_loader *loader;
     const struct lm_table *table;
@@ -235,9 +242,14 @@ static enum lm_code load_missing(void *context, size_t position, struct lm_error
                        err);
 }
 
-size_t lm_manifest_width(int64_t largest_length)
+int64_t lm_manifest_bytes_in_flight(const struct lm_loader *loader)
 {
-    int64_t fitting = BYTES_IN_FLIGHT / MAX(largest_length, 1);
+    return MIN(BYTES_IN_FLIGHT, loader->budget->limit / 8);
+}
+
+size_t lm_manifest_width(const struct lm_loader *loader, int64_t largest_length)
+{
+    int64_t fitting = lm_manifest_bytes_in_flight(loader) / MAX(largest_length, 1);
     return (size_t)CLAMP(fitting, 2, WIDEST_FETCH);
 }
 
@@ -250,15 +262,15 @@ enum lm_code lm_load_manifests(const struct lm_loader *loader, const struct lm_t
     size_t missing_count = 0;
     int64_t largest = 0;
     for (size_t i = 0; i < count; i++) {
-        g_autofree char *key = manifest_key(table, &files[i]);
-        g_ptr_array_add(loaded, lm_memo_peek(loader->memo, key));
+        g_ptr_array_add(loaded, lm_peek_manifest(loader, table, &files[i]));
         if (loaded->pdata[i])
             continue;
         missing[missing_count++] = i;
         largest = MAX(largest, files[i].length);
     }
     struct batch batch = {loader, table, files, loaded->pdata, missing};
-    LM_TRY(lm_parallel(missing_count, lm_manifest_width(largest), load_missing, &batch, err));
+    LM_TRY(
+        lm_parallel(missing_count, lm_manifest_width(loader, largest), load_missing, &batch, err));
     *manifests = g_steal_pointer(&loaded);
     return LM_OK;
 }

@@ -123,8 +123,8 @@ static enum lm_code encode_manifests(struct attempt *attempt, const char *direct
         if (job->sources)
             largest = MAX(largest, job->sources->file->length);
     }
-    return lm_parallel(attempt->plan->jobs->len, lm_manifest_width(largest), encode_manifest,
-                       attempt, err);
+    return lm_parallel(attempt->plan->jobs->len, lm_manifest_width(attempt->loader, largest),
+                       encode_manifest, attempt, err);
 }
 
 static enum lm_code encode_list(const struct attempt *attempt, GString **stored,
@@ -197,7 +197,8 @@ enum lm_code lm_change_write(const struct lm_loader *loader, const struct lm_tab
     LM_TRY(encode_manifests(&attempt, directory, uuid.text, err));
     LM_TRY(encode_list(&attempt, &list, &assigned_rows, err));
     attempt.list = list;
-    LM_TRY(lm_parallel(plan.jobs->len + 1, lm_manifest_width(0), put_object, &attempt, err));
+    LM_TRY(
+        lm_parallel(plan.jobs->len + 1, lm_manifest_width(loader, 0), put_object, &attempt, err));
 
     if (change->added_count > 0)
         lm_commit_assert_layout(commit, base);

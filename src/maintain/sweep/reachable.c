@@ -169,7 +169,7 @@ static size_t manifest_width(const struct walker *walker)
     for (guint i = 0; i < walker->manifests->len; i++)
         largest = MAX(largest, g_array_index(walker->manifests, struct lm_manifest_file, i).length);
     int64_t fitting = walker->walk->loader->budget->limit / BUDGET_SHARE / largest;
-    return MIN(lm_manifest_width(largest), (size_t)MAX(fitting, 1));
+    return MIN(lm_manifest_width(walker->walk->loader, largest), (size_t)MAX(fitting, 1));
 }
 
 static enum lm_code walk_snapshots(struct walker *walker, struct lm_error *err)

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -324,6 +325,26 @@ def test_long_answers_come_whole(lake, mount, tmp_path):
     ]
     path.with_name("v2.metadata.json").write_text(json.dumps(metadata))
     assert [int(row["id"]) for row in tsv(cli("log", m / "a.b").stdout)] == [*range(4100, 0, -1)]
+
+
+@pytest.mark.lakes("s3")
+def test_export_asks_about_many_versions_at_once_and_keeps_their_order(
+    lake, mount, faults, tmp_path
+):
+    names = [f"t{number}" for number in range(4)]
+    for name in names:
+        table = SyntheticTable(lake.put, f"{lake.warehouse}/{name}")
+        for number in range(2):
+            table.snapshot([table.manifest([File(f"{name}-{number}", 1)])])
+        table.commit()
+    together = threading.Barrier(8, timeout=60)
+    faults.before(lambda _: together.wait(), method="GET", path=r"-m0\.avro", times=8)
+    m = mount(lake.behind(faults))
+    assert Commands(m).json("export", m, tmp_path / "lake.db")["files"] == 8
+    assert not together.broken
+    with closing(sqlite3.connect(tmp_path / "lake.db")) as database:
+        versions = database.execute("SELECT dataset, version FROM lake_versions ORDER BY rowid")
+        assert versions.fetchall() == [(name, version) for name in names for version in "21"]
 
 
 @pytest.mark.lakes("s3")

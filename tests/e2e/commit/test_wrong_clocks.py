@@ -7,6 +7,7 @@ import time
 import pytest
 
 from rig.publishing import ids
+from rig.tables.synthetic import File, SyntheticTable
 
 YEAR = 365 * 24 * 3600
 
@@ -49,3 +50,20 @@ def test_one_fast_clock_does_not_date_later_commits(lake, mount):
     assert all(abs(time.time() - t) < 300 for t in [stamp, mtime, earlier_file, *logged])
     tomorrow = dt.date.today() + dt.timedelta(days=1)
     assert (m / dataset / f"at/{tomorrow}").readlink().name == str(second)
+
+
+def test_a_time_means_the_last_commit_that_is_not_dated_after_it(lake, mount):
+    table = SyntheticTable(lake.put, f"{lake.warehouse}/t")
+    table.snapshot([table.manifest([File("only", 1)])])
+    table.repeat(11)
+    minutes = [3, 4, 9, 5, 5, 6, 2, 7, 12, 8, 10, 11]
+    for snapshot, minute in zip(table.snapshots, minutes, strict=True):
+        snapshot["timestamp-ms"] = 1_577_836_800_000 + minute * 60_000
+    table.commit()
+    at = mount(lake) / "t/at"
+    for minute in range(14):
+        link = at / f"2020-01-01T00:{minute:02}:00Z"
+        earlier = [i + 1 for i, other in enumerate(minutes) if other <= minute]
+        assert (int(link.readlink().name) if link.is_symlink() else None) == max(
+            earlier, default=None
+        )

@@ -113,6 +113,8 @@ class SyntheticTable:
         self.location = location
         self.partitioned = partitioned
         self.snapshots: list[dict] = []
+        self.uuid = str(uuid.uuid4())
+        self.version = 0
 
     def location_of(self, path: str) -> str:
         return f"{self.location}/data/{path}"
@@ -165,13 +167,23 @@ class SyntheticTable:
         fastavro.writer(listed, schema, manifests, "deflate", metadata={"format-version": "2"})
         location = f"{self.location}/metadata/snap-{number}-{uuid.uuid4()}.avro"
         self.put(location, listed.getvalue())
+        return self._add_snapshot(location, {})
+
+    def repeat(self, count: int) -> None:
+        """Add snapshots that keep the last one's files, with summaries as long as an engine's."""
+        location = self.snapshots[-1]["manifest-list"]
+        for _ in range(count):
+            self._add_snapshot(location, {f"engine-statistic-{i}": "1234567" for i in range(20)})
+
+    def _add_snapshot(self, location: str, summary: dict[str, str]) -> int:
+        number = len(self.snapshots) + 1
         self.snapshots.append(
             {
                 "snapshot-id": number,
                 "sequence-number": number,
                 "timestamp-ms": FIRST_COMMIT_MS + number * 60_000,
                 "manifest-list": location,
-                "summary": {"operation": "overwrite" if self.snapshots else "append"},
+                "summary": {"operation": "overwrite" if self.snapshots else "append"} | summary,
                 "schema-id": 0,
             }
             | ({"parent-snapshot-id": number - 1} if self.snapshots else {})
@@ -179,12 +191,13 @@ class SyntheticTable:
         return number
 
     def commit(self) -> None:
-        """Write v1.metadata.json, with the last snapshot as the current one."""
+        """Write v1.metadata.json, or the next, with the last snapshot as the current one."""
+        self.version += 1
         head = self.snapshots[-1]
         log = [{key: s[key] for key in ("snapshot-id", "timestamp-ms")} for s in self.snapshots]
         metadata = {
             "format-version": 2,
-            "table-uuid": str(uuid.uuid4()),
+            "table-uuid": self.uuid,
             "location": self.location,
             "last-sequence-number": head["sequence-number"],
             "last-updated-ms": head["timestamp-ms"],
@@ -202,8 +215,9 @@ class SyntheticTable:
             "snapshots": self.snapshots,
             "snapshot-log": log,
         }
-        self.put(f"{self.location}/metadata/v1.metadata.json", json.dumps(metadata).encode())
-        self.put(f"{self.location}/metadata/version-hint.text", b"1")
+        directory = f"{self.location}/metadata"
+        self.put(f"{directory}/v{self.version}.metadata.json", json.dumps(metadata).encode())
+        self.put(f"{directory}/version-hint.text", str(self.version).encode())
 
     def _entry(self, position: int, file: File) -> bytes:
         added_and_inheriting = b"\2\0\0\0"

@@ -213,6 +213,7 @@ static int set_up(G_GNUC_UNUSED void **state)
         lm_cache_new(&(struct lm_cache_options){.budget = &rig.budget}, &rig.loader.cache, &err),
         LM_OK);
     rig.loader.memo = lm_memo_new(&rig.budget);
+    rig.loader.budget = &rig.budget;
     rig.catalog =
         lm_catalog_new(sizeof *rig.catalog, &ops, &(struct lm_catalog_options){.store = store});
     rig.catalog->table = new_fileset(store);

@@ -23,6 +23,9 @@ enum lm_code lm_load_manifest_list(const struct lm_loader *loader, const struct 
 enum lm_code lm_load_manifests(const struct lm_loader *loader, const struct lm_table *table,
                                const struct lm_manifest_file *files, size_t count,
                                GPtrArray **manifests, struct lm_error *err);
+/* A reference if the manifest is in memory, else NULL. Never blocks. */
+struct lm_manifest *lm_peek_manifest(const struct lm_loader *loader, const struct lm_table *table,
+                                     const struct lm_manifest_file *file);
 /* Both steps: every manifest of snapshot, data and deletes. Refuses an encrypted snapshot. */
 enum lm_code lm_load_snapshot(const struct lm_loader *loader, const struct lm_table *table,
                               const struct lm_snapshot *snapshot, GPtrArray **manifests,
@@ -37,5 +40,6 @@ enum lm_code lm_read_manifest(const struct lm_table *table, const struct lm_mani
 enum lm_code lm_fetch_manifest(const struct lm_loader *loader, const struct lm_table *table,
                                const struct lm_manifest_file *file, GString **stored,
                                struct lm_error *err);
-/* How many manifests of that length to have in flight at once. */
-size_t lm_manifest_width(int64_t largest_length);
+/* How many bytes of stored manifests one load may hold, and so how many of that length. */
+int64_t lm_manifest_bytes_in_flight(const struct lm_loader *loader);
+size_t lm_manifest_width(const struct lm_loader *loader, int64_t largest_length);

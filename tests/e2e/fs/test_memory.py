@@ -1,0 +1,122 @@
+"""What trees, table states and open files hold, and how they give way."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pyarrow as pa
+import pytest
+
+from rig.files import parquet
+from rig.tables.synthetic import FIRST_COMMIT_MS, File, SyntheticTable
+from rig.tools import wait_until
+
+MIB = 1 << 20
+
+
+def metric(m, name):
+    return m.metrics()[f"lakemount_{name}"]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("view", ["current", "rows/parquet/current"])
+def test_open_files_do_not_hold_old_states_of_their_table(lake, mount, view):
+    table = SyntheticTable(lake.put, f"{lake.warehouse}/t")
+    column = pa.field("part", pa.int64(), metadata={"PARQUET:field_id": "1"})
+    content = parquet(pa.table([range(100_000)], schema=pa.schema([column])))
+    table.snapshot([table.store({"first.parquet": content})])
+    table.repeat(1500)
+    table.commit()
+    m = mount(lake, refresh=0)
+    with ExitStack() as held:
+        resident = []
+        for number in range(10):
+            table.snapshot([table.store({f"{number}.parquet": content})])
+            table.commit()
+            file = held.enter_context(open(m / "t" / view / f"{number}.parquet", "rb"))
+            assert file.read(4) == b"PAR1"
+            resident.append(m.memory())
+        state = metric(m, "table_state_bytes")
+        assert state > 3 * MIB
+        wait_until(lambda: m.memory() < resident[0] + 4 * state, "old states to be given back")
+        assert metric(m, "metadata_bytes") < MIB
+
+
+def many_snapshots(lake, count, readable=None):
+    """Snapshots of 40,000 files, so that each tree takes 1 MB, with mtimes of the first commit."""
+    table = SyntheticTable(lake.put, f"{lake.warehouse}/t")
+    manifests = [table.manifest(File(f"d{part}/{n}", 1) for n in range(5000)) for part in range(8)]
+    if readable:
+        manifests.append(table.store(readable))
+    for _ in range(count):
+        table.snapshot(manifests)
+    table.commit()
+
+
+@pytest.mark.lakes("s3")
+def test_an_open_file_outlives_its_tree(lake, mount):
+    files = {f"read/{n:02}": bytes([n]) * 1000 for n in range(40)}
+    many_snapshots(lake, 20, files)
+    m = mount(lake, memory="16M")
+    with ExitStack() as held:
+        opened = [
+            held.enter_context(open(m / f"t/snapshots/{n + 1}/read/{n:02}", "rb"))
+            for n in range(20)
+        ]
+        wait_until(lambda: metric(m, "metadata_bytes") < 11 * MIB, "trees to be evicted")
+        for n, file in enumerate(opened):
+            assert file.read() == files[f"read/{n:02}"]
+            assert os.fstat(file.fileno()).st_mtime == FIRST_COMMIT_MS / 1000 + 60
+            assert os.getxattr(file.fileno(), "user.lakemount.location").endswith(b"/%02d" % n)
+        with open(f"/proc/self/fd/{opened[0].fileno()}", "rb") as again:
+            assert again.read() == files["read/00"]
+
+
+@pytest.mark.lakes("s3")
+def test_files_are_read_ahead_after_the_tree_that_last_named_them_is_gone(lake, mount):
+    files = {f"read/{n:02}": bytes([n]) * 1000 for n in range(40)}
+    many_snapshots(lake, 12, files)
+    m = mount(lake, memory="16M")
+    snapshots = m / "t/snapshots"
+    for name in files:
+        assert (snapshots / "1" / name).stat() == (snapshots / "2" / name).stat()
+
+    def crowd_out_the_second():
+        for number in range(3, 13):
+            assert not (snapshots / "1" / os.urandom(8).hex()).exists()
+            assert (snapshots / str(number) / "d0").is_dir()
+        return metric(m, "snapshots_evicted_total") >= 4
+
+    wait_until(crowd_out_the_second, "evictions")
+    for name, content in files.items():
+        assert (snapshots / "1" / name).read_bytes() == content
+    assert metric(m, "cache_ahead_requests_total") > 0
+
+
+def test_listings_wait_their_turn_when_memory_is_short(lake, mount):
+    many_snapshots(lake, 20)
+    m = mount(lake, memory="16M")
+
+    def count(number):
+        command = ["find", m / f"t/snapshots/{number}", "-type", "f"]
+        found = subprocess.check_output(command).count(b"\n")
+        return found, metric(m, "metadata_bytes")
+
+    with ThreadPoolExecutor(20) as pool:
+        counts, held = zip(*pool.map(count, range(1, 21)), strict=True)
+    assert set(counts) == {40_000}
+    assert metric(m, "trees_delayed_total") > 0
+    assert max(held) < 16 * MIB
+
+
+def test_the_states_of_many_tables_give_way(lake, mount):
+    for number in range(8):
+        table = SyntheticTable(lake.put, f"{lake.warehouse}/t{number}")
+        table.snapshot([table.manifest([File("only", 1)])])
+        table.repeat(1200)
+        table.commit()
+    m = mount(lake, memory="16M")
+    assert {m.current(f"t{number}") for number in range(8)} == {1201}
+    wait_until(lambda: metric(m, "table_state_bytes") <= 12 * MIB, "idle states to be dropped")
+    assert os.listdir(m / "t0/current") == ["only"]
