@@ -35,6 +35,7 @@ struct group {
     bool ended;
     unsigned jobs;  /* under way */
     GSList *states; /* the mapper's, while no job has them */
+    int64_t state_memory; /* charged for them, until they are freed */
     GQueue slots;   /* in order */
 };
 
@@ -169,6 +170,8 @@ static void free_states(const struct lm_row_stream *stream, struct group *group)
             stream->options.mapper.free_state(link->data);
     }
     g_slist_free(g_steal_pointer(&group->states));
+    lm_budget_release(budget_of(stream), group->state_memory);
+    group->state_memory = 0;
 }
 
 static void end_group(struct lm_row_stream *stream, struct group *group)
@@ -266,6 +269,10 @@ static void fill_slot(struct lm_row_stream *stream, struct group *group, struct 
     end_job(stream);
 
     group->states = g_slist_prepend(group->states, state);
+    /* The states of one group grow alike. */
+    int64_t state_memory = (int64_t)(slot->piece.state_memory * g_slist_length(group->states));
+    lm_budget_charge(budget_of(stream), MAX(state_memory - group->state_memory, 0));
+    group->state_memory = MAX(group->state_memory, state_memory);
     stream->buffered += slot->memory;
     slot->ready = true;
     if (group == g_queue_peek_head(&stream->groups))

@@ -225,6 +225,16 @@ static void formatter_free(void *state)
     g_free(self);
 }
 
+static size_t formatter_memory(const struct formatter *self)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < self->count; i++) {
+        const struct cells *cells = &self->columns[i].cells;
+        bytes += cells->text->allocated_len + cells->capacity * sizeof *cells->offsets;
+    }
+    return bytes;
+}
+
 static enum lm_code format_batch(void *context, void **state, const struct lm_vector *batch,
                                  struct lm_row_piece *piece, struct lm_error *err)
 {
@@ -240,6 +250,7 @@ static enum lm_code format_batch(void *context, void **state, const struct lm_ve
                            lm_field_at(options->columns, i)->name, batch->length);
     }
     piece->length = length;
+    piece->state_memory = formatter_memory(self);
     piece->bytes = options->length_only ? NULL : join_lines(self, batch->length, length);
     return LM_OK;
 }

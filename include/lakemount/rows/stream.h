@@ -14,6 +14,7 @@ struct lm_row_piece {
     struct lm_vector *batch; /* a reference; NULL if the stream has a mapper */
     GString *bytes;          /* the mapper's; may be NULL */
     uint64_t length;         /* the mapper's */
+    size_t state_memory;     /* the mapper's: what its state holds now */
 };
 
 void lm_row_piece_clear(struct lm_row_piece *piece);

@@ -202,7 +202,7 @@ static enum lm_code check_identifiable(const struct planner *planner, const stru
         return LM_OK;
     lm_fail(planner->err, LM_CORRUPT,
             "its %s have no field ids, and the table has no name mapping to find them by; set the "
-            "property schema.name-mapping.default",
+            "property schema.name-mapping.default, and mount again",
             step->parent ? "members" : "columns");
     return step->parent ? blame_column(step, planner->err) : LM_CORRUPT;
 }
