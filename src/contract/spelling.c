@@ -65,8 +65,7 @@ static bool parse_datetime(const struct lm_contract_field *field, const char *te
         return strlen(text) == strlen("2026-09") &&
                lm_datetime_parse_format(text, "%Y-%m", datetime);
     bool any = field->format != NULL;
-    if (!(any ? lm_datetime_parse_loosely(text, datetime)
-              : lm_datetime_parse(text, datetime)))
+    if (!(any ? lm_datetime_parse_loosely(text, datetime) : lm_datetime_parse(text, datetime)))
         return false;
     if (datetime->time_parts > 0)
         return field->type == LM_CONTRACT_DATETIME;

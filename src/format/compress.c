@@ -323,7 +323,8 @@ static size_t compress_into(struct lm_compressor *self, struct lm_bytes in, char
     case LM_CODEC_SNAPPY:
         return snappy_compress(in.data, in.length, into, &room) == SNAPPY_OK ? room : 0;
     case LM_CODEC_ZSTD:
-        room = ZSTD_compressCCtx(self->zstd, into, room, in.data, in.length, self->level ?: ZSTD_LEVEL);
+        room = ZSTD_compressCCtx(self->zstd, into, room, in.data, in.length,
+                                 self->level ?: ZSTD_LEVEL);
         return ZSTD_isError(room) ? 0 : room;
     default:
         return (size_t)LZ4_compress_default(in.data, into, (int)in.length, (int)MIN(room, INT_MAX));

@@ -100,7 +100,8 @@ static enum lm_code append_row(const struct reading *self, struct lm_value_reade
             LM_TRY(members[i].text ? lm_input_append(reader, column, &members[i], vectors[i], err)
                                    : append_absent(reader, column, vectors[i], err));
         else if (column->cell != LM_NO_COLUMN &&
-                 (is_stored || !append_plain_cell(reader, column, &row->items[column->cell], vectors[i])))
+                 (is_stored ||
+                  !append_plain_cell(reader, column, &row->items[column->cell], vectors[i])))
             LM_TRY((is_stored ? lm_input_append_as_written : lm_input_append)(
                 reader, column, &row->items[column->cell], vectors[i], err));
     }

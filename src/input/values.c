@@ -242,10 +242,12 @@ static enum lm_code append_datetime(struct lm_value_reader *reader,
         return refuse_as(column, text, "has a time zone, which would be lost in",
                          "write it without one, or use a timestamptz column", err);
     if (!lm_datetime_to_integer(&datetime, kind, &integer))
-        return datetime.nanoseconds % 1000 != 0 && kind > LM_TYPE_TIME && kind < LM_TYPE_TIMESTAMP_NS
+        return datetime.nanoseconds % 1000 != 0 && kind > LM_TYPE_TIME &&
+                       kind < LM_TYPE_TIMESTAMP_NS
                    ? refuse_as(column, text, "can't be held exactly by",
                                "it has nanoseconds, so round it, or create a table of format v3 "
-                               "with a timestamp_ns column", err)
+                               "with a timestamp_ns column",
+                               err)
                    : refuse_inexact(column, text, err);
     if (zoned && !datetime.has_zone)
         lm_input_found(reader->chunk, LM_FOUND_NO_ZONE);

@@ -106,7 +106,8 @@ static enum lm_code check_object(void *context, size_t index, struct lm_error *e
     enum lm_code code = lm_store_stat(plan->table->store, location, &info, err);
     if (code == LM_NOT_FOUND ||
         (code == LM_OK && info.size != (uint64_t)lm_tree_size(plan->source, file)))
-        code = lm_fail(err, LM_NOT_FOUND, "%s can't be restored, as its object is missing or damaged: %s",
+        code = lm_fail(err, LM_NOT_FOUND,
+                       "%s can't be restored, as its object is missing or damaged: %s",
                        (const char *)plan->paths->pdata[index], location);
     return lm_as_io_error(code, err);
 }

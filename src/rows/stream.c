@@ -33,10 +33,10 @@ struct group {
     int64_t reserved; /* 0 until it is admitted */
     bool decoding;
     bool ended;
-    unsigned jobs;  /* under way */
-    GSList *states; /* the mapper's, while no job has them */
+    unsigned jobs;        /* under way */
+    GSList *states;       /* the mapper's, while no job has them */
     int64_t state_memory; /* charged for them, until they are freed */
-    GQueue slots;   /* in order */
+    GQueue slots;         /* in order */
 };
 
 struct opening {

@@ -145,9 +145,7 @@ def _beside(name: str, title: str, run: Callable, peer: str, factor: float) -> l
 
 def _within_memory(name: str, title: str, *job: object) -> list[Workload]:
     title = f"{title}, `memory={MEMORY_MIB}M`"
-    return at_both_sizes(
-        name, title, (), partial(_in_little_memory, *job), partial(bounded, name)
-    )
+    return at_both_sizes(name, title, (), partial(_in_little_memory, *job), partial(bounded, name))
 
 
 CAT = f"{PROGRAM} cat snapshots/1"

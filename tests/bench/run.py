@@ -13,7 +13,19 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import chart, converting, datasets, listing, nginx, reading, report, rows, scale, store, writing
+from bench import (
+    chart,
+    converting,
+    datasets,
+    listing,
+    nginx,
+    reading,
+    report,
+    rows,
+    scale,
+    store,
+    writing,
+)
 from bench.harness import Bench, Sample, Workload, WrongResultError
 from rig.fakes.shape import Shape
 from rig.tools import ROOT, isolate_environment, tool

@@ -98,7 +98,7 @@ static inline struct cell read_cell(const struct lm_csv_syntax *syntax, char *at
 /* Takes cells for as long as they have no quote and a delimiter follows, as most do. The positions
  * of all the delimiters in a span are found at once. */
 G_GNUC_NO_INLINE static char *take_plain_cells(char *start, char delimiter, char quote,
-                                     struct lm_text_tokens *cells)
+                                               struct lm_text_tokens *cells)
 {
     struct lm_text_tokens taken = *cells; /* a copy, which writes to the text can't alias */
     uint64_t stops = 0;

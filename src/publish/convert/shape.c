@@ -228,7 +228,8 @@ static enum lm_code cast(const struct lm_shape *shape, const struct lm_vector *s
         return LM_OK;
     return lm_fail(err, LM_INVALID, "column \"%s\": %s, and nothing is rounded or cut; %s",
                    shape->path, err->text,
-                   has_nanoseconds(stored->type) ? "round it (pandas: dt.round('us')), or create a table of format v3 with a timestamp_ns column"
+                   has_nanoseconds(stored->type) ? "round it (pandas: dt.round('us')), or create a "
+                                                   "table of format v3 with a timestamp_ns column"
                                                  : "correct the data, or widen the column");
 }
 

@@ -88,13 +88,17 @@ def test_a_kill_at_every_write_to_disk(lake, mount, change):
             def kill_at_step(attempt, calls=calls, step=step):
                 rule = f"inject={calls}:signal=KILL:when={step}"
                 command = ["strace", "-f", "-o", os.devnull, "-e", calls, "-e", rule]
-                with subprocess.Popen([*command, "-p", str(m.pid)], stderr=subprocess.PIPE) as tracer:
+                with subprocess.Popen(
+                    [*command, "-p", str(m.pid)], stderr=subprocess.PIPE
+                ) as tracer:
                     assert b"attached" in tracer.stderr.readline()
                     attempt()
                     m.kill()
                 m.remount()
 
-            if survive(lake, m, arrange(m, lake.dataset(), change, first, next(numbers)), kill_at_step):
+            if survive(
+                lake, m, arrange(m, lake.dataset(), change, first, next(numbers)), kill_at_step
+            ):
                 break
         assert step < 59
     assert next(numbers) > 8

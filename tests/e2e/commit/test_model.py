@@ -354,7 +354,9 @@ class MaintainedHistory(History):
                 assert is_ours or line == "compact"
                 files = read_tree(self.root / f"snapshots/{number}")
                 parent = parent or self.head  # PyIceberg forgets one that has expired
-                assert rows_of(files) == sorted((rows_after if is_ours else rows_of)(self.trees[parent]))
+                assert rows_of(files) == sorted(
+                    (rows_after if is_ours else rows_of)(self.trees[parent])
+                )
                 self.trees[number], self.parents[number] = files, parent
         gone = self.trees.keys() - {snapshot.snapshot_id for snapshot in table.snapshots()}
         assert not gone or line.startswith("expire")
