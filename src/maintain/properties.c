@@ -6,6 +6,10 @@
 #include "lakemount/commit/loop.h"
 #include "lakemount/maintain/maintenance.h"
 #include "lakemount/stage/state.h"
+#include "maintain/retention.h"
+#include "maintain/sweep/sweep.h"
+
+#define NAME_MAPPING "schema.name-mapping.default"
 
 struct property_change {
     struct lm_transaction transaction;
@@ -27,6 +31,16 @@ static const char *const reserved[] = {"format-version",
                                        "previous_metadata_location",
                                        NULL};
 
+static const char *const flags[] = {"gc.enabled", "write.metadata.delete-after-commit.enabled",
+                                    NULL};
+static const char *const numbers[] = {LM_PROPERTY_MAX_AGE,
+                                      LM_PROPERTY_MIN_KEPT,
+                                      "history.expire.max-ref-age-ms",
+                                      "write.metadata.previous-versions-max",
+                                      "write.parquet.row-group-size-bytes",
+                                      "write.target-file-size-bytes",
+                                      NULL};
+
 static enum lm_code check_key(const char *key, struct lm_error *err)
 {
     if (!*key || strpbrk(key, "= \t"))
@@ -43,22 +57,48 @@ static enum lm_code check_key(const char *key, struct lm_error *err)
     return LM_OK;
 }
 
+/* A mistyped one would be stored, and would keep nothing safe. */
+static enum lm_code check_spelling(const char *key, struct lm_error *err)
+{
+    if (g_str_equal(key, "retention"))
+        return lm_fail(
+            err, LM_INVALID,
+            "retention belongs in the contract; the table's own rule is " LM_PROPERTY_MAX_AGE);
+    g_autofree char *lower = g_ascii_strdown(key, -1);
+    const char *meant = lm_text_suggest(lower, flags) ?: lm_text_suggest(lower, numbers);
+    if (g_strv_contains(flags, key) || g_strv_contains(numbers, key))
+        return LM_OK;
+    /* cdc.enabled, for one, is no slip for gc.enabled. */
+    if (meant && *meant == *lower)
+        return lm_fail(err, LM_INVALID, "Iceberg has no property %s; did you mean %s?", key, meant);
+    if (g_str_has_prefix(lower, "history.expire."))
+        return lm_fail(err, LM_INVALID,
+                       "Iceberg has no property %s; use " LM_PROPERTY_MAX_AGE
+                       " or " LM_PROPERTY_MIN_KEPT,
+                       key);
+    return LM_OK;
+}
+
+static bool is_json_array(const char *text)
+{
+    g_autoptr(cJSON) json = NULL;
+    struct lm_error ignored;
+    return lm_json_parse(text, strlen(text), &json, &ignored) == LM_OK && cJSON_IsArray(json);
+}
+
 /* Engines read anything but "true" as false, and fail on a number that does not parse. */
 static enum lm_code check_value(const char *key, const char *value, struct lm_error *err)
 {
     int64_t number = 0;
-    bool is_flag = g_str_equal(key, "gc.enabled") ||
-                   g_str_equal(key, "write.metadata.delete-after-commit.enabled");
-    bool is_number = g_str_has_prefix(key, "history.expire.") ||
-                     g_str_equal(key, "write.metadata.previous-versions-max") ||
-                     g_str_equal(key, "write.target-file-size-bytes");
     if (!*value)
         return lm_fail(err, LM_INVALID, "%s= has no value; use unset to remove it", key);
-    if (is_flag && g_ascii_strcasecmp(value, "true") != 0 &&
+    if (g_strv_contains(flags, key) && g_ascii_strcasecmp(value, "true") != 0 &&
         g_ascii_strcasecmp(value, "false") != 0)
         return lm_fail(err, LM_INVALID, "%s must be true or false", key);
-    if (is_number && !(lm_parse_int64(value, &number) && number > 0))
-        return lm_fail(err, LM_INVALID, "%s must be a whole number above zero", key);
+    if (g_strv_contains(numbers, key) && !(lm_parse_int64(value, &number) && number > 0))
+        return lm_fail(err, LM_INVALID, "%s must be a whole number above zero, with no unit", key);
+    if (g_str_equal(key, NAME_MAPPING) && !is_json_array(value))
+        return lm_fail(err, LM_INVALID, "%s must be a JSON array, in single quotes", key);
     return LM_OK;
 }
 
@@ -141,11 +181,18 @@ enum lm_code lm_set(const struct lm_request *request, const struct lm_maintenanc
                            words[i]);
         g_autofree char *key = g_strndup(words[i], (size_t)(equals - words[i]));
         LM_TRY(check_key(key, err));
+        LM_TRY(check_spelling(key, err));
         LM_TRY(check_value(key, equals + 1, err));
         if (g_hash_table_contains(wanted, key))
             return lm_fail(err, LM_INVALID, "%s= is given twice; keep one", key);
         lm_properties_set(wanted, key, equals + 1);
     }
+    int64_t age_ms = 0;
+    if (lm_parse_int64(lm_properties_get(wanted, LM_PROPERTY_MAX_AGE), &age_ms) &&
+        age_ms < LM_DAY_MS)
+        lm_outcome_note(request->outcome,
+                        "that age is in milliseconds, so expire will remove versions that are "
+                        "under a day old; a day is 86400000");
     return change_properties(request, wanted, options->dry_run, err);
 }
 
@@ -156,6 +203,11 @@ enum lm_code lm_unset(const struct lm_request *request,
     g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < options->operand_count; i++) {
         LM_TRY(check_key(words[i], err));
+        if (g_str_equal(words[i], NAME_MAPPING))
+            return lm_fail(err, LM_INVALID,
+                           "files without field ids can't be read without %s; set it to another "
+                           "mapping instead",
+                           words[i]);
         g_hash_table_insert(wanted, (void *)words[i], NULL);
     }
     return change_properties(request, wanted, options->dry_run, err);

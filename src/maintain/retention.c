@@ -6,9 +6,6 @@
 #include "lakemount/base/text.h"
 #include "lakemount/contract/history.h"
 
-#define KEEP_PROPERTY "history.expire.min-snapshots-to-keep"
-#define AGE_PROPERTY "history.expire.max-snapshot-age-ms"
-
 enum {
     ICEBERG_DEFAULT_AGE_MS = 5 * 24 * 60 * 60 * 1000
 };
@@ -52,7 +49,7 @@ enum lm_code lm_retention_find(const struct lm_table *table,
     *rule = (struct lm_retention){"command", options->keep, options->older_than};
     if (options->keep > 0)
         return LM_OK;
-    LM_TRY(read_property(metadata, KEEP_PROPERTY, &rule->keep, err));
+    LM_TRY(read_property(metadata, LM_PROPERTY_MIN_KEPT, &rule->keep, err));
     rule->keep = MAX(rule->keep, 1);
     if (rule->age.given)
         return LM_OK;
@@ -60,11 +57,11 @@ enum lm_code lm_retention_find(const struct lm_table *table,
     LM_TRY(read_contract(table, &rule->age, err));
     if (rule->age.given)
         return LM_OK;
-    bool has_rule = lm_properties_get(metadata->properties, KEEP_PROPERTY) ||
-                    lm_properties_get(metadata->properties, AGE_PROPERTY);
+    bool has_rule = lm_properties_get(metadata->properties, LM_PROPERTY_MIN_KEPT) ||
+                    lm_properties_get(metadata->properties, LM_PROPERTY_MAX_AGE);
     rule->source = has_rule ? "table" : NULL;
     rule->age = (struct lm_age){true, ICEBERG_DEFAULT_AGE_MS};
-    return read_property(metadata, AGE_PROPERTY, &rule->age.ms, err);
+    return read_property(metadata, LM_PROPERTY_MAX_AGE, &rule->age.ms, err);
 }
 
 /* An age of zero spares nothing, even if a writer's clock ran ahead of ours. */

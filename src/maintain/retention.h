@@ -3,6 +3,9 @@
 
 #include "lakemount/maintain/maintenance.h"
 
+#define LM_PROPERTY_MIN_KEPT "history.expire.min-snapshots-to-keep"
+#define LM_PROPERTY_MAX_AGE "history.expire.max-snapshot-age-ms"
+
 struct lm_retention {
     const char *source; /* "command", "contract" or "table"; NULL if there is no rule */
     int64_t keep;       /* the newest of each branch */

@@ -130,11 +130,21 @@ def test_bad_properties_are_refused(lake, mount):
         ("set a=1 a=2", "twice"),
         ("set gc.enabled=no", "true or false"),
         ("set history.expire.max-snapshot-age-ms=5d", "whole number"),
+        ("set write.parquet.row-group-size-bytes=128MB", "no unit"),
+        ("set gc.enable=false", "did you mean gc.enabled"),
+        ("set GC_enabled=false", "did you mean gc.enabled"),
+        ("set history.expire.keep=30", "min-snapshots-to-keep"),
+        ("set retention=P90D", "contract"),
+        ("set schema.name-mapping.default=id", "JSON array"),
+        ("unset schema.name-mapping.default", "field ids"),
         ("set a=1 dryrun=yes", "dry-run=yes"),
     ]:
         with refused(EINVAL, words):
             maintain(m, dataset, line)
     assert lake.objects() == before
+    assert maintain(m, dataset, "set cdc.enabled=1 writer=etl")["changed"] == "2"
+    done = maintain(m, dataset, "set history.expire.max-snapshot-age-ms=90")
+    assert "milliseconds" in done["note"]
 
 
 @pytest.mark.lakes("local")
