@@ -4,7 +4,7 @@
 #include "lakemount/base/notes.h"
 #include "lakemount/base/text.h"
 #include "lakemount/catalog/metadata_name.h"
-#include "maintain/sweep/sweep.h"
+#include "maintain/sweep/spool.h"
 
 enum {
     READ_WIDTH = 4,
@@ -15,6 +15,7 @@ enum verdict {
     KEEP,
     DELETE,
     INSPECT,
+    ORPHAN, /* it is no table's metadata, so its name says nothing of whose it is */
 };
 
 struct choice {
@@ -179,7 +180,7 @@ static enum lm_code inspect(void *context, size_t index, struct lm_error *err)
     LM_SCOPED struct lm_metadata *metadata = NULL;
     enum lm_code code = lm_sweep_read_metadata(sweep, location, &metadata, err);
     if (code == LM_CORRUPT && sweep->kind != LM_SWEEP_EXPIRED)
-        choice->verdicts[index] = DELETE;
+        choice->verdicts[index] = ORPHAN;
     if (code != LM_OK)
         return code == LM_NOT_FOUND || code == LM_CORRUPT ? LM_OK : code;
     if (lm_text_equal(metadata->uuid, sweep->table->metadata->uuid) &&
@@ -224,6 +225,9 @@ enum lm_code lm_sweep_choose_metadata_files(struct lm_sweep *sweep, struct lm_er
         choice.naming = LM_NAMED_OTHERWISE;
     LM_TRY(judge_all(&choice, err));
     for (guint i = files->len; i-- > 0;) {
+        if (verdicts[i] == ORPHAN && is_named)
+            LM_TRY(lm_spool_add(sweep->candidates, &g_array_index(files, struct lm_candidate, i),
+                                err));
         if (verdicts[i] != DELETE || !is_named)
             g_array_remove_index_fast(files, i);
     }

@@ -6,6 +6,7 @@
 #include "lakemount/base/clock.h"
 #include "lakemount/base/location.h"
 #include "lakemount/base/notes.h"
+#include "lakemount/commit/loop.h"
 #include "lakemount/lake/fileset.h"
 #include "maintain/sweep/sweep.h"
 
@@ -28,7 +29,8 @@ struct search {
     const struct lm_lake_options *lake;
     GPtrArray *names;
     GPtrArray *places; /* for each name; NULL if it is unknown */
-    atomic_size_t unreadable;
+    bool *failed;      /* for each name */
+    bool is_retry;
 };
 
 struct lookup {
@@ -63,13 +65,19 @@ static enum lm_code make_places(void *context, void **value, struct lm_error *er
     return LM_OK;
 }
 
+/* datasets= is how a mount keeps clear of a large catalog, so only a purge looks past it. */
+static bool is_passed_over(const struct lm_sweep *sweep, const char *name)
+{
+    return sweep->kind != LM_SWEEP_ALL && !lm_lake_selects(sweep->request->publisher->lake, name);
+}
+
 static enum lm_code look_up(void *context, size_t index, struct lm_error *err)
 {
     struct search *search = context;
     struct lookup lookup = {search->lake->catalog, search->names->pdata[index]};
     search->sweep->progress->done++;
     if (g_str_equal(lookup.name, lm_dataset_name(search->sweep->request->dataset)) ||
-        !lm_lake_selects(search->sweep->request->publisher->lake, lookup.name))
+        is_passed_over(search->sweep, lookup.name) || (search->is_retry && !search->failed[index]))
         return LM_OK;
     g_autofree char *key = g_strdup_printf(PLACES_KEY "%" PRId64 " %s",
                                            lm_monotonic_ms() / PLACES_KEPT_MS, lookup.name);
@@ -78,9 +86,47 @@ static enum lm_code look_up(void *context, size_t index, struct lm_error *err)
         search->sweep->kind == LM_SWEEP_EXPIRED
             ? lm_memo_get(search->lake->loader.memo, key, make_places, &lookup, places, err)
             : make_places(&lookup, places, err);
-    /* One broken table must not stop the care of all the others. */
-    search->unreadable += code != LM_OK && code != LM_NOT_FOUND;
+    search->failed[index] = code != LM_OK && code != LM_NOT_FOUND;
     return code == LM_CANCELLED ? code : LM_OK;
+}
+
+/* One broken table must not stop the care of all the others, but an outage must not pass for one.
+ * So those that fail are tried again, once our own table has shown that the catalog answers. */
+static enum lm_code look_up_all(struct search *search, struct lm_error *err)
+{
+    guint count = search->names->len;
+    lm_task_progress_begin(search->sweep->progress, "tables", count);
+    LM_TRY(lm_parallel(count, LOAD_WIDTH, look_up, search, err));
+    if (!memchr(search->failed, true, count))
+        return LM_OK;
+    LM_SCOPED struct lm_table *ours = NULL;
+    LM_TRY(lm_load_for_commit(search->sweep->request->dataset, &ours, err));
+    search->is_retry = true;
+    lm_task_progress_begin(search->sweep->progress, "tables", count);
+    return lm_parallel(count, LOAD_WIDTH, look_up, search, err);
+}
+
+static const char *shown_name(const struct lm_sweep *sweep, const char *name)
+{
+    return lm_lake_selects(sweep->request->publisher->lake, name) ? name : "a hidden table";
+}
+
+static void note_unknowns(const struct search *search)
+{
+    bool passed_over = false;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint i = 0; i < search->names->len; i++) {
+        passed_over |= is_passed_over(search->sweep, search->names->pdata[i]);
+        if (search->failed[i])
+            g_ptr_array_add(names, (char *)shown_name(search->sweep, search->names->pdata[i]));
+    }
+    g_autofree char *brief = lm_names_in_brief(names);
+    if (names->len > 0)
+        lm_note(search->sweep->notes,
+                "these can't be loaded, and are taken to have no files here: %s", brief);
+    if (passed_over && search->sweep->kind == LM_SWEEP_ORPHANS)
+        lm_note(search->sweep->notes,
+                "the tables that datasets= hides are taken to have no files here");
 }
 
 enum lm_code lm_sweep_spare_table(struct lm_sweep *sweep, const struct lm_table *table,
@@ -103,10 +149,19 @@ enum lm_code lm_sweep_spare_table(struct lm_sweep *sweep, const struct lm_table 
     return lm_reachable_add(&sweep->others, &walk, err);
 }
 
-static bool overlaps(const struct lm_sweep *sweep, const struct places *places)
+static bool is_at_home(const struct places *places, const char *directory)
+{
+    g_autofree char *objects = g_strconcat(places->directories[0], ".files", NULL);
+    return lm_location_within(directory, places->directories[0]) || g_str_equal(directory, objects);
+}
+
+/* A nested table's own location is left alone as a whole, so only its other places count. */
+static bool overlaps(const struct lm_sweep *sweep, const struct places *places, bool is_nested)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(places->directories); i++) {
         const char *directory = places->directories[i];
+        if (is_nested && is_at_home(places, directory))
+            continue;
         for (guint j = 0; j < sweep->roots->len; j++) {
             const struct lm_own_location *root = sweep->roots->pdata[j];
             if (lm_location_within(directory, root->canonical) ||
@@ -123,20 +178,21 @@ static enum lm_code consider(struct search *search, const char *name, const stru
     struct lm_sweep *sweep = search->sweep;
     const struct lm_own_location *root = lm_sweep_root_of(sweep, places->directories[0]);
     const char *below = root ? lm_location_below(places->directories[0], root->canonical) : NULL;
-    if (below && *below) {
+    bool is_nested = below && *below;
+    if (is_nested) {
         g_autofree char *directory = lm_location_join(root->directory, below);
         lm_sweep_exclude_table(sweep, directory);
-        return LM_OK;
     }
-    if (!overlaps(sweep, places))
+    if (!overlaps(sweep, places, is_nested))
         return LM_OK;
     LM_SCOPED struct lm_table *table = NULL;
     enum lm_code code = lm_catalog_load(search->lake->catalog, name, NULL, &table, err);
     if (code == LM_NOT_FOUND)
         return LM_OK;
     if (code != LM_OK || lm_sweep_spare_table(sweep, table, false, err) != LM_OK)
-        return lm_error_wrap(err, "%s shares the location, and can't be read", name);
-    lm_note(sweep->notes, "%s shares the location; what it uses is kept", name);
+        return lm_error_wrap(err, "%s shares the location, and can't be read",
+                             shown_name(sweep, name));
+    lm_note(sweep->notes, "%s shares the location; what it uses is kept", shown_name(sweep, name));
     return LM_OK;
 }
 
@@ -150,16 +206,14 @@ enum lm_code lm_sweep_find_neighbours(struct lm_sweep *sweep, struct lm_error *e
     LM_TRY(lm_catalog_list(lake->catalog, &names, err));
     g_autoptr(GPtrArray) places = g_ptr_array_new_with_free_func(lm_unref);
     g_ptr_array_set_size(places, (gint)names->len);
-    struct search search = {sweep, lake, names, places, 0};
+    g_autofree bool *failed = g_new0(bool, names->len + 1);
+    struct search search = {sweep, lake, names, places, .failed = failed};
     lm_memo_expire(lake->loader.memo, PLACES_KEY, PLACES_KEPT_MS);
-    lm_task_progress_begin(sweep->progress, "tables", names->len);
-    LM_TRY(lm_parallel(names->len, LOAD_WIDTH, look_up, &search, err));
+    LM_TRY(look_up_all(&search, err));
     for (guint i = 0; i < names->len; i++) {
         if (places->pdata[i])
             LM_TRY(consider(&search, names->pdata[i], places->pdata[i], err));
     }
-    if (search.unreadable > 0)
-        lm_note(sweep->notes, "%zu other datasets could not be loaded to see where their files are",
-                (size_t)search.unreadable);
+    note_unknowns(&search);
     return LM_OK;
 }

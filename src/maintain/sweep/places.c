@@ -82,6 +82,28 @@ void lm_sweep_exclude_table(struct lm_sweep *sweep, const char *directory)
         lm_note(sweep->notes, "%s is another table, and is left alone", directory);
 }
 
+enum lm_code lm_sweep_check_format(struct lm_sweep *sweep, const struct lm_own_location *root,
+                                   const struct lm_listed *listed, struct lm_error *err)
+{
+    static const char *const logs[] = {"/_delta_log/", "/.hoodie/"};
+    const char *slash = listed->location + strlen(listed->location) - strlen(listed->name) - 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(logs); i++) {
+        const char *log = strstr(slash, logs[i]);
+        /* A file set may hold a copy of a table, and that is only data. */
+        if (!log || lm_published_key_parse(listed->name, NULL, NULL))
+            continue;
+        g_autofree char *home = g_strndup(listed->location, (size_t)(log - listed->location));
+        if (log != slash)
+            lm_sweep_exclude_table(sweep, home);
+        else if (root->exclusive)
+            return lm_fail(err, LM_READ_ONLY,
+                           "%s%s shows that a Delta or Hudi table uses the same files; clean up "
+                           "with its engine, or delete that directory if it is no longer used",
+                           home, logs[i]);
+    }
+    return LM_OK;
+}
+
 bool lm_sweep_is_excluded(const struct lm_sweep *sweep, const char *location)
 {
     if (g_hash_table_size(sweep->other_tables) == 0)
@@ -95,8 +117,8 @@ bool lm_sweep_is_excluded(const struct lm_sweep *sweep, const char *location)
     return false;
 }
 
-/* Such as _delta_log/ and .hoodie/, where other formats describe the same files. Iceberg's own
- * clean-up skips them too. A partition's directory may start with an underscore. */
+/* Such as a job's _temporary/ and _checkpoints/, which Iceberg's own clean-up skips too. A
+ * partition's directory may start with an underscore. */
 static bool is_hidden(const char *path)
 {
     for (const char *name = path; name; name = strchr(name, '/')) {

@@ -201,6 +201,8 @@ static bool visit_object(void *context, const struct lm_listed *listed)
     sweep->progress->done++;
     if (listed->is_directory || lm_location_set_has(sweep->used.objects, listed->location))
         return true;
+    if (lm_sweep_check_format(sweep, listing->root, listed, &listing->failure) != LM_OK)
+        return false;
     const char *name = lm_location_base(listed->location);
     enum lm_naming naming;
     int64_t number;

@@ -95,6 +95,9 @@ void lm_sweep_find_roots(struct lm_sweep *sweep);
 /* The root that holds a canonical location, or NULL. */
 const struct lm_own_location *lm_sweep_root_of(const struct lm_sweep *sweep, const char *canonical);
 void lm_sweep_exclude_table(struct lm_sweep *sweep, const char *directory);
+/* Excludes the Delta or Hudi table whose log holds listed, or fails if that is the root itself. */
+enum lm_code lm_sweep_check_format(struct lm_sweep *sweep, const struct lm_own_location *root,
+                                   const struct lm_listed *listed, struct lm_error *err);
 bool lm_sweep_is_excluded(const struct lm_sweep *sweep, const char *location);
 /* Whether an object there is the dataset's even if no snapshot names it. */
 bool lm_sweep_owns_orphan(const struct lm_sweep *sweep, const struct lm_candidate *candidate);

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from errno import EINVAL, EIO, ETIMEDOUT
+from errno import EINVAL, EIO, EROFS, ETIMEDOUT
 
 import pytest
 
@@ -27,7 +27,7 @@ def test_orphans_go_and_neighbours_stay(lake, mount):
     m.publish(dataset, {"a.txt": "three"})
     m.publish(lake.dataset("orders2"), {"a.parquet": ids(1)})
     home = location_of(lake, dataset)
-    strangers = [f"{home}.bak/a", f"{home}-2/a", f"{home}/_delta_log/0.json"]
+    strangers = [f"{home}.bak/a", f"{home}-2/a", f"{home}/_checkpoints/0.json"]
     strangers += [f"{home}/data/inner/{name}" for name in ["metadata/v1.metadata.json", "data/a"]]
     strangers += [f"{home}/data/inner.files/a"]
     for location in strangers:
@@ -181,6 +181,77 @@ def test_a_table_registered_twice_or_writing_here_keeps_its_files(make_lake, mou
         assert (read_ids(lake, copy), read_ids(lake, guest)) == ([1], [7])
 
 
+def registered_twice(lake):
+    """Two names for one table, of which only the second still has row 1, and that one's file."""
+    dataset, copy = lake.dataset(), lake.dataset("copy")
+    table = lake.create_table(dataset, ids().schema)
+    table.append(ids(1))
+    theirs = lake.catalog.register_table(copy, table.metadata_location).metadata_location
+    table.overwrite(ids(2))
+    return dataset, copy, theirs.rpartition("/")[2]
+
+
+@pytest.mark.parametrize("line", ["expire keep=1", "drop purge=yes"])
+def test_a_second_name_that_fails_to_load_once_keeps_its_files(make_lake, mount, faults, line):
+    lake = make_lake("postgres")
+    dataset, copy, theirs = registered_twice(lake)
+    rule = faults.inject(Fault.DENIED, method="GET", path=theirs, times=1)
+    maintain(mount(lake.behind(faults)), dataset, line)
+    assert rule.fired and read_ids(lake, copy) == [1]
+
+
+def test_a_purge_looks_at_the_tables_that_the_mount_hides(make_lake, mount):
+    lake = make_lake("sqlite")
+    dataset, copy, _ = registered_twice(lake)
+    m = mount(lake, datasets=dataset)
+    assert "datasets= hides" in maintain(m, dataset, "gc")["note"]
+    note = maintain(m, dataset, "drop purge=yes")["note"]
+    assert "a hidden table shares" in note and copy not in note
+    assert read_ids(lake, copy) == [1]
+
+
+def test_a_broken_table_is_named_and_stops_no_other(make_lake, mount):
+    lake = make_lake("sqlite")
+    m, dataset, broken = mount(lake), lake.dataset(), lake.dataset("broken")
+    lake.delete(lake.create_table(broken, ids().schema).metadata_location)
+    m.publish(dataset, {"a.parquet": ids(1)})
+    assert broken in maintain(m, dataset, GC_NOW)["note"]
+
+
+def test_a_nested_table_keeps_what_it_writes_beside_its_location(make_lake, mount):
+    lake = make_lake("sqlite")
+    dataset, inner = lake.dataset(), lake.dataset("inner")
+    home = lake.create_table(dataset, ids().schema).location()
+    properties = {"write.data.path": f"{home}/data/guest"}
+    table = lake.create_table(inner, ids().schema, location=f"{home}/inner", properties=properties)
+    table.append(ids(7))
+    m = mount(lake)
+    for line in [GC_NOW, "drop purge=yes"]:
+        maintain(m, dataset, line)
+        assert read_ids(lake, inner) == [7]
+
+
+@pytest.mark.lakes("local", "s3")
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/hoodie.properties"])
+def test_a_table_of_another_format_keeps_its_files(lake, mount, log):
+    m, dataset = mount(lake), lake.dataset()
+    for number in range(2):
+        m.publish(dataset, {f"copy/{log}": str(number), "a.txt": "a"})
+    home = location_of(lake, dataset)
+    nested = {f"{home}/data/export/{name}" for name in [log, "part-0.parquet"]}
+    for location in [*nested, f"{home}/{log}"]:
+        lake.put(location, b"theirs")
+    before, lines = lake.objects(), ["expire keep=1", GC_NOW, "drop purge=yes"]
+    for line in lines:
+        with refused(EROFS, "nothing was changed.*Delta or Hudi"):
+            maintain(m, dataset, line)
+    assert lake.objects() == before
+    lake.delete(f"{home}/{log}")
+    for line in lines:
+        maintain(m, dataset, line)
+    assert set(lake.objects()) == nested
+
+
 def test_versions_past_the_one_that_a_catalog_has_keep_their_files(make_lake, mount):
     lake = make_lake("sqlite")
     dataset, home = lake.dataset(), plain(lake.warehouse)
@@ -198,7 +269,9 @@ def test_a_table_at_the_root_of_a_warehouse_owns_only_its_two_directories(make_l
     dataset, inner = lake.dataset(), lake.dataset("inner")
     lake.create_table(dataset, ids().schema, location=lake.warehouse).append(ids(1))
     lake.create_table(inner, ids().schema).append(ids(2))
-    lake.put(f"{lake.warehouse}/exports/report.csv", b"theirs")
+    strangers = [f"{lake.warehouse}/exports/{name}" for name in ["a.csv", "a.metadata.json"]]
+    for location in strangers:
+        lake.put(location, b"theirs")
     before = set(lake.objects())
     lake.put(f"{lake.warehouse}/data/lost", b"x")
     m = mount(lake)
@@ -206,7 +279,7 @@ def test_a_table_at_the_root_of_a_warehouse_owns_only_its_two_directories(make_l
     assert set(lake.objects()) == before
     maintain(m, dataset, "drop purge=yes")
     assert read_ids(lake, inner) == [2]
-    assert lake.get(f"{lake.warehouse}/exports/report.csv") == b"theirs"
+    assert [lake.get(location) for location in strangers] == [b"theirs"] * 2
 
 
 def test_a_copy_of_a_table_in_a_file_set_is_only_data(make_lake, mount):
