@@ -4,8 +4,7 @@ import itertools
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from errno import EINVAL, ESTALE
+from errno import ECONNABORTED, EINVAL, ENOTCONN, ESTALE
 
 import pytest
 
@@ -39,21 +38,27 @@ def arrange(m, dataset, change, first, number):
 
 
 def survive(lake, m, arranged, run_and_kill):
-    """run_and_kill runs a function, which it may cut short, and leaves the mount up."""
+    """run_and_kill runs a function, which it may cut short, and leaves the mount up.
+
+    Says how far the change had got: "lost", "landed" or "answered".
+    """
     dataset, (line, before, after) = lake.dataset(), arranged
     count, outcomes = len(m.snapshots(dataset)), []
 
     def attempt():
-        with suppress(OSError):
+        try:
             outcomes.append(m.control(dataset, line))
+        except OSError as error:
+            assert error.errno in (ECONNABORTED, ENOTCONN), error
 
     run_and_kill(attempt)
-    assert read_ids(lake, dataset) in ([after] if outcomes else [before, after])
+    found = read_ids(lake, dataset)
+    assert found in ([after] if outcomes else [before, after])
     m.control(dataset, line)
     assert read_ids(lake, dataset) == after
     assert len(m.snapshots(dataset)) == count + 1 and stages(m / dataset) == []
     assert not list(m.state_dir.glob("stages/*/converted"))
-    return bool(outcomes)
+    return "answered" if outcomes else "landed" if found == after else "lost"
 
 
 @pytest.mark.slow
@@ -62,6 +67,7 @@ def survive(lake, m, arranged, run_and_kill):
 def test_a_kill_after_every_request(lake, mount, faults, change):
     m = mount(lake.behind(faults))
     first = start(m, lake.dataset(), change)
+    fates = set()
     for step in range(1, 40):
 
         def kill_at_step(attempt, step=step):
@@ -71,9 +77,10 @@ def test_a_kill_after_every_request(lake, mount, faults, change):
             if rule.fired:
                 m.remount()
 
-        if survive(lake, m, arrange(m, lake.dataset(), change, first, step), kill_at_step):
+        fates.add(survive(lake, m, arrange(m, lake.dataset(), change, first, step), kill_at_step))
+        if "answered" in fates:
             break
-    assert 3 < step < 39
+    assert step > 3 and fates == {"lost", "landed", "answered"}
 
 
 @pytest.mark.slow
@@ -81,7 +88,7 @@ def test_a_kill_after_every_request(lake, mount, faults, change):
 def test_a_kill_at_every_write_to_disk(lake, mount, change):
     m = mount(lake)
     first = start(m, lake.dataset(), change)
-    numbers = itertools.count(1)
+    numbers, fates = itertools.count(1), []
     for calls in ["write", "fsync,fdatasync", "unlink,unlinkat"]:
         for step in range(1, 60):
 
@@ -96,12 +103,12 @@ def test_a_kill_at_every_write_to_disk(lake, mount, change):
                     m.kill()
                 m.remount()
 
-            if survive(
-                lake, m, arrange(m, lake.dataset(), change, first, next(numbers)), kill_at_step
-            ):
+            arranged = arrange(m, lake.dataset(), change, first, next(numbers))
+            fates.append(survive(lake, m, arranged, kill_at_step))
+            if fates[-1] == "answered":
                 break
         assert step < 59
-    assert next(numbers) > 8
+    assert len(fates) > 7 and set(fates) == {"lost", "landed", "answered"}
 
 
 def errno_of(call, *arguments):
