@@ -91,7 +91,7 @@ static bool keeps_empty_rows(const struct lm_input_file *file)
     const struct lm_input_options *options = file->request.options;
     if (file->dialect->skip_blank_rows)
         return cJSON_IsFalse(file->dialect->skip_blank_rows);
-    if (!options->table || !file->is_plain)
+    if (!options->table || options->is_new_table || !file->is_plain)
         return false;
     for (size_t i = 0; i < options->table->children->len; i++) {
         const struct lm_field *column = lm_field_at(options->table, i);
@@ -224,8 +224,11 @@ static bool repeats_header(const GPtrArray *header, const struct lm_text_tokens 
     return true;
 }
 
-static bool names_totals(const struct lm_text_token *cell)
+static bool names_totals(const struct lm_text_tokens *row)
 {
+    const struct lm_text_token *cell = row->items;
+    while (cell->length == 0 && cell + 1 < row->items + row->count)
+        cell++;
     return cell->text[0] >= 'A' && cell->length <= sizeof "grand totals:" &&
            (g_ascii_strncasecmp(cell->text, "total", 5) == 0 ||
             g_ascii_strncasecmp(cell->text, "grand total", 11) == 0);
@@ -249,8 +252,8 @@ static enum lm_code check_row(struct lm_input_chunk *chunk, size_t filled, struc
     if (repeats_header(chunk->file->header, row))
         return lm_fail(err, LM_INVALID, "line %" PRId64 " repeats the header; remove it",
                        chunk->line);
-    if (names_totals(&row->items[0]))
-        lm_input_found(chunk, LM_FOUND_TOTALS);
+    if (names_totals(row))
+        chunk->findings.last_totals_line = chunk->line;
     return LM_OK;
 }
 
@@ -264,6 +267,10 @@ static enum lm_code take_record(struct lm_input_chunk *chunk, bool *found, struc
     }
     LM_TRY(lm_csv_split(&file->syntax, &chunk->cursor, &chunk->row, err));
     size_t filled = filled_width(&chunk->row);
+    /* pandas writes "" for the null of a lone column, where spreadsheets leave the line empty. */
+    if (!file->request.is_stored && !file->dialect->skip_blank_rows && file->header->len == 1 &&
+        file->syntax.quote && chunk->row.items[0].kind == LM_TOKEN_QUOTED_CELL)
+        filled = MAX(filled, 1);
     bool is_whole = chunk->row.count >= file->header->len;
     if (filled == 0 && (is_whole || chunk->row.count > 1))
         lm_input_found(chunk, LM_FOUND_EMPTY_ROW);

@@ -8,7 +8,7 @@
 /* What the user may need to be told of how a file was read. */
 enum lm_input_finding {
     LM_FOUND_EMPTY_ROW,
-    LM_FOUND_TOTALS,
+    LM_FOUND_SHORTENED,
     LM_FOUND_THOUSANDS,
     LM_FOUND_NO_ZONE,
     LM_FOUND_ESCAPE,
@@ -22,6 +22,7 @@ struct lm_input_findings {
     int64_t count[LM_FINDING_KINDS];
     int64_t first_line[LM_FINDING_KINDS];
     int64_t last_row_line; /* 0 if there was no row */
+    int64_t last_totals_line;
 };
 
 struct lm_input_request {

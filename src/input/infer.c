@@ -183,11 +183,27 @@ static void add_directories(const struct lm_input_file *file, struct lm_profile 
     }
 }
 
+/* The later parts of a file that was split have no header, so a row would become column names. */
+static enum lm_code check_related(const struct lm_inference *self, const struct lm_input_file *file,
+                                  struct lm_error *err)
+{
+    if (!self->root->children || file->header->len == 0 || file->known_names->names->len > 0)
+        return LM_OK;
+    for (size_t i = 0; i < file->header->len; i++)
+        if (lm_name_index_find(self->root->names, file->header->pdata[i], i) != LM_NO_COLUMN)
+            return LM_OK;
+    return lm_fail(err, LM_INVALID,
+                   "line %" PRId64 " starts \"%.40s\", and names no column of the files before it; "
+                   "add a header, or publish it to another dataset",
+                   file->header_line, (char *)file->header->pdata[0]);
+}
+
 static enum lm_code add_file(struct lm_inference *self, const struct lm_input_request *request,
                              struct lm_error *err)
 {
     g_autoptr(lm_input_file) file = NULL;
     LM_TRY(lm_input_file_open(request, &file, err));
+    LM_TRY(check_related(self, file, err));
     g_autoptr(lm_profile) root = new_root(self->options);
     g_autofree struct lm_profile **columns = header_columns(file, root);
     bool needs_values = file->is_json;

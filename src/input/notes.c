@@ -67,7 +67,7 @@ static void note_rows(const struct lm_input_file *file, GPtrArray *notes)
         note_finding(file, LM_FOUND_EMPTY_ROW, text);
     if (found->last_row_line == 0)
         lm_note(notes, "%s has no rows", file->request.path);
-    else if (found->first_line[LM_FOUND_TOTALS] == found->last_row_line)
+    else if (found->last_totals_line == found->last_row_line)
         lm_note(notes, "line %" PRId64 " of %s looks like a row of totals, and was taken as data",
                 found->last_row_line, file->request.path);
 }
@@ -77,7 +77,8 @@ void lm_input_add_notes(const struct lm_input_file *file, const struct lm_input_
 {
     GPtrArray *notes = file->request.options->notes;
     note_layout(file, notes);
-    if (decimal_mark == '?' && file->syntax.delimiter == ';')
+    char delimiter = file->syntax.delimiter;
+    if (decimal_mark == '?' && (file->request.is_stored ? delimiter == ';' : delimiter != ','))
         lm_note(notes, "read numbers such as 1.234 with a decimal point; if it marks thousands, "
                        "give the field a \"groupChar\"");
     if (decimal_mark == ',')
@@ -86,6 +87,9 @@ void lm_input_add_notes(const struct lm_input_file *file, const struct lm_input_
         lm_note(notes, "read numbers with marks of thousands, which no \"groupChar\" states");
     if (file->findings.count[LM_FOUND_NO_ZONE] > 0)
         lm_note(notes, "read times that have no zone as UTC");
+    note_finding(file, LM_FOUND_SHORTENED,
+                 "took numbers such as 1.23457E+15 as they stand, though a spreadsheet may have "
+                 "cut their digits");
     note_folded_names(file, root, notes);
     note_rows(file, notes);
     /* A null that is written as we expect shows that the file has the form we took it for. */

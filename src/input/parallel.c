@@ -41,6 +41,7 @@ static void add_findings(struct lm_input_findings *all, const struct lm_input_fi
         all->count[kind] += more->count[kind];
     }
     all->last_row_line = more->last_row_line ?: all->last_row_line;
+    all->last_totals_line = more->last_totals_line ?: all->last_totals_line;
 }
 
 static void end_turn(const struct lm_input_chunk *chunk, const struct lm_error *failure)

@@ -7,7 +7,8 @@
 
 enum {
     SHOWN_VALUE_BYTES = 40,
-    FEW = 16
+    FEW = 16,
+    CODE_DIGITS = 9
 };
 
 static void free_profile(void *profile)
@@ -94,7 +95,8 @@ static void observe_short(struct lm_profile *self, const char *text,
                           const struct lm_short_number *number)
 {
     int decimals = number->decimals;
-    struct lm_number_profile seen = {number->whole, decimals, decimals, 0, LM_HAS_DIGITS};
+    struct lm_number_profile seen = {number->whole, decimals, decimals, 0,
+                                     LM_HAS_DIGITS | LM_UNLIKE_CODE};
     if (number->digits >= lm_powers_of_ten[15]) {
         seen.most_digits = number->digits < lm_powers_of_ten[17] ? 17 : 19;
         if (!(self->with_point.traits & LM_NO_DOUBLE) && !fits_double(text))
@@ -106,7 +108,8 @@ static void observe_short(struct lm_profile *self, const char *text,
     seen.traits |= decimals > 0 && !may_be_grouped ? LM_SHOWS_MARK : 0;
     add_numbers(&self->with_point, seen);
     if (may_be_grouped)
-        seen = (struct lm_number_profile){number->whole + 3, 0, 0, 0, LM_HAS_DIGITS | LM_GROUPED};
+        seen = (struct lm_number_profile){number->whole + 3, 0, 0, 0,
+                                          LM_HAS_DIGITS | LM_GROUPED | LM_UNLIKE_CODE};
     if (decimals == 0 || may_be_grouped)
         add_numbers(&self->with_comma, seen);
     else
@@ -165,6 +168,8 @@ static bool observe_numeral(struct lm_profile *self, const struct lm_input_chunk
         struct lm_number_profile seen = valid[i] ? profile_of(&numerals[i], valid[!i]) : unreadable;
         if (!is_cell && seen.traits & LM_BARE_EXPONENT)
             seen.traits |= LM_NEEDS_DOUBLE;
+        if (seen.whole_digits < CODE_DIGITS || strchr(token->text, ','))
+            seen.traits |= LM_UNLIKE_CODE;
         add_numbers(i ? &self->with_comma : &self->with_point, seen);
     }
     if (!self->spelled_example && (!valid[0] || numerals[0].is_grouped))
@@ -207,6 +212,12 @@ static size_t count_leading_digits(const char *text)
     return count;
 }
 
+/* 2024.10.1, where a date would be 2024.10.01. */
+static bool is_version(const char *text)
+{
+    return count_leading_digits(text) == 4 && text[4] == '.' && strlen(text) < strlen("2024.10.01");
+}
+
 /* Takes fewer forms than reading does, since 20260901T12 or 12:30 could be many things. */
 static enum lm_value_class class_of_datetime(struct lm_profile *self, const char *text,
                                              bool is_nested)
@@ -220,7 +231,7 @@ static enum lm_value_class class_of_datetime(struct lm_profile *self, const char
                         lm_datetime_parse_any(text, LM_MONTH_FIRST, &read)))) {
         bool is_clear = !read.is_inexact &&
                         (read.time_parts > 1 || (!read.time_parts && !read.has_zone)) &&
-                        count_leading_digits(text) <= 4;
+                        count_leading_digits(text) <= 4 && !is_version(text);
         return is_clear || self->terms->type == LM_CONTRACT_DATETIME ? note_datetime(self, &read)
                                                                      : LM_CLASS_TEXT;
     }

@@ -31,6 +31,7 @@ enum {
     LM_NO_DOUBLE = 1 << 7,        /* a double would round it */
     LM_NO_LONG = 1 << 8,
     LM_NOT_FINITE = 1 << 9,
+    LM_UNLIKE_CODE = 1 << 10, /* not long and grouped as 555 123 456 is */
 };
 
 /* The numbers of a column, if they are read with one decimal mark. */

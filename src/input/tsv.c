@@ -70,6 +70,6 @@ enum lm_code lm_input_tsv_has_escapes(const struct lm_input_file *file, bool *ha
         form = form_of(text, file->is_plain);
     } while (form == UNDECIDED && buffer->len > 0);
     /* With no sign of either, a file for a table that exists may well be that table's own view. */
-    *has_escapes = form == UNDECIDED ? options->table != NULL : form == ESCAPED;
+    *has_escapes = form == UNDECIDED ? options->table && !options->is_new_table : form == ESCAPED;
     return LM_OK;
 }

@@ -28,10 +28,12 @@ void lm_profile_settle_mark(struct lm_profile *root, char delimiter)
         shows_grouping |= holds_numbers(column, &column->with_point) &&
                           column->with_point.traits & LM_GROUPED_FRACTION;
     }
-    /* With no fraction to show otherwise, 192.168.100.200 and 555 123 456 are not numbers. */
+    /* With no fraction to show otherwise, 192.168.100.200 and 555 123 456 are not numbers.
+     * Nor are they if the whole column is like them. */
     for (size_t i = 0; root->children && i < root->children->len; i++) {
         struct lm_number_profile *numbers = &((lm_profile *)root->children->pdata[i])->with_point;
-        if (numbers->traits & LM_GROUPED && !(numbers->traits & LM_SHOWS_MARK) && !shows_grouping)
+        if (numbers->traits & LM_GROUPED && !(numbers->traits & LM_SHOWS_MARK) &&
+            !(shows_grouping && numbers->traits & LM_UNLIKE_CODE))
             numbers->traits |= LM_UNREADABLE;
     }
 }

@@ -146,6 +146,24 @@ static inline enum lm_code is_plain_number(struct lm_value_reader *reader,
     return LM_OK;
 }
 
+/* Excel saves a number of twelve digits or more, such as an id, with only the first six. */
+static bool looks_shortened(const struct lm_numeral *numeral)
+{
+    return numeral->number.exponent >= 12 && numeral->number.exponent <= 20 &&
+           strlen(numeral->number.digits) <= 6 && strstr(numeral->plain, "E+");
+}
+
+/* A ledger's 12.50 CR, or COBOL's 0012J, whose letter is both the sign and the last digit. */
+static bool ends_in_sign(const struct lm_text_token *token)
+{
+    const char *last = token->text + token->length - 1;
+    if (token->length > 2 && !g_ascii_isalpha(last[-2]) &&
+        g_strv_contains((const char *[]){"CR", "Cr", "DB", "DR", "Dr", NULL}, last - 1))
+        return true;
+    return *token->text == '0' && strspn(token->text, G_CSET_DIGITS) == token->length - 1 &&
+           strchr("{}ABCDEFGHIJKLMNOPQR", *last);
+}
+
 static enum lm_code append_numeral(struct lm_value_reader *reader,
                                    const struct lm_input_column *column,
                                    const struct lm_text_token *token, struct lm_vector *vector,
@@ -156,6 +174,13 @@ static enum lm_code append_numeral(struct lm_value_reader *reader,
     LM_TRY(read_numeral(reader, column, token, &numeral, &valid, err));
     if (!valid)
         return refuse_type(column, token->text, err);
+    if (!column->terms->bare_number && ends_in_sign(token))
+        return lm_input_refuse(column, token->text,
+                               "ends in a sign that would be lost; write a minus before a negative "
+                               "number, and no letters",
+                               err);
+    if (has_file_mark(reader, token) && looks_shortened(&numeral))
+        lm_input_found(reader->chunk, LM_FOUND_SHORTENED);
     return append_plain_number(numeral.plain, vector) ? LM_OK
                                                       : refuse_inexact(column, token->text, err);
 }
@@ -259,8 +284,11 @@ static enum lm_code append_boolean(const struct lm_input_column *column,
                                    const struct lm_text_token *token, struct lm_vector *vector,
                                    struct lm_error *err)
 {
-    bool truth = false;
-    if (!lm_contract_read_boolean(column->terms, token->text, &truth) &&
+    /* PostgreSQL writes t and f. */
+    bool truth = *token->text == 't';
+    bool is_letter = token->length == 1 && (truth || *token->text == 'f') &&
+                     !column->terms->true_values && !column->terms->false_values;
+    if (!is_letter && !lm_contract_read_boolean(column->terms, token->text, &truth) &&
         !(g_ascii_isalpha(*token->text) && lm_parse_boolean(token->text, &truth)))
         return refuse_type(column, token->text, err);
     lm_vector_append_integer(vector, truth);

@@ -110,12 +110,12 @@ enum lm_code lm_job_check_deeply(struct lm_job *job, struct lm_error *err)
         return LM_OK;
     g_autoptr(lm_row_checker) checker = lm_row_checker_new(contract, job->stage->fd);
     const struct lm_field *columns = job->plan.spec ? lm_job_schema(job)->root : NULL;
-    struct lm_row_reading reading = {.input = {contract, columns,
-                                               lm_dataset_options(job->request->dataset)->budget,
-                                               inspection->notes},
-                                     .columns = columns,
-                                     .checker = checker,
-                                     .is_kept = true};
+    struct lm_row_reading reading = {
+        .input = {contract, columns, lm_dataset_options(job->request->dataset)->budget,
+                  inspection->notes, !job->plan.table || job->plan.table->draft},
+        .columns = columns,
+        .checker = checker,
+        .is_kept = true};
     if (has_old_keys)
         LM_TRY(load_keys(job, &reading, err));
     for (size_t i = 0; i < job->contents.count; i++) {

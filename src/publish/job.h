@@ -139,6 +139,8 @@ enum lm_code lm_as_refusal(enum lm_code code, struct lm_error *err);
 void lm_job_stop_checksums(const struct lm_job *job);
 /* Converts the files that the check has chosen, unless that has been done. */
 enum lm_code lm_job_convert(struct lm_job *job, struct lm_error *err);
+/* Refuses a mode=update that would leave a file's old rows, because conversion renames files. */
+enum lm_code lm_job_check_update(const struct lm_job *job, struct lm_error *err);
 void lm_job_record_sources(const struct lm_job *job, GHashTable *summary);
 
 /* deep.c */

@@ -251,6 +251,8 @@ enum lm_code lm_job_place(struct lm_job *job, struct lm_error *err)
     if (plan->mode == LM_MODE_PARTITIONS || plan->mode == LM_MODE_UPDATE ||
         job->options.removals->len > 0)
         LM_TRY(lm_job_select_removed(job, err));
+    if (plan->mode == LM_MODE_UPDATE)
+        LM_TRY(lm_job_check_update(job, err));
     LM_TRY(lm_job_check_names(job, err));
     if (!plan->unchanged && plan->removed_count == (int64_t)job->file_count &&
         lm_job_may_skip_commit(job))

@@ -15,9 +15,10 @@ bool lm_input_is_text(const char *path);
 
 struct lm_input_options {
     const struct lm_contract *contract; /* may be NULL */
-    const struct lm_field *table;       /* the columns of a table that already exists, or NULL */
+    const struct lm_field *table;       /* the columns that are already settled, or NULL */
     struct lm_budget *budget;           /* is charged for buffers; may be NULL */
     GPtrArray *notes;                   /* takes what the user should know of how files were read */
+    bool is_new_table;                  /* so no file can be one of the table's own views */
 };
 
 /* Chooses columns and types from every value of some files. */

@@ -22,7 +22,7 @@ static enum lm_code add_text_columns(struct lm_schema_plan *plan, struct lm_insp
     const struct lm_field *known = plan->schema->root;
     struct lm_input_options options = {inspection->contract,
                                        known->children->len > 0 ? known : NULL, request->budget,
-                                       inspection->notes};
+                                       inspection->notes, !request->table || request->table->draft};
     g_autoptr(lm_inference) inference = lm_inference_new(&options);
     for (size_t i = 0; i < request->file_count; i++) {
         LM_SCOPED_FD int fd = -1;

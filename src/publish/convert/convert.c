@@ -145,11 +145,11 @@ static enum lm_code convert_group(struct run *run, guint *next, struct lm_error 
     g_autoptr(lm_data_writer) writer = NULL;
     LM_TRY(lm_data_writer_new(&options, &writer, err));
     run->writer = writer;
-    struct lm_row_reading reading = {
-        .input = {request->contract, columns, request->budget, run->conversion->notes},
-        .columns = columns,
-        .checker = run->checker,
-        .sink = {write_batch, run}};
+    struct lm_row_reading reading = {.input = {request->contract, columns, request->budget,
+                                               run->conversion->notes, request->is_new_table},
+                                     .columns = columns,
+                                     .checker = run->checker,
+                                     .sink = {write_batch, run}};
     for (; *next < request->sources->len; ++*next) {
         g_autofree char *directory = output_directory(run, *next);
         if (!g_str_equal(directory, shown_in))

@@ -13,6 +13,7 @@ struct lm_conversion_request {
     GHashTable *properties;             /* the table's; may be NULL */
     const struct lm_contract *contract; /* may be NULL */
     struct lm_budget *budget;
+    bool is_new_table;
 };
 
 struct lm_conversion {

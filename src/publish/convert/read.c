@@ -205,7 +205,7 @@ static enum lm_code read_data(const struct lm_row_reading *reading, enum lm_row_
                             file->path,
                             data,
                             {own ?: reading->columns, stored, directories, reading->is_kept,
-                             has_int96(footer), narrows}};
+                             has_int96(footer), narrows, footer}};
     g_autoptr(lm_shape) shape = NULL;
     LM_TRY(lm_shape_new(&reader.shape, &shape, err));
     LM_TRY(check_fields(&reader, shape, err));

@@ -151,16 +151,35 @@ static enum lm_code plan_children(const struct lm_shape_options *options, struct
     return LM_OK;
 }
 
+/* By its statistics. pandas makes an empty column a double, and DuckDB an int. */
+static bool has_only_nulls(const struct lm_parquet_footer *footer, const char *name)
+{
+    const struct lm_parquet_node *node =
+        footer && footer->node_count > 1 ? footer->nodes + 1 : NULL;
+    while (node && !g_str_equal(node->name, name))
+        node = node->next_sibling;
+    if (!node || node->physical == LM_PARQUET_GROUP || node->repetition != LM_PARQUET_OPTIONAL)
+        return false;
+    for (size_t i = 0; i < footer->row_group_count; i++) {
+        if (footer->row_groups[i].chunks[node->leaf].nulls != footer->row_groups[i].rows)
+            return false;
+    }
+    return footer->rows > 0;
+}
+
 static enum lm_code plan(const struct lm_shape_options *options, struct lm_shape *shape,
                          struct lm_field *stored, struct lm_error *err)
 {
     LM_TRY(lm_check_readable(stored, shape->path, err));
-    if (stored->type.kind == LM_TYPE_OTHER) {
+    enum lm_code code = check_type(options, shape, stored->type, err);
+    if (stored->type.kind == LM_TYPE_OTHER ||
+        (code != LM_OK && lm_field_child(options->stored, stored->name) == stored &&
+         has_only_nulls(options->footer, stored->name))) {
         shape->constant = lm_vector_for_field(shape->target, 1);
         lm_vector_append_null(shape->constant);
         return LM_OK;
     }
-    LM_TRY(check_type(options, shape, stored->type, err));
+    LM_TRY(code);
     if (options->narrows_timestamps && has_nanoseconds(stored->type) &&
         !has_nanoseconds(shape->target->type))
         stored->type =
@@ -248,10 +267,26 @@ static enum lm_code check_required(const struct lm_shape *child, const struct lm
     return LM_OK;
 }
 
+static enum lm_code check_all_null(const struct lm_shape *child, const struct lm_vector *stored,
+                                   size_t *row, struct lm_error *err)
+{
+    for (*row = 0; stored->type.kind != LM_TYPE_OTHER && *row < stored->length; ++*row) {
+        if (!lm_vector_is_null(stored, *row))
+            return lm_fail(
+                err, LM_INVALID,
+                "column \"%s\" has a value, though the file's statistics say that it has "
+                "none; write the file again",
+                child->path);
+    }
+    return LM_OK;
+}
+
 static enum lm_code fill_child(const struct lm_shape *child, const struct lm_vector *parent,
                                struct lm_vector **made, size_t *row, struct lm_error *err)
 {
     const struct lm_vector *stored = child->is_stored ? parent->children[child->position] : parent;
+    if (child->constant && child->is_stored)
+        LM_TRY(check_all_null(child, stored, row, err));
     if (child->constant)
         *made = lm_vector_repeat(child->constant, stored->length);
     else if (child->children)

@@ -2,6 +2,7 @@
  * the column, and leave naming the file to the caller. */
 #pragma once
 
+#include "lakemount/format/parquet/footer.h"
 #include "lakemount/value/vector.h"
 
 struct lm_shape_options {
@@ -11,6 +12,7 @@ struct lm_shape_options {
     bool is_kept;   /* the file is committed as it is, so ids decide and others are ignored */
     bool has_int96; /* whose timestamps are instants, though they record no zone */
     bool narrows_timestamps; /* read nanoseconds as microseconds, which have a wider range */
+    const struct lm_parquet_footer *footer; /* NULL for other formats */
 };
 
 typedef struct lm_shape lm_shape;

@@ -14,7 +14,7 @@ import pytest
 from pyarrow import orc
 
 from rig.fakes.faults import Fault
-from rig.files import parquet, read_tree
+from rig.files import list_tree, parquet, read_tree
 from rig.publishing import ids, is_commit, keys, read_ids
 from rig.refusals import refusal
 from rig.tools import SHARED_TABLES
@@ -49,6 +49,39 @@ def test_the_defaults_of_pandas_and_duckdb(lake, mount, tmp_path):
         assert "convert=yes" in refusal(m, lake.dataset(name), {"a.parquet": content})
         m.publish(lake.dataset(name), {"a.parquet": content}, "convert=yes")
         assert lake.rows(lake.dataset(name)) == [expected]
+
+
+def test_a_column_of_nulls_fits_any_type(lake, mount, tmp_path):
+    m, dataset = mount(lake), lake.dataset()
+    m.publish(dataset, {"a.parquet": {"id": [1], "memo": ["x"], "at": [NOON]}})
+    path = tmp_path / "duck.parquet"
+    duckdb.sql(f"""COPY (SELECT 2 id, NULL memo, NULL "at") TO '{path}'""")
+    frame = pd.read_csv(io.StringIO("id,memo,at\n3,,\n"))
+    staged = {"duckdb.parquet": path.read_bytes(), "pandas.parquet": frame.to_parquet()}
+    assert "convert=yes" in refusal(m, dataset, staged, "mode=append")
+    m.publish(dataset, staged, "convert=yes mode=append")
+    assert lake.rows(dataset)[1:] == [{"id": n, "memo": None, "at": None} for n in (2, 3)]
+    assert "is double" in refusal(
+        m, dataset, {"b.parquet": {"memo": [None, 1.5]}}, "convert=yes mode=append"
+    )
+
+
+@pytest.mark.parametrize("partition", ["", "partition=truncate(100,id)"])
+def test_an_update_doubles_no_file_that_is_converted_only_at_times(lake, mount, partition):
+    m, dataset = mount(lake), lake.dataset()
+    update = "convert=yes mode=update"
+    m.publish(dataset, {"a.parquet": ids(1)}, partition)
+    (kept,) = list_tree(m / dataset / "current")
+    unreadable = {"a.parquet": parquet(ids(2), compression="brotli")}
+    assert f"remove={kept}" in refusal(m, dataset, unreadable, update)
+    m.publish(dataset, unreadable, f"{update} remove={kept}")
+    (converted,) = list_tree(m / dataset / "current")
+    assert "remove=" in refusal(m, dataset, {"a.parquet": ids(3)}, "mode=update")
+    m.publish(dataset, {"a.parquet": ids(3)}, f"{update} remove={converted}")
+    m.publish(dataset, {"a.parquet": ids(4)}, update)
+    assert read_ids(lake, dataset) == [4]
+    m.publish(dataset, {"b.parquet": ids(5)}, "mode=replace")
+    m.publish(dataset, {"a.parquet": ids(6)}, update)
 
 
 def test_only_what_must_be_is_rewritten(lake, mount):

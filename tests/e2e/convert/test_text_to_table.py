@@ -21,7 +21,7 @@ from pyiceberg import types
 from pyiceberg.schema import Schema
 
 from rig.commands import Commands
-from rig.files import list_tree
+from rig.files import list_tree, write_tree
 from rig.publishing import ids, keys, read_ids, refused
 from rig.refusals import refusal
 
@@ -268,6 +268,40 @@ def test_an_update_never_doubles_a_corrected_file(lake, mount):
     assert "remove=" in refusal(m, dataset, {"a.csv": "id\n3\n"}, "convert=yes mode=update")
     m.publish(dataset, {"a.csv": "id\n3\n"}, f"convert=yes mode=update remove={old}")
     assert read_ids(lake, dataset) == [2, 3]
+
+
+def test_if_changed_drops_no_rows_that_the_table_lacks(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    again = "convert=yes mode=append if-changed=yes"
+    monday = {"day=1/stock.csv": "id\n1\n"}
+    first = m.publish(dataset, monday, "convert=yes")
+    assert m.publish(dataset, monday, again) == first
+    assert "force=yes" in refusal(m, dataset, {"day=2/stock.csv": "id\n1\n"}, again)
+    m.publish(dataset, {"day=1/stock.csv": "id\n2\n"}, "convert=yes mode=partitions")
+    assert "force=yes" in refusal(m, dataset, monday, again)
+
+
+def test_a_first_publish_takes_no_file_for_a_view(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    staged = {"a.csv": "id,name\n1,x\n,\n", "b.tsv": 'id\tname\n2\t\n3\t"y"\n'}
+    m.publish(dataset, staged, "convert=yes")
+    assert [tuple(row.values()) for row in lake.rows(dataset)] == [(1, "x"), (2, None), (3, "y")]
+
+
+def test_files_that_do_not_belong_together(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    parts = {"a.csv": "name,city\nAnn,Oslo\n", "b.csv": "Bob,Rome\nCy,Bern\n"}
+    assert 'b.csv: line 1 starts "Bob"' in refusal(m, dataset, parts, "convert=yes")
+    m.publish(dataset, {"a.csv": LEDGER, "a (1).csv": LEDGER}, "convert=yes")
+    assert "have the same bytes" in m.outcomes(dataset)[-1]
+
+
+def test_a_converting_replace_points_to_append(lake, mount, tmp_path):
+    m, dataset = mount(lake), lake.dataset()
+    m.publish(dataset, {"a.csv": LEDGER}, "convert=yes")
+    source = write_tree(tmp_path / "out", {"a.csv": LEDGER})
+    hint = Commands(m)("publish", m / dataset, source, "convert=yes").stderr
+    assert "mode=append would keep" in hint and "mode=update" not in hint
 
 
 def test_nanoseconds_need_a_table_that_holds_them(lake, mount):

@@ -128,6 +128,9 @@ static void types_come_from_every_value(void **state G_GNUC_UNUSED)
         {"01/02/2026\n13/02/2026\n", "date\n2026-02-01\n2026-02-13\n"},
         {"01/02/2026\n2/13/2026\n", "date\n2026-01-02\n2026-02-13\n"},
         {"2026-09-01\n2026-02-30\n", "string\n*note *\"2026-02-30\" on line 3*"},
+        {"2024.10.1\n2025.1.3\n", "string\n2024.10.1\n2025.1.3\n"},
+        {"2024.10.01\n", "date\n2024-10-01\n"},
+        {"1\n\"\"\n\n3\n", "long\n1\n\n3\nnote skipped 1 row*"},
         {"1.2.345\n", "string\n1.2.345\n"},
         {"2026-09-01\n2026-09-01 1:05 PM\n",
          "timestamp\n2026-09-01T00:00:00.000000\n2026-09-01T13:05:00.000000\n"},
@@ -224,6 +227,21 @@ static void nothing_is_rounded_cut_or_guessed(void **state G_GNUC_UNUSED)
     expect((struct job){.path = "k=null/b=abcd/a.csv", .table = "v:int|k:date|b:binary"}, "v\n1\n",
            "*\n1,,69b71d\n");
     expect(INTO("id:long|v:long"), "id\n1\n", "*\n1,\nnote null where a file lacks*\"v\"\n");
+}
+
+static void exports_keep_their_meaning_or_get_a_note(void **state G_GNUC_UNUSED)
+{
+    expect(CSV, "firm;sold;v\n552 100 554;552 100 554;1 234,50\n542 065 479;7;3,00\n",
+           "firm:string|sold:long|*\n552 100 554,552100554,1234.50\n*");
+    expect(CSV, "ip;v\n192.168.100.200;1.234,50\n", "ip:string|*\n192.168.100.200,1234.50\n*");
+    expect(INTO("v:boolean"), "v\nt\nf\n", "*\ntrue\nfalse\n");
+    expect(INTO("v:long"), "v\n1.2E+03\n1.23457E+15\n", "*note *cut their digits*line 3*");
+    expect(TSV, "k\tv\na\t1.234\n", "*\na,1.234\nnote *with a decimal point*");
+    expect(CSV, "k,n,v\nTotalEnergies,x,1\n,Total,1\n", "*note line 3 *a row of totals*");
+    struct job decorated = FIELD("'type': 'number', 'bareNumber': false");
+    expect(decorated, "v\n12.50 CR\n", "refused *line 2*ends in a sign*");
+    expect(decorated, "v\n0012J\n", "refused *line 2*ends in a sign*");
+    expect(decorated, "v\n12.50 IDR\n5A\n", "*\n12.50\n5.00\n");
 }
 
 static void null_is_told_from_the_empty_string(void **state G_GNUC_UNUSED)
@@ -336,6 +354,7 @@ int main(void)
         cmocka_unit_test(a_contract_gives_types_and_spellings),
         cmocka_unit_test(files_as_people_save_them_give_the_same_table),
         cmocka_unit_test(nothing_is_rounded_cut_or_guessed),
+        cmocka_unit_test(exports_keep_their_meaning_or_get_a_note),
         cmocka_unit_test(null_is_told_from_the_empty_string),
         cmocka_unit_test(json_lines_give_nested_columns),
         cmocka_unit_test(compressed_files_are_read_whole_or_refused),
