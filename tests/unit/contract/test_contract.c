@@ -61,7 +61,7 @@ static void other_keys_are_kept_and_reported(void **state G_GNUC_UNUSED)
 {
     struct lm_error err;
     g_autoptr(lm_contract) contract =
-        parse("{'freshness': 'PT6H', 'x-team': 1, 'title': 't', 'retention': 'P1Y',"
+        parse("{'freshness': 'PT6H', 'x-team': 1, 'title': 't', 'retention': 'a year',"
               " 'type': 'table', 'path': 'a.csv', 'scheme': 'file', 'format': 'csv',"
               " 'schema': {'foreignKeys': []}}",
               &err);
@@ -70,6 +70,8 @@ static void other_keys_are_kept_and_reported(void **state G_GNUC_UNUSED)
     assert_int_equal(contract->unchecked->len, 2);
     assert_string_equal(contract->unchecked->pdata[0], "retention");
     assert_string_equal(contract->unchecked->pdata[1], "foreignKeys");
+    g_autoptr(lm_contract) ruled = parse("{'retention': 'P1Y'}", &err);
+    assert_int_equal(ruled->unchecked->len, 0);
 }
 
 static void only_units_types_and_dropped_fields_break(void **state G_GNUC_UNUSED)
