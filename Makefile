@@ -192,9 +192,10 @@ build/tidy/%.ok: %.c $(HEADERS) .clang-tidy
 # Installing
 
 MAN_PAGES := $(notdir $(wildcard man/*))
+UNITS := lakemount@.service lakemount-expire@.service lakemount-expire@.timer
 man_path = $(DATADIR)/man/man$(subst .,,$(suffix $1))/$1
 INSTALLED := $(BINDIR)/lakemount $(HELPERDIR)/mount.lakemount $(HELPERDIR)/mount.fuse.lakemount \
-	$(UNITDIR)/lakemount@.service $(DATADIR)/bash-completion/completions/lakemount \
+	$(UNITS:%=$(UNITDIR)/%) $(DATADIR)/bash-completion/completions/lakemount \
 	$(foreach page,$(MAN_PAGES),$(call man_path,$(page)))
 # $(call install_text,MODE,SOURCE,TARGET)
 install_text = sed -e 's|@BINDIR@|$(BINDIR)|g' -e 's|@VERSION@|$(VERSION)|g' $2 | \
@@ -204,7 +205,7 @@ install: $(PROGRAM) ## Install under PREFIX (/usr/local), below DESTDIR if that 
 	install -D -m 755 $(PROGRAM) "$(DESTDIR)$(BINDIR)/lakemount"
 	$(call install_text,755,packaging/mount.lakemount.in,$(HELPERDIR)/mount.lakemount)
 	ln -sf mount.lakemount "$(DESTDIR)$(HELPERDIR)/mount.fuse.lakemount"
-	$(call install_text,644,packaging/lakemount@.service.in,$(UNITDIR)/lakemount@.service)
+	set -e; $(foreach unit,$(UNITS),$(call install_text,644,packaging/$(unit).in,$(UNITDIR)/$(unit));)
 	install -D -m 644 packaging/lakemount.bash \
 		"$(DESTDIR)$(DATADIR)/bash-completion/completions/lakemount"
 	set -e; $(foreach page,$(MAN_PAGES),$(call install_text,644,man/$(page),$(call man_path,$(page)));)

@@ -26,7 +26,8 @@ _lakemount() {
 
     if ((COMP_CWORD == 1)); then
         _lakemount_offer '' "$current" \
-            mount unmount publish ls log cat diff verify run lineage status export --help --version
+            mount unmount publish restore ls log cat diff verify run lineage status export \
+            expire gc compact drop rename set unset --help --version
         return 0
     fi
     if [[ $previous == -o || ($current == *,* && $COMP_LINE == *' -o '*) ]]; then
@@ -41,14 +42,14 @@ _lakemount() {
     case $command in
     unmount) flags=(--lazy) ;;
     publish) flags=(--json --check) ;;
-    ls) flags=(--json) ;;
+    ls | status | restore | expire | gc | compact | rename | set | unset) flags=(--json) ;;
+    drop) flags=(--json --yes) ;;
     log) flags=(--json --limit --since --moves) ;;
     cat) flags=(--format --columns --limit --no-header) ;;
     diff) flags=(--json --quiet --rows --key --no-key --stat) ;;
     verify) flags=(--json --deep) ;;
     run) flags=(--json --record --replay --tag --mount) ;;
     lineage) flags=(--json --dot) ;;
-    status) flags=(--json) ;;
     export) flags=(--json --published) ;;
     *) flags=(--foreground -o) ;;
     esac
@@ -64,12 +65,20 @@ _lakemount() {
     elif [[ $command == publish && $previous == = ]]; then
         # Bash has split KEY=VALUE into three words.
         case ${COMP_WORDS[COMP_CWORD - 2]} in
-        mode) _lakemount_offer '' "$current" replace append partitions ;;
+        mode) _lakemount_offer '' "$current" replace append update partitions ;;
         kind) _lakemount_offer '' "$current" table files ;;
         esac
     elif [[ $command == publish ]] && ((COMP_CWORD > 3)); then
         _lakemount_offer '' "$current" mode= files= expect= branch= message= code= input= kind= \
-            partition= force=yes empty=yes evolve=yes breaking=yes
+            partition= force=yes empty=yes evolve=yes breaking=yes convert=yes deep=yes remove= \
+            if-changed=yes create=no
+    elif ((COMP_CWORD > 2)) && [[ $previous != = ]]; then
+        case $command in
+        expire) _lakemount_offer '' "$current" keep= older-than= force=yes dry-run=yes ;;
+        gc) _lakemount_offer '' "$current" older-than= force=yes dry-run=yes ;;
+        compact) _lakemount_offer '' "$current" path= branch= dry-run=yes ;;
+        drop) _lakemount_offer '' "$current" purge=yes dry-run=yes ;;
+        esac
     fi
     return 0
 }

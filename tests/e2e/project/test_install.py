@@ -114,6 +114,8 @@ def test_install_keeps_to_destdir_and_uninstall_removes_everything(tmp_path):
         "sbin/mount.fuse.lakemount",
         "sbin/mount.lakemount",
         "usr/bin/lakemount",
+        "usr/lib/systemd/system/lakemount-expire@.service",
+        "usr/lib/systemd/system/lakemount-expire@.timer",
         "usr/lib/systemd/system/lakemount@.service",
         "usr/share/bash-completion/completions/lakemount",
         "usr/share/man/man1/lakemount.1",
@@ -154,6 +156,18 @@ def test_the_units_command_reports_readiness_and_stops_cleanly(prefix, lake, tmp
     assert not is_mounted(mountpoint)
 
 
+def test_the_timers_command_expires_by_each_datasets_rule(prefix, lake, mount):
+    m, ruled, free = mount(lake), lake.dataset("ruled"), lake.dataset("free")
+    for text in ("one", "two"):
+        m.publish(ruled, {"a.txt": text, "_contract.json": '{"retention": "PT0S"}'})
+        m.publish(free, {"a.txt": text})
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read(prefix / "lib/systemd/system/lakemount-expire@.service")
+    words = shlex.split(unit["Service"]["ExecStart"])
+    sh(*(string.Template(word).substitute(MOUNTPOINT=m) for word in words))
+    assert (len(m.snapshots(ruled)), len(m.snapshots(free))) == (1, 2)
+
+
 def completions(*words):
     script = """source "$1"; shift
                 COMP_WORDS=(lakemount "$@") COMP_CWORD=$# COMP_LINE="lakemount $*"
@@ -167,13 +181,17 @@ def test_completion():
     assert completions("/wh", "/mnt", "-o", "ro,cache_d") == ["ro,cache_dir="]
     assert completions("publish", "d", "out", "mode", "=", "ap") == ["append"]
     assert completions("publish", "d", "out", "br") == ["branch=", "breaking=yes"]
+    assert completions("expire", "d", "k") == ["keep="]
     assert completions("verify", "--d") == ["--deep"]
     assert completions("verify", "/mnt/") == []
 
 
 def test_completion_and_the_man_page_know_every_flag():
     page = (ROOT / "man/lakemount.1").read_text().replace("\\-", "-")
-    for command in (word for word in completions("") if not word.startswith("-")):
+    commands = [word for word in completions("") if not word.startswith("-")]
+    listed = run("--help").stdout.split("Commands:")[1].split("\n\n")[0]
+    assert set(commands) == set(re.findall(r"^  ([a-z]+) ", listed, re.M))
+    for command in commands:
         flags = set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", run(command, "--help").stdout, re.M))
         assert flags <= set(completions(command, "-")), command
         assert all(word in page for word in (command, *flags)), command
