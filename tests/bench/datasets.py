@@ -129,7 +129,7 @@ def _streams(s3: S3) -> dict:
     return {"crc": sums}
 
 
-def _partition(part: int, count: int, size: int) -> list[File]:
+def spark_files(part: int, count: int, size: int) -> list[File]:
     """Files named as Spark names them."""
     return [
         File(f"part={part}/{number:05}-{part}-{uuid.uuid4()}-00001.parquet", size + number, part)
@@ -139,7 +139,7 @@ def _partition(part: int, count: int, size: int) -> list[File]:
 
 def _tree(s3: S3) -> dict:
     table = SyntheticTable(s3.put, location("tree"), partitioned=True)
-    files = [file for part in range(200) for file in _partition(part, 100, 100)]
+    files = [file for part in range(200) for file in spark_files(part, 100, 100)]
     _in_parallel(lambda file: s3.put(table.location_of(file.path), bytes(file.size)), files)
     starts = range(0, len(files), FILES_PER_MANIFEST)
     table.snapshot([table.manifest(files[i : i + FILES_PER_MANIFEST]) for i in starts])
@@ -157,7 +157,7 @@ def _manifests_only(name: str, manifests: int, snapshots: int, s3: S3) -> dict:
     table = SyntheticTable(s3.put, location(name), partitioned=True)
 
     def write(part: int) -> tuple[dict, int]:
-        files = _partition(part, FILES_PER_MANIFEST, 9_000_000)
+        files = spark_files(part, FILES_PER_MANIFEST, 9_000_000)
         return table.manifest(files), names_checksum(file.path for file in files)
 
     written = _in_parallel(write, range(manifests))

@@ -36,6 +36,8 @@ class Sample:
     peak_memory: float = 0  # 0 if it was not measured
     busiest_thread: float = 0  # its share of the daemon's CPU time
     written: float = 0  # bytes of data files, where their size is judged
+    most_reads: float = 0  # of any one manifest or manifest list, where those are judged
+    batch_size: float = 0  # objects deleted for each request
 
 
 @dataclass

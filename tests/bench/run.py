@@ -17,6 +17,7 @@ from bench import (
     chart,
     converting,
     datasets,
+    expiring,
     listing,
     nginx,
     reading,
@@ -45,6 +46,7 @@ WORKLOADS = [
     *scale.WORKLOADS,
     *rows.WORKLOADS,
     *converting.WORKLOADS,
+    *expiring.WORKLOADS,
 ]
 CONTENDERS = ("lakemount", "rclone", "s3fs", "PyIceberg", "DuckDB", "curl")
 

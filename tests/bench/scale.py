@@ -1,14 +1,19 @@
 """Workloads at sizes where memory or time could grow faster than the job."""
 
+import io
 import json
 import random
 import subprocess
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from bench import datasets
 from bench.datasets import KIB, MIB
@@ -19,7 +24,7 @@ from rig.tables.synthetic import SyntheticTable
 from rig.tools import PROGRAM
 
 OURS = ("lakemount",)
-READING_MIB = 256
+READING_MIB, PUBLISHING_MIB = 256, 64
 TOLERANCE = 1.25
 Goals = Callable[[Mapping[str, Sample], Bench], Iterator[Goal]]
 
@@ -29,6 +34,32 @@ def _within(bound_mib: float) -> Goals:
         yield Goal("peak memory", medians["lakemount"].peak_memory / MIB, bound_mib, unit=" MiB")
 
     return goals
+
+
+def _publish_many(count: int, bench: Bench, contender: str) -> Sample:
+    """The warehouse is on local disk, as the store would take far longer than the daemon."""
+    content = io.BytesIO()
+    pq.write_table(
+        pa.table({f"c{i}": [i, 7] if i % 2 else ["a", "b"] for i in range(100)}), content
+    )
+    with (
+        tempfile.TemporaryDirectory(dir=bench.memory_scratch) as warehouse,
+        bench.mount(contender, warehouse, f"memory={PUBLISHING_MIB}M") as daemon,
+        bench.timed(daemon) as sample,
+    ):
+        dataset = daemon.path / "bench.wide"
+        (dataset / "staging/s").mkdir(parents=True)
+        for number in range(count):
+            (dataset / f"staging/s/part-{number:06}.parquet").write_bytes(content.getvalue())
+        outcome = shell("echo publish s > control && cat control", dataset)
+    check(f" files={count} rows={2 * count} " in outcome, True, outcome)
+    return sample
+
+
+def _of_many_files(name: str, count: int) -> Workload:
+    title = f"Publish {count:,} files of 100 columns, `memory={PUBLISHING_MIB}M`"
+    bound = PUBLISHING_MIB * TOLERANCE + (count - 10_000) * 200 / MIB
+    return Workload(name, title, None, OURS, partial(_publish_many, count), _within(bound))
 
 
 def _crowd(bench: Bench, contender: str) -> Sample:
@@ -122,6 +153,8 @@ def _of_many_datasets(name: str, goals: Callable) -> Workload:
 
 
 WORKLOADS = [
+    _of_many_files("wide10k", 10_000),
+    _of_many_files("wide100k", 100_000),
     Workload(
         "crowd",
         "32 listings at once, 400,000 files",
