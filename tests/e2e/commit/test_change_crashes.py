@@ -61,17 +61,22 @@ def survive(lake, m, arranged, run_and_kill):
     return "answered" if outcomes else "landed" if found == after else "lost"
 
 
+def is_write(request):
+    """A kill after a read would leave the lake as the write before it did."""
+    return request.method not in ("GET", "HEAD")
+
+
 @pytest.mark.slow
 @pytest.mark.lakes("s3", "rest")
 @every_change
-def test_a_kill_after_every_request(lake, mount, faults, change):
+def test_a_kill_after_every_request_that_writes(lake, mount, faults, change):
     m = mount(lake.behind(faults))
     first = start(m, lake.dataset(), change)
     fates = set()
     for step in range(1, 40):
 
         def kill_at_step(attempt, step=step):
-            rule = faults.after(lambda _: m.kill(), nth=step)
+            rule = faults.after(lambda _: m.kill(), nth=step, where=is_write)
             attempt()
             faults.clear()
             if rule.fired:
