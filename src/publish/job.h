@@ -191,6 +191,7 @@ void lm_upload_clear(struct lm_upload *upload);
 /* Appends what the plan would do, as the keys of an outcome. */
 void lm_job_describe(const struct lm_job *job, GString *outcome);
 /* The bounds of the new files and the changes of schema, for a check. */
-void lm_job_describe_changes(const struct lm_job *job, GString *outcome);
+enum lm_code lm_job_describe_changes(const struct lm_job *job, GString *outcome,
+                                     struct lm_error *err);
 /* Who made the snapshot, and from what. */
 GHashTable *lm_job_provenance(const struct lm_job *job);

@@ -167,8 +167,7 @@ static enum lm_code check(struct lm_job *job, struct lm_error *err)
     job->dry_run = true;
     LM_TRY(prepare(&job->transaction, err));
     lm_job_describe(job, job->request->outcome);
-    lm_job_describe_changes(job, job->request->outcome);
-    return LM_OK;
+    return lm_job_describe_changes(job, job->request->outcome, err);
 }
 
 static enum lm_code run_job(const struct lm_request *request, const char *stage,

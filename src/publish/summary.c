@@ -61,16 +61,18 @@ void lm_job_describe(const struct lm_job *job, GString *outcome)
     }
 }
 
-void lm_job_describe_changes(const struct lm_job *job, GString *outcome)
+enum lm_code lm_job_describe_changes(const struct lm_job *job, GString *outcome,
+                                     struct lm_error *err)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     if (job->plan.spec)
-        lm_describe_bounds(lm_job_schema(job), job->entries, job->file_count, text);
+        LM_TRY(lm_describe_bounds(lm_job_schema(job), job->entries, job->file_count, text, err));
     const GPtrArray *changes = job->inspection->changes;
     for (guint i = 0; i < changes->len; i++)
         g_string_append_printf(text, "%s%s", text->len ? "; " : "", (char *)changes->pdata[i]);
     if (text->len > 0)
         lm_outcome_add(outcome, "changes", text->str);
+    return LM_OK;
 }
 
 /* A JSON array of input= and of what the caller's run has read; NULL if that is nothing. */

@@ -11,6 +11,7 @@
 
 enum {
     UPLOAD_WIDTH = 64,
+    FILES_PER_NOTE = 5000,
     LONGEST_S3_KEY = 1024,
     MOST_AHEAD_S = 24 * 60 * 60,
 };
@@ -122,8 +123,7 @@ static enum lm_code upload_file(void *context, size_t index, struct lm_error *er
     return prepare_commit_once(job, err);
 }
 
-static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *resolved,
-                                struct lm_error *err)
+static enum lm_code choose_keys(struct lm_job *job, const char *id, struct lm_error *err)
 {
     struct lm_upload *upload = &job->upload;
     upload->locations = g_ptr_array_new_with_free_func(g_free);
@@ -135,13 +135,27 @@ static enum lm_code choose_keys(struct lm_job *job, const char *id, GPtrArray *r
             continue;
         g_autofree char *key = lm_published_key(upload->mtime_s, id, file->path);
         upload->locations->pdata[i] = lm_location_join(upload->directory, key);
-        char *location = lm_table_resolve(job->plan.table, upload->locations->pdata[i]);
-        g_ptr_array_add(resolved, location);
+        g_autofree char *location = lm_table_resolve(job->plan.table, upload->locations->pdata[i]);
         LM_TRY(check_key(location, file->path, err));
         bytes += file->size;
     }
     job->stage->bytes_sent = 0;
     job->stage->bytes_total = bytes;
+    return LM_OK;
+}
+
+static enum lm_code note_objects(const struct lm_job *job, const char *name, struct lm_error *err)
+{
+    for (size_t first = 0; first < job->file_count; first += FILES_PER_NOTE) {
+        g_autoptr(GPtrArray) resolved = g_ptr_array_new_with_free_func(g_free);
+        for (size_t i = first; i < MIN(first + FILES_PER_NOTE, job->file_count); i++) {
+            if (needs_object(job, i))
+                g_ptr_array_add(resolved,
+                                lm_table_resolve(job->plan.table, job->upload.locations->pdata[i]));
+        }
+        if (resolved->len > 0)
+            LM_TRY(lm_uploads_note(job->stage, name, first / FILES_PER_NOTE, resolved, err));
+    }
     return LM_OK;
 }
 
@@ -160,10 +174,8 @@ enum lm_code lm_job_upload(struct lm_job *job, struct lm_error *err)
     lm_random_bytes(random, sizeof random);
     g_autofree char *id = lm_text_hex(random, sizeof random);
     g_autofree char *name = lm_published_key(upload->mtime_s, id, "");
-    g_autoptr(GPtrArray) resolved = g_ptr_array_new_with_free_func(g_free);
-    LM_TRY(choose_keys(job, id, resolved, err));
-    if (resolved->len > 0)
-        LM_TRY(lm_uploads_note(job->stage, name, resolved, err));
+    LM_TRY(choose_keys(job, id, err));
+    LM_TRY(note_objects(job, name, err));
     LM_TRY(lm_parallel(job->file_count, UPLOAD_WIDTH, upload_file, job, err));
     upload->name = g_steal_pointer(&name);
     return LM_OK;

@@ -2,22 +2,23 @@
 #include <string.h>
 
 #include "lakemount/base/file.h"
-#include "lakemount/base/text.h"
 #include "lakemount/lake/fileset.h"
 #include "lakemount/stage/journal.h"
 #include "lakemount/stage/record.h"
 
 #define NOTE_PREFIX "upload-"
 
-static char *note_name(const char *upload)
+/* The names of an upload's notes start with this. */
+static char *note_stem(const char *upload)
 {
-    return g_strdup_printf(NOTE_PREFIX "%.*s.json", (int)strcspn(upload, "/"), upload);
+    return g_strdup_printf(NOTE_PREFIX "%.*s.", (int)strcspn(upload, "/"), upload);
 }
 
-enum lm_code lm_uploads_note(struct lm_stage *stage, const char *upload, GPtrArray *locations,
-                             struct lm_error *err)
+enum lm_code lm_uploads_note(struct lm_stage *stage, const char *upload, size_t part,
+                             GPtrArray *locations, struct lm_error *err)
 {
-    g_autofree char *name = note_name(upload);
+    g_autofree char *stem = note_stem(upload);
+    g_autofree char *name = g_strdup_printf("%s%zu.json", stem, part);
     g_autoptr(cJSON) record = lm_record_new();
     lm_json_set(record, "objects",
                 cJSON_CreateStringArray((const char **)locations->pdata, (int)locations->len));
@@ -76,11 +77,11 @@ static enum lm_code delete_noted(struct lm_stage *stage, struct lm_store *store,
 enum lm_code lm_uploads_delete(struct lm_stage *stage, struct lm_store *store, const char *spared,
                                struct lm_error *err)
 {
-    g_autofree char *spared_note = spared ? note_name(spared) : NULL;
+    g_autofree char *spared_stem = spared ? note_stem(spared) : NULL;
     g_autoptr(GPtrArray) notes = NULL;
     LM_TRY(list_notes(stage, &notes, err));
     for (guint i = 0; i < notes->len; i++) {
-        if (!lm_text_equal(notes->pdata[i], spared_note))
+        if (!spared_stem || !g_str_has_prefix(notes->pdata[i], spared_stem))
             LM_TRY(delete_noted(stage, store, notes->pdata[i], err));
     }
     return LM_OK;

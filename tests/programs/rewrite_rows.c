@@ -53,8 +53,12 @@ static void print_file(const struct lm_spec *spec, const struct lm_new_file *fil
         set_value(partition, spec->fields[i].name, spec->fields[i].result_type,
                   &file->partition[i]);
     cJSON *columns = lm_json_set(line, "columns", cJSON_CreateArray());
-    for (size_t i = 0; i < file->column_count; i++) {
-        const struct lm_column_metrics *metrics = &file->columns[i];
+    g_autofree struct lm_file_metrics *stored = NULL;
+    struct lm_error err;
+    if (lm_new_file_metrics(file, &stored, &err) != LM_OK)
+        g_error("%s", err.text);
+    for (size_t i = 0; i < stored->column_count; i++) {
+        const struct lm_column_metrics *metrics = &stored->columns[i];
         cJSON *column = lm_json_append_object(columns);
         lm_json_set_int(column, "nulls", metrics->nulls);
         lm_json_set_int(column, "nans", metrics->nans);

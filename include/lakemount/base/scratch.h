@@ -13,3 +13,14 @@ enum lm_code lm_scratch_write(int fd, uint64_t offset, const void *bytes, size_t
                               struct lm_error *err);
 enum lm_code lm_scratch_read(int fd, uint64_t offset, void *into, size_t size,
                              struct lm_error *err);
+
+/* Bytes that are added once and read back later. They move to a scratch file as they grow. It is an
+ * lm_shared, and any thread may use it. */
+struct lm_scratch_buffer;
+
+struct lm_scratch_buffer *lm_scratch_buffer_new(void);
+enum lm_code lm_scratch_buffer_append(struct lm_scratch_buffer *buffer, const void *bytes,
+                                      size_t size, uint64_t *offset, struct lm_error *err);
+/* Reads what one append added. */
+enum lm_code lm_scratch_buffer_read(struct lm_scratch_buffer *buffer, uint64_t offset, void *into,
+                                    size_t size, struct lm_error *err);

@@ -27,9 +27,10 @@ void lm_journal_drop(struct lm_stage *stage);
 /* The commit has landed: the journal becomes the receipt, and the staged files go. */
 void lm_journal_close(struct lm_stage *stage);
 
-/* Notes objects before they are uploaded. upload is their directory's name, as in a summary. */
-enum lm_code lm_uploads_note(struct lm_stage *stage, const char *upload, GPtrArray *locations,
-                             struct lm_error *err);
+/* Notes objects before they are uploaded. upload is their directory's name, as in a summary. A
+ * large one is noted in several parts, each with a number of its own. */
+enum lm_code lm_uploads_note(struct lm_stage *stage, const char *upload, size_t part,
+                             GPtrArray *locations, struct lm_error *err);
 bool lm_uploads_exist(const struct lm_stage *stage);
 /* Adds the noted directories' names, with no slash, to a set that owns them. The stage need not be
  * claimed. False if it has none, or they can't be read. */

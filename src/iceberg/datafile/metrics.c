@@ -80,7 +80,8 @@ static void collect_below(struct collector *collector, const struct lm_field *pa
 }
 
 /* Engines split a file at these, so they are given only if they ascend. */
-static void collect_split_offsets(const struct lm_parquet_footer *footer, struct lm_new_file *out)
+static void collect_split_offsets(const struct lm_parquet_footer *footer,
+                                  struct lm_file_metrics *out)
 {
     g_autofree int64_t *offsets = g_new0(int64_t, footer->row_group_count);
     for (size_t i = 0; i < footer->row_group_count; i++) {
@@ -92,22 +93,56 @@ static void collect_split_offsets(const struct lm_parquet_footer *footer, struct
     out->split_count = footer->row_group_count;
 }
 
-void lm_collect_metrics(const struct lm_placement *placement, GHashTable *properties,
-                        struct lm_new_file *out)
+static void clear_column(void *item)
 {
-    struct collector collector = {
-        .placement = placement,
-        .properties = properties,
-        .metrics = g_array_new(false, false, sizeof(struct lm_column_metrics)),
-    };
+    struct lm_column_metrics *column = item;
+    lm_value_clear(&column->lower);
+    lm_value_clear(&column->upper);
+}
+
+enum lm_code lm_collect_metrics(const struct lm_placement *placement,
+                                const struct lm_metrics_sink *sink, struct lm_new_file *out,
+                                struct lm_error *err)
+{
+    g_autoptr(GArray) columns = g_array_new(false, false, sizeof(struct lm_column_metrics));
+    g_array_set_clear_func(columns, clear_column);
+    struct collector collector = {placement, sink->properties, .metrics = columns};
     const char *limit =
-        lm_properties_get(properties, METRICS_PREFIX "max-inferred-column-defaults");
+        lm_properties_get(sink->properties, METRICS_PREFIX "max-inferred-column-defaults");
     if (!limit || !lm_parse_int64(limit, &collector.defaults_left))
         collector.defaults_left = DEFAULT_COLUMNS_WITH_METRICS;
     collect_below(&collector, placement->schema->root);
-    out->column_count = collector.metrics->len;
-    out->columns = (void *)g_array_free(collector.metrics, false);
-    collect_split_offsets(placement->file->footer, out);
+    struct lm_file_metrics metrics = {.columns = (void *)columns->data,
+                                      .column_count = columns->len};
+    collect_split_offsets(placement->file->footer, &metrics);
+    enum lm_code code = lm_new_file_set_metrics(out, &metrics, sink->buffer, err);
+    g_free(metrics.split_offsets);
+    return code;
+}
+
+static void index_columns(const struct lm_column *parent, GHashTable *by_id)
+{
+    for (size_t i = 0; i < parent->children->len; i++) {
+        struct lm_column *child = parent->children->pdata[i];
+        g_hash_table_insert(by_id, GINT_TO_POINTER(child->node->id), child);
+        index_columns(child, by_id);
+    }
+}
+
+enum lm_code lm_collect_written_metrics(int directory_fd, const char *path,
+                                        const struct lm_field *columns,
+                                        const struct lm_metrics_sink *sink, struct lm_new_file *out,
+                                        struct lm_error *err)
+{
+    g_autoptr(lm_parquet_file) written = NULL;
+    struct lm_staged_file name = {.path = (char *)path, .size = (uint64_t)out->size};
+    LM_TRY(lm_parquet_file_read(directory_fd, &name, LM_FOOTER_ONLY, &written, err));
+    g_autoptr(GHashTable) by_id = g_hash_table_new(NULL, NULL);
+    index_columns(written->root, by_id);
+    struct lm_schema schema = {.root = (struct lm_field *)columns};
+    struct lm_placement placement = {.file = written, .schema = &schema, .columns_by_id = by_id};
+    out->records = written->footer->rows;
+    return lm_collect_metrics(&placement, sink, out, err);
 }
 
 static void append_bound(struct lm_type type, const struct lm_value *value, GString *out)
@@ -119,7 +154,7 @@ static void append_bound(struct lm_type type, const struct lm_value *value, GStr
                            quote);
 }
 
-static const struct lm_column_metrics *metrics_of(const struct lm_new_file *file, int field_id)
+static const struct lm_column_metrics *metrics_of(const struct lm_file_metrics *file, int field_id)
 {
     for (size_t i = 0; i < file->column_count; i++)
         if (file->columns[i].field_id == field_id)
@@ -127,28 +162,51 @@ static const struct lm_column_metrics *metrics_of(const struct lm_new_file *file
     return NULL;
 }
 
-static void describe_field(const struct lm_field *field, const struct lm_new_file *files,
-                           size_t count, GString *out)
+/* A column's bounds over several files. */
+struct range {
+    const struct lm_field *field; /* NULL once a file has left its bounds unknown */
+    struct lm_value lower;
+    struct lm_value upper;
+};
+
+static void widen_range(struct range *range, const struct lm_file_metrics *file)
 {
-    g_auto(lm_statistics) total = {0};
-    for (size_t i = 0; i < count; i++) {
-        const struct lm_column_metrics *metrics = metrics_of(&files[i], field->id);
-        if (!metrics || (!metrics->lower.present && metrics->nulls != metrics->values))
-            return;
-        lm_bounds_widen(field->type, &total.lower, &total.upper, &metrics->lower, &metrics->upper);
-    }
-    if (!total.lower.present)
-        return;
-    g_string_append_printf(out, "%s%s ", out->len ? ", " : "", field->name);
-    append_bound(field->type, &total.lower, out);
-    g_string_append(out, "..");
-    append_bound(field->type, &total.upper, out);
+    const struct lm_column_metrics *metrics =
+        range->field ? metrics_of(file, range->field->id) : NULL;
+    if (!metrics || (!metrics->lower.present && metrics->nulls != metrics->values))
+        range->field = NULL;
+    else
+        lm_bounds_widen(range->field->type, &range->lower, &range->upper, &metrics->lower,
+                        &metrics->upper);
 }
 
-void lm_describe_bounds(const struct lm_schema *schema, const struct lm_new_file *files,
-                        size_t count, GString *out)
+static void describe_range(const struct range *range, GString *out)
 {
-    GPtrArray *fields = schema->root->children;
-    for (size_t i = 0; i < MIN(fields->len, DESCRIBED_COLUMNS); i++)
-        describe_field(fields->pdata[i], files, count, out);
+    if (!range->field || !range->lower.present)
+        return;
+    g_string_append_printf(out, "%s%s ", out->len ? ", " : "", range->field->name);
+    append_bound(range->field->type, &range->lower, out);
+    g_string_append(out, "..");
+    append_bound(range->field->type, &range->upper, out);
+}
+
+enum lm_code lm_describe_bounds(const struct lm_schema *schema, const struct lm_new_file *files,
+                                size_t count, GString *out, struct lm_error *err)
+{
+    struct range ranges[DESCRIBED_COLUMNS] = {0};
+    for (size_t i = 0; i < MIN(schema->root->children->len, DESCRIBED_COLUMNS); i++)
+        ranges[i].field = lm_field_at(schema->root, i);
+    enum lm_code code = LM_OK;
+    for (size_t i = 0; code == LM_OK && i < count; i++) {
+        g_autofree struct lm_file_metrics *metrics = NULL;
+        code = lm_new_file_metrics(&files[i], &metrics, err);
+        for (size_t j = 0; code == LM_OK && j < DESCRIBED_COLUMNS; j++)
+            widen_range(&ranges[j], metrics);
+    }
+    for (size_t i = 0; i < DESCRIBED_COLUMNS; i++) {
+        describe_range(&ranges[i], out);
+        lm_value_clear(&ranges[i].lower);
+        lm_value_clear(&ranges[i].upper);
+    }
+    return code;
 }

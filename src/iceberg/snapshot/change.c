@@ -7,11 +7,6 @@
 #include "lakemount/base/location.h"
 #include "lakemount/base/random.h"
 
-enum {
-    /* Manifests wait, within this, so that they and the list are stored in one round trip. */
-    MOST_BYTES_HELD = 16 << 20
-};
-
 struct attempt {
     const struct lm_loader *loader;
     const struct lm_table *base;
@@ -23,21 +18,6 @@ struct attempt {
     pthread_mutex_t lock; /* guards written */
     GPtrArray *written;
 };
-
-void lm_new_file_clear(struct lm_new_file *file)
-{
-    for (size_t i = 0; i < file->partition_count; i++)
-        lm_value_clear(&file->partition[i]);
-    for (size_t i = 0; i < file->column_count; i++) {
-        lm_value_clear(&file->columns[i].lower);
-        lm_value_clear(&file->columns[i].upper);
-    }
-    g_free(file->location);
-    g_free(file->partition);
-    g_free(file->columns);
-    g_free(file->split_offsets);
-    *file = (struct lm_new_file){0};
-}
 
 static struct lm_manifest_job *job_at(const struct attempt *attempt, size_t index)
 {
@@ -100,9 +80,12 @@ static enum lm_code encode_manifest(void *context, size_t index, struct lm_error
                                        &job->manifest, err));
     else
         LM_TRY(rewrite(attempt, job, err));
+    /* Manifests wait while there is room, so that they and the list are stored in one round trip.
+     */
     size_t length = job->manifest.stored->len;
     size_t held = atomic_fetch_add(&attempt->bytes_held, length) + length;
-    return held > MOST_BYTES_HELD ? put_manifest(attempt, &job->manifest, err) : LM_OK;
+    bool has_room = held <= (size_t)lm_manifest_bytes_in_flight(attempt->loader) / 2;
+    return has_room ? LM_OK : put_manifest(attempt, &job->manifest, err);
 }
 
 static enum lm_code put_object(void *context, size_t index, struct lm_error *err)
@@ -120,8 +103,7 @@ static enum lm_code encode_manifests(struct attempt *attempt, const char *direct
         struct lm_manifest_job *job = job_at(attempt, i);
         job->manifest.file.path = g_strdup_printf("%s/" LM_MANIFEST_PREFIX "%s-m%u.avro", directory,
                                                   uuid + strlen(LM_MANIFEST_PREFIX), i);
-        if (job->sources)
-            largest = MAX(largest, job->sources->file->length);
+        largest = MAX(largest, job->sources ? job->sources->file->length : job->expected_length);
     }
     return lm_parallel(attempt->plan->jobs->len, lm_manifest_width(attempt->loader, largest),
                        encode_manifest, attempt, err);

@@ -7,6 +7,8 @@
 
 enum {
     FILES_PER_MANIFEST = 10000,
+    MANIFEST_TARGET_BYTES = 4 << 20, /* so that one is read and rewritten within a small memory= */
+    METRICS_SHRINKAGE = 8,           /* roughly, from their structs to a manifest */
     /* Tiny manifests fall into tiers of under 10, 100 and 1,000 files. Ten of a tier become one of
      * the next, so an entry is rewritten at most three times. */
     MERGE_FACTOR = 10,
@@ -39,6 +41,7 @@ void lm_change_plan_clear(struct lm_change_plan *plan)
 static enum lm_code plan_additions(struct lm_change_plan *plan, const struct lm_spec *spec,
                                    const struct lm_change *change, struct lm_error *err)
 {
+    struct lm_manifest_job *job = NULL;
     for (size_t i = 0; i < change->added_count; i++) {
         const struct lm_new_file *file = &change->added[i];
         if (file->partition_count != spec->count)
@@ -47,11 +50,13 @@ static enum lm_code plan_additions(struct lm_change_plan *plan, const struct lm_
                            file->location);
         g_autofree char *key = lm_partition_key(spec, file->partition);
         lm_summary_add(&plan->summary, key, file->records, file->size);
-        if (i % FILES_PER_MANIFEST != 0)
-            continue;
-        struct lm_manifest_job job = {
-            .added = file, .added_count = MIN(change->added_count - i, FILES_PER_MANIFEST)};
-        g_array_append_val(plan->jobs, job);
+        if (!job || job->added_count == FILES_PER_MANIFEST ||
+            job->expected_length >= MANIFEST_TARGET_BYTES) {
+            g_array_append_val(plan->jobs, (struct lm_manifest_job){.added = file});
+            job = &g_array_index(plan->jobs, struct lm_manifest_job, plan->jobs->len - 1);
+        }
+        job->added_count++;
+        job->expected_length += (int64_t)file->metrics_size / METRICS_SHRINKAGE;
     }
     return LM_OK;
 }

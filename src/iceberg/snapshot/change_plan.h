@@ -12,6 +12,7 @@
 struct lm_manifest_job {
     const struct lm_new_file *added;
     size_t added_count;
+    int64_t expected_length; /* of a manifest of those */
     struct lm_manifest_source *sources;
     size_t source_count;
     struct lm_new_manifest manifest;

@@ -118,9 +118,12 @@ static void add_count(struct lm_avro_slot data_file, const char *map, int field_
         lm_avro_set_integer(add_pair(data_file, map, field_id), count);
 }
 
-void lm_manifest_write_metrics(struct lm_avro_slot data_file, const struct lm_new_file *file,
+void lm_manifest_write_metrics(struct lm_avro_slot data_file, const struct lm_file_metrics *file,
                                GHashTable *modes)
 {
+    for (size_t i = 0; i < file->split_count; i++)
+        lm_avro_set_integer(lm_avro_slot_append(lm_avro_slot(data_file, "split_offsets")),
+                            file->split_offsets[i]);
     g_autoptr(GString) bound = g_string_new(NULL);
     for (size_t i = 0; i < file->column_count; i++) {
         const struct lm_column_metrics *column = &file->columns[i];

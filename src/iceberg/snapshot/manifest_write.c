@@ -201,10 +201,9 @@ enum lm_code lm_manifest_write_added(const struct lm_new_snapshot *snapshot,
         lm_avro_set_integer(lm_avro_slot(data_file, "record_count"), file->records);
         lm_avro_set_integer(lm_avro_slot(data_file, "file_size_in_bytes"), file->size);
         set_partition(data_file, manifest, file->partition);
-        lm_manifest_write_metrics(data_file, file, modes);
-        for (size_t i = 0; i < file->split_count; i++)
-            lm_avro_set_integer(lm_avro_slot_append(lm_avro_slot(data_file, "split_offsets")),
-                                file->split_offsets[i]);
+        g_autofree struct lm_file_metrics *metrics = NULL;
+        LM_TRY(lm_new_file_metrics(file, &metrics, err));
+        lm_manifest_write_metrics(data_file, metrics, modes);
         if (lm_avro_append(writer, err) != LM_OK)
             return lm_error_wrap(err, "%s", file->location);
         lm_manifest_file_count(&manifest->file, LM_ADDED, file->records, snapshot->sequence_number);

@@ -46,8 +46,9 @@ enum lm_code lm_manifest_write_added(const struct lm_new_snapshot *snapshot,
 enum lm_code lm_manifest_write_kept(const struct lm_new_snapshot *snapshot,
                                     const struct lm_manifest_source *sources, size_t count,
                                     struct lm_new_manifest *manifest, struct lm_error *err);
-/* Sets a data file's counts and bounds, as far as the table's metrics modes allow. */
-void lm_manifest_write_metrics(struct lm_avro_slot data_file, const struct lm_new_file *file,
+/* Sets a data file's counts, bounds and split offsets, as far as the table's metrics modes allow.
+ */
+void lm_manifest_write_metrics(struct lm_avro_slot data_file, const struct lm_file_metrics *file,
                                GHashTable *modes);
 /* What lm_manifest_write_metrics needs of the table's properties. */
 GHashTable *lm_metrics_modes(const struct lm_schema *schema, GHashTable *properties);

@@ -75,7 +75,7 @@ static enum lm_code write_files(struct pass *pass, const char *prefix, struct lm
                                             metadata->properties,
                                             lm_dataset_options(rewrite->dataset)->budget,
                                             pass->directory,
-                                            prefix};
+                                            .prefix = prefix};
     g_autoptr(lm_data_writer) writer = NULL;
     LM_TRY(lm_data_writer_new(&output, &writer, err));
     struct lm_row_stream_options input = {.scan = pass->scan,

@@ -17,6 +17,7 @@ struct fitting {
     const struct lm_spec *spec;
     GHashTable *mapped_ids; /* fields that some file holds without an id */
     GPtrArray *differences; /* between the stored columns and the table's, as phrases */
+    struct lm_metrics_sink metrics;
 };
 
 static void fitting_clear(struct fitting *fitting)
@@ -24,6 +25,7 @@ static void fitting_clear(struct fitting *fitting)
     lm_schema_plan_clear(&fitting->plan);
     g_hash_table_unref(fitting->mapped_ids);
     g_ptr_array_unref(fitting->differences);
+    lm_unref(fitting->metrics.buffer);
 }
 
 static enum lm_code leave_to_conversion(struct fitting *fitting, size_t index)
@@ -195,7 +197,6 @@ static enum lm_code check_required(struct fitting *fitting, const struct lm_plac
 static enum lm_code place_file(struct fitting *fitting, const struct lm_parquet_file *file,
                                size_t index, struct lm_error *err)
 {
-    const struct lm_table *table = fitting->request->table;
     g_autoptr(GHashTable) columns_by_id = g_hash_table_new(NULL, NULL);
     struct lm_placement placement = {file, fitting->plan.schema, fitting->spec, columns_by_id,
                                      fitting->inspection->notes};
@@ -215,8 +216,7 @@ static enum lm_code place_file(struct fitting *fitting, const struct lm_parquet_
     if (fitting->contract)
         LM_TRY(lm_check_parquet(fitting->contract, file,
                                 fitting->request->deep ? unproven : placement.notes, err));
-    lm_collect_metrics(&placement, table ? table->metadata->properties : NULL, out);
-    return LM_OK;
+    return lm_collect_metrics(&placement, &fitting->metrics, out, err);
 }
 
 enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
@@ -229,7 +229,9 @@ enum lm_code lm_inspect_table(const struct lm_inspect_request *request,
         .inspection = inspection,
         .spec = request->table ? request->table->metadata->spec : NULL,
         .mapped_ids = g_hash_table_new(NULL, NULL),
-        .differences = g_ptr_array_new_with_free_func(g_free)};
+        .differences = g_ptr_array_new_with_free_func(g_free),
+        .metrics = {request->table ? request->table->metadata->properties : NULL,
+                    lm_scratch_buffer_new()}};
     lm_schema_plan_init(&fitting.plan, request);
     inspection->converts = g_new0(bool, request->file_count + 1);
     LM_TRY(for_each_file(&fitting, LM_FOOTER_ONLY, take_schema, err));

@@ -82,6 +82,7 @@ struct run {
     const struct lm_conversion_request *request;
     struct lm_conversion *conversion;
     const char *directory;
+    struct lm_scratch_buffer *metrics;
     struct lm_row_checker *checker;
     struct lm_data_writer *writer;
     int64_t *rows; /* of the source being read */
@@ -141,7 +142,8 @@ static enum lm_code convert_group(struct run *run, guint *next, struct lm_error 
     g_autofree char *shown_in = output_directory(run, *next);
     g_autofree char *prefix = output_prefix(request->sources->pdata[*next]);
     struct lm_data_writer_options options = {columns,         request->spec,  request->properties,
-                                             request->budget, run->directory, prefix};
+                                             request->budget, run->directory, prefix,
+                                             run->metrics};
     g_autoptr(lm_data_writer) writer = NULL;
     LM_TRY(lm_data_writer_new(&options, &writer, err));
     run->writer = writer;
@@ -182,7 +184,8 @@ static enum lm_code convert(const struct lm_conversion_request *request, const c
     g_array_set_size(conversion->source_rows, request->sources->len);
     g_autoptr(lm_row_checker) checker =
         request->contract ? lm_row_checker_new(request->contract, request->stage->fd) : NULL;
-    struct run run = {request, conversion, directory, .checker = checker};
+    LM_SCOPED struct lm_scratch_buffer *metrics = lm_scratch_buffer_new();
+    struct run run = {request, conversion, directory, metrics, .checker = checker};
     LM_TRY(lm_parallel(2, 2, convert_or_hash, &run, err));
     conversion->key = key_of(request);
     return lm_conversion_save(request->stage, conversion, err);
@@ -191,7 +194,7 @@ static enum lm_code convert(const struct lm_conversion_request *request, const c
 enum lm_code lm_convert(const struct lm_conversion_request *request,
                         struct lm_conversion **conversion, struct lm_error *err)
 {
-    g_autoptr(lm_conversion) saved = lm_conversion_load(request->stage);
+    g_autoptr(lm_conversion) saved = lm_conversion_load(request->stage, request->properties);
     if (saved)
         LM_TRY(lm_staged_hash_each(request->stage->fd, request->sources, err));
     if (saved && lm_conversion_serves(saved, request) &&

@@ -41,4 +41,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(lm_conversion, lm_conversion_free)
 /* Nothing is synced. Loading gives NULL unless the record and every file are intact. */
 enum lm_code lm_conversion_save(const struct lm_stage *stage, struct lm_conversion *conversion,
                                 struct lm_error *err);
-struct lm_conversion *lm_conversion_load(const struct lm_stage *stage);
+struct lm_conversion *lm_conversion_load(const struct lm_stage *stage, GHashTable *properties);

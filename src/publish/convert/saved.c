@@ -1,12 +1,12 @@
-/* A conversion's record in the state directory. A file's partition and metrics are one GVariant,
- * since as JSON they would take ten times the memory. */
+/* A conversion's record in the state directory. A file's size and partition are one GVariant, which
+ * keeps any value exact. Its metrics are in its own footer. */
+#include "lakemount/iceberg/datafile/placement.h"
 #include "lakemount/stage/record.h"
 #include "publish/convert/convert.h"
 
 #define RECORD LM_CONVERTED_DIRECTORY "/conversion.json"
 #define VALUE "(bxday)"
-#define METRICS "(iiiixxxx" VALUE VALUE ")"
-#define ENTRY "(xxa" VALUE "a" METRICS "ax)"
+#define ENTRY "(xa" VALUE ")"
 
 static GVariant *pack_value(const struct lm_value *value)
 {
@@ -33,34 +33,10 @@ static struct lm_value unpack_value(GVariant *parent, size_t index)
 static char *pack_entry(const struct lm_new_file *entry)
 {
     GVariantBuilder partition = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("a" VALUE));
-    GVariantBuilder columns = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("a" METRICS));
     for (size_t i = 0; i < entry->partition_count; i++)
         g_variant_builder_add_value(&partition, pack_value(&entry->partition[i]));
-    for (size_t i = 0; i < entry->column_count; i++) {
-        const struct lm_column_metrics *column = &entry->columns[i];
-        g_variant_builder_add(&columns, "(iiiixxxx@" VALUE "@" VALUE ")", column->field_id,
-                              (int)column->type.kind, column->type.precision, column->type.scale,
-                              column->size, column->values, column->nulls, column->nans,
-                              pack_value(&column->lower), pack_value(&column->upper));
-    }
-    g_autoptr(GVariant) packed = g_variant_ref_sink(g_variant_new(
-        "(xxa" VALUE "a" METRICS "@ax)", entry->size, entry->records, &partition, &columns,
-        g_variant_new_fixed_array(G_VARIANT_TYPE_INT64, entry->split_offsets, entry->split_count,
-                                  sizeof(int64_t))));
+    g_autoptr(GVariant) packed = g_variant_ref_sink(g_variant_new(ENTRY, entry->size, &partition));
     return g_base64_encode(g_variant_get_data(packed), g_variant_get_size(packed));
-}
-
-static struct lm_column_metrics unpack_metrics(GVariant *columns, size_t index)
-{
-    g_autoptr(GVariant) packed = g_variant_get_child_value(columns, index);
-    struct lm_column_metrics column = {.lower = unpack_value(packed, 8),
-                                       .upper = unpack_value(packed, 9)};
-    int kind = 0;
-    g_variant_get(packed, "(iiiixxxx**)", &column.field_id, &kind, &column.type.precision,
-                  &column.type.scale, &column.size, &column.values, &column.nulls, &column.nans,
-                  NULL, NULL);
-    column.type.kind = CLAMP(kind, 0, LM_TYPE_OTHER);
-    return column;
 }
 
 static struct lm_new_file unpack_entry(const char *text)
@@ -70,20 +46,12 @@ static struct lm_new_file unpack_entry(const char *text)
     g_autoptr(GVariant) packed = g_variant_ref_sink(
         g_variant_new_from_data(G_VARIANT_TYPE(ENTRY), bytes, size, FALSE, g_free, bytes));
     g_autoptr(GVariant) partition = NULL;
-    g_autoptr(GVariant) columns = NULL;
-    g_autoptr(GVariant) splits = NULL;
     struct lm_new_file entry = {.format = LM_FORMAT_PARQUET};
-    g_variant_get(packed, "(xx***)", &entry.size, &entry.records, &partition, &columns, &splits);
+    g_variant_get(packed, "(x*)", &entry.size, &partition);
     entry.partition_count = g_variant_n_children(partition);
     entry.partition = g_new(struct lm_value, entry.partition_count);
     for (size_t i = 0; i < entry.partition_count; i++)
         entry.partition[i] = unpack_value(partition, i);
-    entry.column_count = g_variant_n_children(columns);
-    entry.columns = g_new(struct lm_column_metrics, entry.column_count);
-    for (size_t i = 0; i < entry.column_count; i++)
-        entry.columns[i] = unpack_metrics(columns, i);
-    const void *offsets = g_variant_get_fixed_array(splits, &entry.split_count, sizeof(int64_t));
-    entry.split_offsets = g_memdup2(offsets, entry.split_count * sizeof(int64_t));
     return entry;
 }
 
@@ -112,28 +80,30 @@ enum lm_code lm_conversion_save(const struct lm_stage *stage, struct lm_conversi
         lm_json_set_string(item, "path", file->path);
         lm_json_set_string(item, "local-path", file->local_path);
         lm_json_set_string(item, "sha256", file->sha256);
-        lm_json_set_string(item, "entry", entry);
+        lm_json_set_string(item, "placement", entry);
     }
     return lm_record_write_unsynced(stage->directory, RECORD, record, err);
 }
 
 static bool load_file(const struct lm_stage *stage, const cJSON *item,
-                      struct lm_conversion *conversion)
+                      const struct lm_metrics_sink *metrics, struct lm_conversion *conversion)
 {
-    struct lm_new_file entry = unpack_entry(lm_json_string(item, "entry") ?: "");
+    struct lm_new_file entry = unpack_entry(lm_json_string(item, "placement") ?: "");
     struct lm_staged_file file = {.path = g_strdup(lm_json_string(item, "path")),
                                   .size = (uint64_t)entry.size,
                                   .local_path = g_strdup(lm_json_string(item, "local-path"))};
     struct lm_error ignored;
     bool intact = file.path && file.local_path && entry.size > 0 &&
                   lm_staged_hash(stage->fd, &file, &ignored) == LM_OK &&
-                  g_strcmp0(file.sha256, lm_json_string(item, "sha256")) == 0;
+                  g_strcmp0(file.sha256, lm_json_string(item, "sha256")) == 0 &&
+                  lm_collect_written_metrics(stage->fd, file.local_path, conversion->schema->root,
+                                             metrics, &entry, &ignored) == LM_OK;
     g_array_append_val(conversion->entries, entry);
     g_array_append_val(conversion->files, file);
     return intact;
 }
 
-struct lm_conversion *lm_conversion_load(const struct lm_stage *stage)
+struct lm_conversion *lm_conversion_load(const struct lm_stage *stage, GHashTable *properties)
 {
     struct lm_error ignored;
     g_autoptr(cJSON) record = NULL;
@@ -152,9 +122,10 @@ struct lm_conversion *lm_conversion_load(const struct lm_stage *stage)
         lm_json_as_int(item, &rows);
         g_array_append_val(conversion->source_rows, rows);
     }
+    LM_SCOPED struct lm_scratch_buffer *buffer = lm_scratch_buffer_new();
     cJSON_ArrayForEach(item, lm_json_get(record, "files"))
     {
-        if (!load_file(stage, item, conversion))
+        if (!load_file(stage, item, &(struct lm_metrics_sink){properties, buffer}, conversion))
             return NULL;
     }
     return g_steal_pointer(&conversion);

@@ -67,6 +67,7 @@ enum lm_code lm_data_writer_new(const struct lm_data_writer_options *options,
                                 .spill.fd = -1,
                                 .buffer = lm_vector_for_field(options->columns, 0),
                                 .numbers = g_array_new(false, false, sizeof(uint32_t))};
+    made->settings.table.metrics = lm_ref(options->metrics) ?: lm_scratch_buffer_new();
     made->settings.parquet.threads = made->threads;
     lm_budget_charge(options->budget, (int64_t)memory);
     LM_TRY(lm_partitioner_new(options->columns, options->spec, &made->partitioner, err));
@@ -211,6 +212,7 @@ void lm_data_writer_free(struct lm_data_writer *writer)
     if (writer->spill.fd >= 0)
         close(writer->spill.fd);
     close(writer->settings.directory_fd);
+    lm_unref(writer->settings.table.metrics);
     lm_budget_release(writer->settings.table.budget, (int64_t)writer->memory);
     g_free(writer);
 }

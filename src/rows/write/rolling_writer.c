@@ -103,31 +103,6 @@ static enum lm_code start_file(struct lm_rolling_writer *rolling, struct lm_erro
     return code;
 }
 
-static void index_columns(const struct lm_column *parent, GHashTable *by_id)
-{
-    for (size_t i = 0; i < parent->children->len; i++) {
-        struct lm_column *child = parent->children->pdata[i];
-        g_hash_table_insert(by_id, GINT_TO_POINTER(child->node->id), child);
-        index_columns(child, by_id);
-    }
-}
-
-/* The footer has the counts of NaN too, so no page is read. */
-static enum lm_code collect_metrics(const struct lm_rolling_settings *settings,
-                                    struct lm_new_file *file, struct lm_error *err)
-{
-    g_autoptr(lm_parquet_file) written = NULL;
-    struct lm_staged_file name = {.path = file->location, .size = (uint64_t)file->size};
-    LM_TRY(lm_parquet_file_read(settings->directory_fd, &name, LM_FOOTER_ONLY, &written, err));
-    g_autoptr(GHashTable) by_id = g_hash_table_new(NULL, NULL);
-    index_columns(written->root, by_id);
-    struct lm_schema schema = {.root = (struct lm_field *)settings->table.columns};
-    struct lm_placement placement = {.file = written, .schema = &schema, .columns_by_id = by_id};
-    file->records = written->footer->rows;
-    lm_collect_metrics(&placement, settings->table.properties, file);
-    return LM_OK;
-}
-
 enum lm_code lm_rolling_writer_finish(struct lm_rolling_writer *rolling, struct lm_error *err)
 {
     if (!rolling->writer)
@@ -137,7 +112,11 @@ enum lm_code lm_rolling_writer_finish(struct lm_rolling_writer *rolling, struct 
     if (close(rolling->fd) != 0)
         return lm_fail_errno(err, errno, "can't write a data file in %s",
                              rolling->settings->table.directory);
-    return collect_metrics(rolling->settings, last_file(rolling), err);
+    const struct lm_data_writer_options *table = &rolling->settings->table;
+    struct lm_new_file *file = last_file(rolling);
+    return lm_collect_written_metrics(
+        rolling->settings->directory_fd, file->location, table->columns,
+        &(struct lm_metrics_sink){table->properties, table->metrics}, file, err);
 }
 
 enum lm_code lm_rolling_writer_add(void *rolling, const struct lm_vector *batch,

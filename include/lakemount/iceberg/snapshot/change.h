@@ -2,36 +2,7 @@
 #pragma once
 
 #include "lakemount/iceberg/commit.h"
-#include "lakemount/iceberg/manifest/scan.h"
-
-/* Counts are -1, and bounds not present, when unknown. Bounds are whole, true bounds: the writer
- * truncates them. */
-struct lm_column_metrics {
-    int field_id;
-    struct lm_type type;
-    int64_t size;
-    int64_t values;
-    int64_t nulls;
-    int64_t nans;
-    struct lm_value lower;
-    struct lm_value upper;
-};
-
-struct lm_new_file {
-    char *location; /* as it will be recorded */
-    enum lm_file_format format;
-    int64_t size;
-    int64_t records;
-    struct lm_value *partition; /* one per field of the table's default spec */
-    size_t partition_count;
-    struct lm_column_metrics *columns;
-    size_t column_count;
-    int64_t *split_offsets;
-    size_t split_count;
-};
-
-/* Frees its fields, all of which it owns. */
-void lm_new_file_clear(struct lm_new_file *file);
+#include "lakemount/iceberg/snapshot/new_file.h"
 
 struct lm_change {
     int64_t snapshot_id;

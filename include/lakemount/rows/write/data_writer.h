@@ -14,11 +14,12 @@ enum {
 struct lm_data_writer_options {
     /* The batches' shape: a schema's root, with any further columns, such as _row_id. */
     const struct lm_field *columns;
-    const struct lm_spec *spec; /* its source columns are among them */
-    GHashTable *properties;     /* the table's, for codec, sizes and metrics; may be NULL */
-    struct lm_budget *budget;   /* the writer charges at most half of the working limit */
-    const char *directory;      /* exists; takes the files */
-    const char *prefix;         /* the files are named PREFIX-PARTITION-COUNT.parquet */
+    const struct lm_spec *spec;        /* its source columns are among them */
+    GHashTable *properties;            /* the table's, for codec, sizes and metrics; may be NULL */
+    struct lm_budget *budget;          /* the writer charges at most half of the working limit */
+    const char *directory;             /* exists; takes the files */
+    const char *prefix;                /* the files are named PREFIX-PARTITION-COUNT.parquet */
+    struct lm_scratch_buffer *metrics; /* takes theirs; NULL for a buffer of the writer's own */
 };
 
 struct lm_data_writer; /* for one thread at a time; after a failure, only free it */
