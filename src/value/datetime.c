@@ -149,18 +149,30 @@ bool lm_datetime_parse_time(const char *text, struct lm_datetime *datetime)
            parse_zone(text, datetime);
 }
 
+/* strptime, with %f. The rest is read in one call, since %p applies only to a %I in that call. */
+static const char *read_fields(const char *text, const char *format, struct tm *fields,
+                               struct lm_datetime *datetime)
+{
+    const char *fraction = strstr(format, "%f");
+    if (!fraction)
+        return strptime(text, format, fields);
+    g_autofree char *before = g_strndup(format, (gsize)(fraction - format));
+    const char *digits = strptime(text, before, &(struct tm){.tm_year = 70, .tm_mday = 1});
+    const char *after = digits;
+    if (!digits || !take_fraction(&after, datetime))
+        return NULL;
+    g_autofree char *other_text = g_strdup_printf("%.*sf%s", (int)(digits - text), text, after);
+    g_autofree char *other_format = g_strconcat(before, "f", fraction + 2, NULL);
+    const char *end = strptime(other_text, other_format, fields);
+    return end && end > other_text + (digits - text) ? after + strlen(after) - strlen(end) : NULL;
+}
+
 static bool take_format(const char **at, const char *format, struct lm_datetime *datetime)
 {
     *datetime = (struct lm_datetime){0};
     struct tm fields = {.tm_year = 70, .tm_mday = 1};
-    const char *fraction = strstr(format, "%f");
-    if (fraction) {
-        g_autofree char *before = g_strndup(format, (gsize)(fraction - format));
-        if (!(*at = strptime(*at, before, &fields)) || !take_fraction(at, datetime))
-            return false;
-    }
     /* strptime would take the 26 of 01.09.26 for a year of the first century. */
-    if (!(*at = strptime(*at, fraction ? fraction + 2 : format, &fields)) ||
+    if (!(*at = read_fields(*at, format, &fields, datetime)) ||
         (strstr(format, "%Y") && fields.tm_year < 100 - 1900))
         return false;
     datetime->seconds = (fields.tm_hour * 60 + fields.tm_min) * 60 + fields.tm_sec;

@@ -157,6 +157,9 @@ static void a_contract_gives_types_and_spellings(void **state G_GNUC_UNUSED)
            "v\n($5.25)\nn/a\n", "v:decimal(18, 2)\n-5.25\n\n");
     expect(FIELD("'type': 'date', 'format': '%m/%d/%Y'"), "v\n01/02/2026\n",
            "v:date\n2026-01-02\n");
+    expect(FIELD("'type': 'datetime', 'format': '%d-%b-%y %I.%M.%S.%f %p'"),
+           "v\n01-SEP-26 01.30.00.123 PM\n01-SEP-26 12.30.00.5 AM\n",
+           "v:timestamp\n2026-09-01T13:30:00.123000\n2026-09-01T00:30:00.500000\n");
     expect(FIELD("'type': 'boolean', 'trueValues': ['Y'], 'falseValues': ['N']"), "v\nY\nN\n",
            "v:boolean\ntrue\nfalse\n");
     expect(FIELD("'type': 'number', 'constraints': {'maximum': 5}"), "v\n5.0\n5.1\nx\n",
