@@ -139,9 +139,16 @@ enum lm_code lm_as_refusal(enum lm_code code, struct lm_error *err);
 void lm_job_stop_checksums(const struct lm_job *job);
 /* Converts the files that the check has chosen, unless that has been done. */
 enum lm_code lm_job_convert(struct lm_job *job, struct lm_error *err);
-/* Refuses a mode=update that would leave a file's old rows, because conversion renames files. */
-enum lm_code lm_job_check_update(const struct lm_job *job, struct lm_error *err);
 void lm_job_record_sources(const struct lm_job *job, GHashTable *summary);
+
+/* repeats.c */
+
+/* Refuses sources that the dataset has taken before, or finds that the plan changes nothing. */
+enum lm_code lm_job_check_fresh(struct lm_job *job, struct lm_error *err);
+/* Refuses a mode=update that could leave a file's old rows under another name. */
+enum lm_code lm_job_check_update(const struct lm_job *job, struct lm_error *err);
+/* Such as "ledger (1).csv" beside ledger.csv. */
+void lm_job_note_twins(const struct lm_job *job);
 
 /* deep.c */
 

@@ -33,4 +33,5 @@
 
 /* The mode of a compaction, which also records the mode of the publish before it, if any. */
 #define LM_MODE_COMPACT "compact"
+#define LM_COMPACTED_PREFIX "compact-" /* starts the name of each file that it writes */
 #define LM_SUMMARY_MODE_BEFORE "lakemount.mode-before"

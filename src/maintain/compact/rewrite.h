@@ -1,11 +1,10 @@
 /* Chooses the files of a snapshot to compact, and writes their rows to new objects. */
 #pragma once
 
+#include "lakemount/iceberg/provenance.h"
 #include "lakemount/iceberg/snapshot/change.h"
 #include "lakemount/lake/tree.h"
 #include "lakemount/stage/state.h"
-
-#define LM_COMPACTED_PREFIX "compact-" /* starts the name of each new file */
 
 /* Set the first two, and zero the rest. */
 struct lm_rewrite {

@@ -270,6 +270,17 @@ def test_an_update_never_doubles_a_corrected_file(lake, mount):
     assert read_ids(lake, dataset) == [2, 3]
 
 
+def test_an_update_never_doubles_a_compacted_file(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    files = {"k=x/a.parquet": ids(1), "k=x/b.parquet": ids(2), "k=y/c.parquet": ids(3)}
+    m.publish(dataset, files)
+    m.control(dataset, "compact")
+    m.publish(dataset, {"k=y/c.parquet": ids(4), "k=y/d.parquet": ids(5)}, "mode=update")
+    m.control(dataset, "expire keep=1")
+    assert "compaction" in refusal(m, dataset, {"k=x/a.parquet": ids(6)}, "mode=update")
+    assert read_ids(lake, dataset) == [1, 2, 4, 5]
+
+
 def test_if_changed_drops_no_rows_that_the_table_lacks(lake, mount):
     m, dataset = mount(lake), lake.dataset()
     again = "convert=yes mode=append if-changed=yes"

@@ -363,3 +363,19 @@ def test_a_v3_table_takes_nanoseconds(lake, mount):
     m.publish(dataset, {"a.parquet": {"id": [1, 2], "ts": nanoseconds}}, "evolve=yes")
     assert lake.load(dataset).scan().to_arrow()["ts"].combine_chunks() == nanoseconds
     assert recorded(lake, dataset)["ts"] == (2, 0, -1, 1_000_000_001)
+
+
+def test_each_of_many_wide_files_keeps_its_own_bounds(lake, mount):
+    """Their metrics don't fit in memory, and come back from a scratch file."""
+    m, dataset = mount(lake), lake.dataset()
+    padding = {f"c{column}": [column] for column in range(98)}
+    files = {f"{n}.parquet": pa.table({"id": [n], **padding, "tag": [f"t{n}"]}) for n in range(250)}
+    m.stage(dataset, "s", files)
+    assert "id 0..249, c0 0..0" in m.control(dataset, "check s")
+    m.control(dataset, "publish s")
+    for task in lake.load(dataset).scan().plan_files():
+        number = int(task.file.file_path.rpartition("/")[2].partition(".")[0])
+        assert task.file.lower_bounds[1] == number.to_bytes(8, "little")
+        assert task.file.upper_bounds[100] == f"t{number}".encode()
+        del files[f"{number}.parquet"]
+    assert not files
