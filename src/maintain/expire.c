@@ -106,7 +106,8 @@ static void note_other_refs(const struct lm_sweep *sweep, const struct lm_metada
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (size_t i = 0; i < metadata->ref_count; i++) {
-        if (metadata->refs[i].snapshot_id != metadata->current_snapshot_id)
+        if (metadata->refs[i].snapshot_id != metadata->current_snapshot_id &&
+            !g_str_equal(metadata->refs[i].name, LM_GAP_TAG))
             g_ptr_array_add(names, metadata->refs[i].name);
     }
     g_autofree char *brief = lm_names_in_brief(names);
@@ -127,6 +128,10 @@ static enum lm_code expire(struct expiry *expiry, struct lm_error *err)
         LM_TRY(lm_removal_commit(sweep, keep_snapshots, expiry, err));
     report_snapshots(expiry, before);
     note_other_refs(sweep, before);
+    if (has_work && lm_retention_find_cut_off(before, sweep->expiring))
+        lm_note(sweep->notes,
+                "the tag " LM_GAP_TAG " stops an engine's expiry from deleting files that main "
+                "shares with older versions; expire drops it when it is no longer needed");
     if (has_work && lm_sweep_finish(sweep, err) != LM_OK)
         return sweep->dry_run ? err->code
                               : lm_error_wrap(err, "the snapshots have expired, and gc will delete "

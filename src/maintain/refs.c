@@ -11,6 +11,7 @@
 #include "lakemount/contract/history.h"
 #include "lakemount/iceberg/ref_log.h"
 #include "lakemount/stage/state.h"
+#include "maintain/retention.h"
 
 enum {
     /* After this long, the same command is a new request rather than a repeat. */
@@ -337,6 +338,18 @@ static void move_run(const struct ref_change *change)
                          (struct lm_run_base){.snapshot_id = change->to, .committed = true});
 }
 
+static void note_gap(const struct ref_change *change)
+{
+    const struct lm_metadata *metadata = change->transaction.table->metadata;
+    const struct lm_snapshot *cut_off = lm_retention_find_cut_off(metadata, NULL);
+    if (cut_off && metadata->ref_count == 1)
+        lm_outcome_note(change->request->outcome,
+                        "expiry has cut snapshot %" PRId64
+                        " off from main; remove it with lakemount's expire, "
+                        "since an engine's may also delete files that main uses",
+                        cut_off->id);
+}
+
 static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
 {
     const struct lm_request *request = change->request;
@@ -360,6 +373,8 @@ static enum lm_code change_ref(struct ref_change *change, struct lm_error *err)
         lm_outcome_add_int(request->outcome, "previous", change->from);
     if (change->transaction.repeated)
         lm_outcome_add(request->outcome, "repeat", "yes");
+    if (change->action == DROP)
+        note_gap(change);
     return LM_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "lakemount/base/location.h"
 #include "lakemount/commit/loop.h"
 #include "lakemount/iceberg/provenance.h"
+#include "maintain/retention.h"
 
 struct removal {
     struct lm_transaction transaction;
@@ -64,6 +65,21 @@ static void record_ancestors(struct lm_commit *commit, const struct lm_metadata 
         lm_commit_remove_property(commit, LM_PROPERTY_ANCESTORS);
 }
 
+static void update_refs(struct lm_commit *commit, const struct lm_table *table,
+                        GHashTable *expiring)
+{
+    const struct lm_metadata *metadata = table->metadata;
+    const struct lm_snapshot *cut_off = lm_retention_find_cut_off(metadata, expiring);
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        const struct lm_snapshot_ref *ref = &metadata->refs[i];
+        if (g_str_equal(ref->name, LM_GAP_TAG) ? !cut_off
+                                               : g_hash_table_contains(expiring, &ref->snapshot_id))
+            lm_commit_remove_ref(commit, table, ref->name);
+    }
+    if (cut_off && lm_metadata_head(metadata, LM_GAP_TAG) != cut_off->id)
+        lm_commit_set_ref(commit, table, LM_GAP_TAG, false, cut_off->id);
+}
+
 static enum lm_code build(struct lm_transaction *transaction, struct lm_commit **commit,
                           struct lm_error *err)
 {
@@ -87,10 +103,7 @@ static enum lm_code build(struct lm_transaction *transaction, struct lm_commit *
     lm_unref(removal->base);
     removal->base = lm_ref(table);
     *commit = lm_commit_new(table);
-    for (size_t i = 0; i < metadata->ref_count; i++) {
-        if (g_hash_table_contains(expiring, &metadata->refs[i].snapshot_id))
-            lm_commit_remove_ref(*commit, table, metadata->refs[i].name);
-    }
+    update_refs(*commit, table, expiring);
     lm_commit_remove_snapshots(*commit, table, (const int64_t *)ids->data, ids->len);
     record_ancestors(*commit, metadata, expiring);
     return LM_OK;
@@ -120,7 +133,8 @@ static enum lm_code check_refs_in(const struct removal *removal, const char *rec
         return code == LM_NOT_FOUND ? LM_OK : lm_as_io_error(code, err);
     for (size_t i = 0; i < between->ref_count; i++) {
         const struct lm_snapshot_ref *ref = &between->refs[i];
-        if (g_hash_table_contains(removal->sweep->expiring, &ref->snapshot_id))
+        if (g_hash_table_contains(removal->sweep->expiring, &ref->snapshot_id) &&
+            !g_str_equal(ref->name, LM_GAP_TAG))
             return lm_fail(err, LM_CONFLICT,
                            "%s was put on snapshot %" PRId64 " just as that expired, and the "
                            "catalog removed both. To get it back, register %s as a table before "

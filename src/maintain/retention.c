@@ -119,7 +119,7 @@ void lm_retention_apply(const struct lm_retention *rule, const struct lm_metadat
     for (size_t i = 0; i < metadata->ref_count; i++) {
         const struct lm_snapshot_ref *ref = &metadata->refs[i];
         const struct lm_snapshot *head = lm_metadata_snapshot(metadata, ref->snapshot_id);
-        if (head)
+        if (head && !g_str_equal(ref->name, LM_GAP_TAG))
             kept[head - metadata->snapshots] = true;
         if (ref->is_branch)
             apply_to_branch(rule_of_branch(*rule, ref), metadata, head, now_ms, kept, on_a_branch);
@@ -132,4 +132,36 @@ void lm_retention_apply(const struct lm_retention *rule, const struct lm_metadat
                    (!on_a_branch[i] && (is_staged || is_young(snapshot, rule->age, now_ms)));
     }
     make_up_count(rule->keep, metadata, on_a_branch, kept);
+}
+
+static const struct lm_snapshot *remaining(const struct lm_metadata *metadata, GHashTable *gone,
+                                           int64_t id)
+{
+    return gone && g_hash_table_contains(gone, &id) ? NULL : lm_metadata_snapshot(metadata, id);
+}
+
+const struct lm_snapshot *lm_retention_find_cut_off(const struct lm_metadata *metadata,
+                                                    GHashTable *gone)
+{
+    g_autofree bool *is_safe = g_new0(bool, metadata->snapshot_count + 1);
+    const struct lm_snapshot *oldest = NULL;
+    for (const struct lm_snapshot *at = remaining(metadata, gone, metadata->current_snapshot_id);
+         at && !is_safe[at - metadata->snapshots]; at = remaining(metadata, gone, at->parent_id)) {
+        is_safe[at - metadata->snapshots] = true;
+        oldest = at;
+    }
+    if (!oldest || oldest->ancestor_id == LM_NO_SNAPSHOT)
+        return NULL;
+    for (size_t i = 0; i < metadata->ref_count; i++) {
+        const struct lm_snapshot *head =
+            lm_metadata_snapshot(metadata, metadata->refs[i].snapshot_id);
+        if (head && !g_str_equal(metadata->refs[i].name, LM_GAP_TAG))
+            is_safe[head - metadata->snapshots] = true;
+    }
+    for (size_t i = 0; i < metadata->snapshot_count; i++) {
+        const struct lm_snapshot *snapshot = remaining(metadata, gone, metadata->snapshots[i].id);
+        if (snapshot && !is_safe[i] && snapshot->timestamp_ms <= oldest->timestamp_ms)
+            return snapshot;
+    }
+    return NULL;
 }

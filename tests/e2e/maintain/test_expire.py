@@ -258,6 +258,27 @@ def test_a_tag_can_be_returned_to_across_expired_versions(lake, mount):
     assert read_ids(lake, dataset) == [5]
 
 
+@pytest.mark.lakes("local", "rest")
+def test_a_gap_in_history_is_tagged_for_as_long_as_it_lasts(lake, mount):
+    m, dataset = mount(lake), lake.dataset()
+    made = versions(m, dataset, 5)
+
+    def tags():
+        return {name: ref.snapshot_id for name, ref in lake.load(dataset).refs().items()}
+
+    for number in range(3):
+        m.control(dataset, f"tag t{number} {made[number]}")
+    maintain(m, dataset, "expire keep=1")
+    notes = [maintain(m, dataset, f"drop-ref t{number}").get("note", "") for number in range(3)]
+    assert ["cut snapshot" in note for note in notes] == [False, False, True]
+    for keep, oldest in [(3, made[1]), (2, made[2])]:
+        assert "kept-by-expire" in maintain(m, dataset, f"expire keep={keep}")["note"]
+        assert tags() == {"main": made[4], "kept-by-expire": oldest}
+    assert "note" not in maintain(m, dataset, "expire keep=1")
+    assert (tags(), m.snapshots(dataset)) == ({"main": made[4]}, {made[4]})
+    assert_tidy(lake, dataset)
+
+
 @pytest.mark.lakes("s3", "rest")
 @pytest.mark.parametrize("name", ["{}.parquet", "{}.bin"])
 def test_a_publish_whose_base_expires_under_it_goes_on(lake, mount, faults, name):

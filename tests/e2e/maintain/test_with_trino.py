@@ -5,9 +5,10 @@ from errno import ESTALE
 
 import pytest
 
+from rig.commands import Commands
 from rig.files import read_tree
 from rig.maintenance import GC_NOW, maintain
-from rig.publishing import is_commit, refused
+from rig.publishing import ids, is_commit, read_ids, refused
 from rig.tables.trino_history import History
 
 SEEDS = int(os.environ.get("LAKEMOUNT_TRINO_SEEDS", 1))
@@ -51,6 +52,24 @@ def test_expire_keeps_all_that_trino_keeps(lake, mount, trino):
     trino.sql(f"ALTER TABLE {table} EXECUTE expire_snapshots(retention_threshold => '0s')")
     assert trino.sql(f"SELECT id FROM {table} ORDER BY id") == [[2], [4], [6], [7]]
     assert trino.sql(f"SHOW STATS FOR {table}")
+
+
+@pytest.mark.lakes("rest")
+def test_trino_can_expire_after_ours_has_left_a_gap(lake, mount, trino):
+    m, dataset = mount(lake, refresh=0), lake.dataset()
+    first = m.publish(dataset, {"a.parquet": ids(1), "b.parquet": ids(2)})
+    script = f"ls {m}/{dataset}/current; read go"
+    with Commands(m).start("run", "--", "sh", "-c", script) as run:
+        assert run.stdout.readline() == "a.parquet\n"
+        for number in (3, 4):
+            last = m.publish(dataset, {"b.parquet": ids(number)}, "mode=update")
+        maintain(m, dataset, "expire keep=1")
+        run.communicate("\n")
+    assert m.snapshots(dataset) == {first, last}
+    trino.sql(f"ALTER TABLE rest.{dataset} EXECUTE expire_snapshots(retention_threshold => '0s')")
+    assert read_ids(lake, dataset) == [1, 4]
+    maintain(m, dataset, "expire keep=1")
+    assert (m.snapshots(dataset), os.listdir(m / dataset / "refs")) == ({last}, ["main"])
 
 
 @pytest.mark.lakes("postgres")
