@@ -48,6 +48,13 @@ def _rows_of(avro: bytes) -> Iterable[Any]:
     return fastavro.reader(io.BytesIO(avro))
 
 
+def read_file_set(lake: Lake, table: Any, snapshot_id: int) -> dict[str, bytes]:
+    """A version's files. PyIceberg finds the lists, but reads no Avro data itself."""
+    tasks = table.scan(snapshot_id=snapshot_id).plan_files()
+    rows = (row for task in tasks for row in _rows_of(lake.get(task.file.file_path)))
+    return {row["path"]: lake.get(row["location"]) for row in rows}
+
+
 def assert_tidy(lake: Lake, dataset: str) -> None:
     """The lake holds what the dataset uses, and no more."""
     assert content_of(lake.objects()) == reachable(lake, dataset)

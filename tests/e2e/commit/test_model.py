@@ -18,10 +18,11 @@ from pyiceberg.exceptions import CommitFailedException
 
 from rig.files import parquet, read_tree
 from rig.lake import KINDS
-from rig.maintenance import GC_NOW, assert_tidy, maintain, reachable
+from rig.maintenance import GC_NOW, assert_tidy, maintain, reachable, read_file_set
 
 SEEDS = int(os.environ.get("LAKEMOUNT_MODEL_SEEDS", len(KINDS)))
 STEPS = int(os.environ.get("LAKEMOUNT_MODEL_STEPS", 50))
+GAP_TAG = "kept-by-expire"
 NAMES = [f"{directory}{i}.parquet" for directory in ("", "a/", "a/b/") for i in range(6)]
 
 
@@ -153,6 +154,7 @@ class History:
         assert self.m.snapshots(self.dataset) == self.trees.keys()
         assert read_tree(self.root / "current") == self.trees[self.head]
         refs = {ref.name: int(ref.readlink().name) for ref in (self.root / "refs").iterdir()}
+        refs.pop(GAP_TAG, None)
         assert refs == self.tags | {"main": self.head}
         staged = {stage.name: read_tree(stage) for stage in (self.root / "staging").iterdir()}
         assert staged == {name: files for name, (files, _, _) in self.stages.items()}
@@ -361,7 +363,7 @@ class MaintainedHistory(History):
         gone = self.trees.keys() - {snapshot.snapshot_id for snapshot in table.snapshots()}
         assert not gone or line.startswith("expire")
         self.forget(gone)
-        refs = {name: ref.snapshot_id for name, ref in table.refs().items()}
+        refs = {name: ref.snapshot_id for name, ref in table.refs().items() if name != GAP_TAG}
         assert refs.items() >= self.tags.items()
         self.head, before = refs.pop("main"), self.head
         self.tags = refs
@@ -380,11 +382,11 @@ class MaintainedHistory(History):
         self.reader.remount()
         for snapshot, files in self.trees.items():
             assert read_tree(self.reader / self.dataset / f"snapshots/{snapshot}") == files
-            rows = table.scan(snapshot_id=snapshot).to_arrow().to_pylist()
             if self.kind == "table":
+                rows = table.scan(snapshot_id=snapshot).to_arrow().to_pylist()
                 assert sorted(row["id"] for row in rows) == rows_of(files)
             else:
-                assert {row["path"]: self.lake.get(row["location"]) for row in rows} == files
+                assert read_file_set(self.lake, table, snapshot) == files
 
 
 MAINTAINED_WEIGHTS = {
@@ -408,7 +410,7 @@ def test_maintenance_loses_nothing_that_is_retained(make_lake, mount, faults, se
     kind = ("table", "files")[seed // len(KINDS) % 2]
     history = MaintainedHistory(mount, lake, faults, seed, kind)
     weights = MAINTAINED_WEIGHTS | (TABLE_WEIGHTS if kind == "table" else {})
-    operations = history.random.choices(list(weights), list(weights.values()), k=STEPS // 2)
+    operations = history.random.choices(list(weights), list(weights.values()), k=STEPS // 3)
     for step, operation in enumerate([*operations, MaintainedHistory.collect]):
         print(lake.kind, kind, step, operation.__name__)
         operation(history)

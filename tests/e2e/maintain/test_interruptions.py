@@ -1,6 +1,7 @@
 """A kill or a fault at each request of expire, gc, compact and drop.
 
-By default each catalog takes a share of the cases. LAKEMOUNT_EVERY_REQUEST=1 gives each all.
+By default each catalog takes a share of the cases, and kills follow only the requests that write.
+LAKEMOUNT_EVERY_REQUEST=1 gives each all.
 """
 
 import itertools
@@ -69,6 +70,28 @@ def attempt(m, dataset, verb):
         return maintain(m, dataset, LINES[verb])
 
 
+def is_write(request):
+    if request.method == "CALL":
+        return not request.path.startswith(("/get_", "/set_ugi", "/show_", "/check_"))
+    return request.method not in ("GET", "HEAD")
+
+
+def counts_as_step(lake, trouble):
+    """A kill after a read leaves what one after the last write did. And how many requests concern
+    the catalog's other namespaces depends on the tests that are running beside this one."""
+
+    def counts(request):
+        if is_write(request):
+            return True
+        is_ours = lake.namespace in request.target or lake.namespace.encode() in request.body
+        lists_catalog = request.path.endswith(("/namespaces", "get_all_databases"))
+        return (EVERY_REQUEST or trouble != "kill") and (
+            is_ours or (lists_catalog and "parent=" not in request.target)
+        )
+
+    return counts
+
+
 def cases():
     for (i, kind), (j, verb), (k, trouble) in itertools.product(
         *map(enumerate, (REMOTE, LINES, TROUBLES))
@@ -77,7 +100,7 @@ def cases():
             yield pytest.param(kind, verb, trouble, id=f"{kind}-{verb}-{trouble}")
 
 
-@pytest.mark.parametrize(("kind", "verb", "trouble"), cases())
+@pytest.mark.parametrize(("kind", "verb", "trouble"), list(cases()))
 def test_trouble_at_every_request(make_lake, mount, faults, kind, verb, trouble):
     lake = make_lake(kind)
     writer = mount(lake, watchdog=900)
@@ -89,17 +112,18 @@ def test_trouble_at_every_request(make_lake, mount, faults, kind, verb, trouble)
     for step in itertools.count(1):
         victim = Victim(lake, writer, f"t{step}")
         maintain(m, victim.dataset, "refresh")
+        when = {"where": counts_as_step(lake, trouble), "nth": step}
         if isinstance(trouble, Fault):
-            rule = faults.inject(trouble, nth=step, times=1)
+            rule = faults.inject(trouble, times=1, **when)
         else:
-            rule = faults.after(outage if trouble == "outage" else lambda _: m.kill(), nth=step)
+            rule = faults.after(outage if trouble == "outage" else lambda _: m.kill(), **when)
         done = attempt(m, victim.dataset, verb)
         faults.clear()
         print(step, done)
         victim.finish(m.remount(), verb)
         if not rule.fired:
             break
-    assert done and step > 5
+    assert done and step > (1 if trouble == "kill" else 5)
 
 
 @pytest.mark.lakes("local", "sqlite")
