@@ -226,7 +226,7 @@ static void report(struct restore *restore)
     if (keeps_tag(job))
         lm_outcome_note(outcome,
                         "the tag %s stops an engine's expiry from deleting the restored files; "
-                        "drop it once the versions before this one have expired",
+                        "if you drop it, expire the versions before this one with lakemount",
                         restore->tag);
 }
 

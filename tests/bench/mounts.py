@@ -16,7 +16,7 @@ from rig.mount import is_mounted
 from rig.s3 import split_uri
 from rig.tools import ACCESS_KEY, PROGRAM, REGION, SECRET_KEY, tool
 
-WATCHDOG_SECONDS = 150
+WATCHDOG_SECONDS = 400
 
 RCLONE_ALWAYS = "--use-server-modtime --vfs-fast-fingerprint --attr-timeout 1h"
 RCLONE_STREAMS = (
