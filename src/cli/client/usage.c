@@ -34,24 +34,41 @@ static void print_help(const struct lm_usage *usage)
     printf("\nExit status:\n%s\nExamples:\n%s", usage->exit_statuses, usage->examples);
 }
 
+/* Adds each setting that a part of the help spells out, as "--keep" and as "keep=N". */
+static void find_settings(const char *help, GPtrArray *keys, GPtrArray *spellings)
+{
+    g_auto(GStrv) words = g_strsplit_set(help, " \n[]", -1);
+    for (char **word = words; *word; word++) {
+        const char *equals = strchr(*word, '=');
+        if (equals && g_ascii_islower(**word) && g_ascii_isalpha(equals[1])) {
+            g_ptr_array_add(keys, g_strdup_printf("--%.*s", (int)(equals - *word), *word));
+            g_ptr_array_add(spellings, g_strdup(*word));
+        }
+    }
+}
+
 static enum lm_code refuse_option(const struct lm_usage *usage, const char *word,
                                   struct lm_error *err)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) settings = g_ptr_array_new_with_free_func(g_free);
+    if (strchr(usage->operands, '=')) {
+        find_settings(usage->operands, names, settings);
+        find_settings(usage->description, names, settings);
+    }
     for (const struct lm_option *option = usage->options; option->name; option++)
-        g_ptr_array_add(names, (char *)option->name);
-    g_ptr_array_add(names, (char *)"--help");
+        g_ptr_array_add(names, g_strdup(option->name));
+    g_ptr_array_add(names, g_strdup("--help"));
     g_ptr_array_add(names, NULL);
     g_autofree char *name = g_strndup(word, strcspn(word, "="));
     g_autofree char *long_name = g_strconcat("--", name + strspn(name, "-"), NULL);
     const char *meant = lm_text_suggest(long_name, (const char *const *)names->pdata);
+    guint index = 0;
+    if (meant && g_ptr_array_find(names, meant, &index) && index < settings->len)
+        return lm_fail(err, LM_INVALID, "there is no option %s; settings take no dashes: write %s",
+                       name, (char *)settings->pdata[index]);
     if (meant)
         return lm_fail(err, LM_INVALID, "there is no option %s; did you mean %s?", name, meant);
-    if (strstr(usage->operands, "KEY=VALUE"))
-        return lm_fail(err, LM_INVALID,
-                       "there is no option %s; settings take no dashes, as in mode=append; see "
-                       "\"lakemount %s --help\"",
-                       name, usage->name);
     return lm_fail(err, LM_INVALID, "there is no option %s; see \"lakemount %s --help\"", name,
                    usage->name);
 }

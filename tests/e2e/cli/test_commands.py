@@ -393,6 +393,16 @@ def test_first_mistakes_name_their_remedy(lake, mount, tmp_path):
     assert "DATASET/control" in cli("rollback", m / "a.b", 1, status=2).stderr
     assert "dataset first" in cli("publish", tmp_path, m / "a.b", status=2).stderr
     assert "no dashes" in cli("publish", m / "a.b", tmp_path, "--mode=append", status=2).stderr
+    for command, option, advice in [
+        ("expire", "--keep", "write keep=N"),
+        ("expire", "--older", "write older-than=AGE"),
+        ("compact", "--dry-run", "write dry-run=yes"),
+        ("rename", "--dryrun", "write dry-run=yes"),
+        ("drop", "--purge", "write purge=yes"),
+        ("gc", "--jsno", "did you mean --json"),
+        ("gc", "--everything", "gc --help"),
+    ]:
+        assert advice in cli(command, m / "a.b", option, 3, status=2).stderr
     refused = cli("run", "--tag", "a/b", "--", "echo", "ran", status=125)
     assert "cannot name a tag" in refused.stderr
     assert refused.stdout == ""
