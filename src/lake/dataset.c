@@ -108,6 +108,8 @@ static void drop_idle_tables(struct lm_lake *lake)
             now - dataset->used_ms > (crowded ? IN_USE_MS : IDLE_TABLE_MS)) {
             lm_dataset_set_table(dataset, NULL);
             dataset->confirmed_ms = LM_NEVER;
+            /* Else a waiter that wakes late would take the table for gone from the catalog. */
+            dataset->needs_reload = true;
         }
     }
 }

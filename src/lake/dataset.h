@@ -22,6 +22,7 @@ struct lm_lake {
     int64_t table_bytes; /* of the datasets' states */
     size_t tables;
     GQueue tree_waiters;
+    GSList *tree_turns;        /* the lm_tree_turn of each build that has left the queue */
     atomic_size_t tree_builds; /* that have a turn, or are next; needs no lock */
 };
 

@@ -54,22 +54,46 @@ static int64_t bytes_to_load(const struct lm_loader *loader, const struct lm_tab
     return parsed + MIN(stored, lm_manifest_bytes_in_flight(loader));
 }
 
-static enum lm_code wait_to_be_first(struct lm_lake *lake, GList *waiter, struct lm_error *err)
+struct waiter {
+    GList link;
+    uint64_t table_identity;
+    int64_t snapshot_id;
+    bool is_bare;    /* it builds the snapshot's tree, and nothing on top */
+    bool is_covered; /* by another build's turn */
+};
+
+static bool is_covered(const struct lm_lake *lake, const struct waiter *waiter)
+{
+    for (const GSList *link = lake->tree_turns; link && waiter->is_bare; link = link->next) {
+        const struct lm_tree_turn *turn = link->data;
+        if (turn->table_identity == waiter->table_identity &&
+            turn->snapshot_id == waiter->snapshot_id)
+            return true;
+    }
+    return false;
+}
+
+static enum lm_code wait_to_be_first(struct lm_lake *lake, struct waiter *waiter,
+                                     struct lm_error *err)
 {
     LM_LOCKED(&lake->lock);
-    g_queue_push_tail_link(&lake->tree_waiters, waiter);
-    while (lake->tree_waiters.head != waiter) {
+    g_queue_push_tail_link(&lake->tree_waiters, &waiter->link);
+    for (;;) {
+        waiter->is_covered = is_covered(lake, waiter);
+        if (waiter->is_covered || lake->tree_waiters.head == &waiter->link)
+            return LM_OK;
         if (lm_cancelled())
             return lm_fail(err, LM_CANCELLED, "interrupted");
         lm_cond_wait_ms(&lake->changed, &lake->lock, LM_CANCEL_POLL_MS);
     }
-    return LM_OK;
 }
 
-static void leave_queue(struct lm_lake *lake, GList *waiter)
+static void leave_queue(struct lm_lake *lake, struct waiter *waiter, struct lm_tree_turn *turn)
 {
     LM_LOCKED(&lake->lock);
-    g_queue_unlink(&lake->tree_waiters, waiter);
+    g_queue_unlink(&lake->tree_waiters, &waiter->link);
+    if (turn->lake)
+        lake->tree_turns = g_slist_prepend(lake->tree_turns, turn);
     pthread_cond_broadcast(&lake->changed);
 }
 
@@ -109,16 +133,23 @@ enum lm_code lm_tree_turn_take(struct lm_lake *lake, const struct lm_table *tabl
     if (building + files * ENTRY_BYTES <= lake->options.budget->limit / SMALL_SHARE)
         return LM_OK;
 
-    GList waiter = {0};
+    struct waiter waiter = {.table_identity = lm_table_identity(table),
+                            .snapshot_id = snapshot->id,
+                            .is_bare = more_per_file == 0};
     enum lm_code code = wait_to_be_first(lake, &waiter, err);
-    if (code == LM_OK) {
-        *turn = (struct lm_tree_turn){lake, 0, building, g_ptr_array_new_with_free_func(lm_unref)};
+    if (code == LM_OK && !waiter.is_covered) {
+        *turn = (struct lm_tree_turn){lake,
+                                      0,
+                                      building,
+                                      g_ptr_array_new_with_free_func(lm_unref),
+                                      waiter.table_identity,
+                                      waiter.snapshot_id};
         turn->loading_bytes = bytes_to_load(loader, table, list, turn->manifests);
         lake->options.budget->metadata += turn->loading_bytes + turn->building_bytes;
         lake->tree_builds++;
         code = wait_for_room(lake, err);
     }
-    leave_queue(lake, &waiter);
+    leave_queue(lake, &waiter, turn);
     return code;
 }
 
@@ -136,5 +167,7 @@ void lm_tree_turn_end(struct lm_tree_turn *turn)
     turn->lake->options.budget->metadata -= turn->loading_bytes + turn->building_bytes;
     turn->lake->tree_builds--;
     g_ptr_array_unref(turn->manifests);
+    LM_LOCKED(&turn->lake->lock);
+    turn->lake->tree_turns = g_slist_remove(turn->lake->tree_turns, turn);
     *turn = (struct lm_tree_turn){0};
 }

@@ -9,10 +9,13 @@ struct lm_tree_turn {
     int64_t loading_bytes;
     int64_t building_bytes;
     GPtrArray *manifests; /* those that were in memory, which the wait must not evict */
+    uint64_t table_identity;
+    int64_t snapshot_id;
 };
 
 /* Waits until the snapshot's tree fits, with more_per_file bytes for each of its files, or until
- * nothing more can give way. Honours lm_cancelled. Whoever has a turn must not wait for another. */
+ * nothing more can give way. Honours lm_cancelled. Whoever has a turn must not wait for another.
+ * A bare tree takes none if a turn for its snapshot is under way, since that one waits for it. */
 enum lm_code lm_tree_turn_take(struct lm_lake *lake, const struct lm_table *table,
                                const struct lm_snapshot *snapshot, int64_t more_per_file,
                                struct lm_tree_turn *turn, struct lm_error *err);

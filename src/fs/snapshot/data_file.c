@@ -17,6 +17,7 @@ struct data_file {
     int64_t mtime_ms;
     struct lm_dataset *dataset;
     int refused_schema; /* under which schema=strict withholds it; else LM_OWN_SCHEMA */
+    bool is_unjudged;   /* by schema=strict, which could not load the table */
 };
 
 struct data_handle {
@@ -132,6 +133,14 @@ static int data_open(struct lm_fs_request *request, struct lm_node *node,
     LM_SCOPED_DETACHED struct lm_detached_file file = file_of(request->fs, node);
     if (file.withholding || has_other_columns(node))
         return refuse_withheld(data, &file);
+    if (data->is_unjudged) {
+        g_autofree char *location = location_of(&file);
+        lm_log(LM_ERROR,
+               "schema=strict can't check the columns of %s, since its table can't be loaded; open "
+               "it again once %s can be read",
+               location, lm_dataset_name(data->dataset));
+        return EIO;
+    }
     LM_SCOPED struct lm_tree *tree = lm_detached_file_tree(&file, data->dataset);
     if (tree)
         lm_warn_of_misreading(request->fs, data->dataset, tree);
@@ -144,6 +153,7 @@ static bool data_same(const struct lm_node *a, const struct lm_node *b)
     const struct data_file *first = (const struct data_file *)a;
     const struct data_file *second = (const struct data_file *)b;
     return first->refused_schema == second->refused_schema &&
+           first->is_unjudged == second->is_unjudged &&
            lm_detached_file_equal(&first->file, &second->file);
 }
 
@@ -193,13 +203,23 @@ static struct lm_node *data_file_new(struct lm_fs *fs, const struct lm_shown_ver
                               .mtime_ms = lm_tree_mtime_ms(tree, file->entry),
                               .dataset = version->dataset,
                               .refused_schema = LM_OWN_SCHEMA};
-    if (fs->options.strict_schema && lm_file_has_other_columns(fs, version, tree, file)) {
+    enum lm_columns_verdict verdict =
+        fs->options.strict_schema ? lm_judge_columns(fs, version, tree, file) : LM_SAME_COLUMNS;
+    if (verdict == LM_OTHER_COLUMNS) {
         model.refused_schema = version->schema_id;
         model.node.hash = lm_node_hash(model.node.hash, "withheld");
+    } else if (verdict == LM_COLUMNS_UNKNOWN) {
+        model.is_unjudged = true;
+        model.node.hash = lm_node_hash(model.node.hash, "unjudged");
     }
     struct lm_node *node = lm_node_intern(fs, &model);
     lm_detached_file_clear(&model.file);
     return node;
+}
+
+static bool is_unjudged(const struct lm_node *node)
+{
+    return ((const struct data_file *)node)->is_unjudged;
 }
 
 static enum lm_code get_tree(struct lm_fs *fs, const struct lm_shown_version *version,
@@ -218,6 +238,7 @@ const struct lm_presentation *lm_stored_presentation(const struct lm_fs *fs)
     static const struct lm_presentation strict = {.depends_on_schema = true,
                                                   .get_tree = get_tree,
                                                   .file_new = data_file_new,
-                                                  .file_hash = lm_tree_file_hash};
+                                                  .file_hash = lm_tree_file_hash,
+                                                  .is_provisional = is_unjudged};
     return fs->options.strict_schema ? &strict : &usual;
 }

@@ -35,6 +35,8 @@ struct lm_presentation {
 
     /* The rest may be NULL. */
 
+    /* Whether a file's node stands in for one that can't be made yet, so must not be kept. */
+    bool (*is_provisional)(const struct lm_node *file);
     /* Replaces what a subdirectory has by default: the hash of its path, and the commit time. */
     void (*identify_directory)(const struct lm_tree *tree, const struct lm_directory *directory,
                                uint64_t *hash, int64_t *mtime_ms);

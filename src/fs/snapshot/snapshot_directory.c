@@ -111,12 +111,15 @@ static struct lm_node *subdirectory_new(struct lm_fs *fs, struct directory *pare
     return node;
 }
 
-static struct lm_node *file_new(struct lm_fs *fs, struct directory *parent, struct lm_tree *tree,
-                                const struct lm_file *file)
+static struct lm_child file_child(struct lm_fs *fs, struct directory *parent, struct lm_tree *tree,
+                                  const struct lm_file *file)
 {
     if (file)
         touch(fs, parent, tree, &tree->directories[file->directory], file);
-    return parent->version.presentation->file_new(fs, &parent->version, tree, file);
+    const struct lm_presentation *presentation = parent->version.presentation;
+    struct lm_node *node = presentation->file_new(fs, &parent->version, tree, file);
+    bool is_provisional = presentation->is_provisional && presentation->is_provisional(node);
+    return (struct lm_child){node, is_provisional ? 0 : LM_FOREVER};
 }
 
 int lm_whole_file_lookup(struct lm_fs *fs, struct lm_node *top, struct lm_node *parent,
@@ -128,7 +131,7 @@ int lm_whole_file_lookup(struct lm_fs *fs, struct lm_node *top, struct lm_node *
     if (failure)
         return failure;
     lm_snapshot_lru_add_whole_file(fs->snapshot_lru, top, parent, name);
-    *file = file_new(fs, (struct directory *)top, tree, NULL);
+    *file = file_child(fs, (struct directory *)top, tree, NULL).node;
     return 0;
 }
 
@@ -142,13 +145,13 @@ static int directory_lookup(struct lm_fs_request *request, struct lm_node *node,
         return failure;
     const struct lm_file *file = lm_tree_find_file(tree, directory, name);
     const struct lm_directory *below = file ? NULL : lm_tree_find_directory(tree, directory, name);
+    child->seconds = LM_FOREVER;
     if (file) {
-        child->node = file_new(request->fs, (struct directory *)node, tree, file);
+        *child = file_child(request->fs, (struct directory *)node, tree, file);
         lm_readdirplus_note_lookup(&request->fs->readdirplus, request->caller.process);
     } else if (below) {
         child->node = subdirectory_new(request->fs, (struct directory *)node, tree, below);
     }
-    child->seconds = LM_FOREVER;
     return 0;
 }
 
@@ -171,7 +174,7 @@ static bool directory_child_at(struct lm_fs_request *request, struct lm_handle *
         listed->inode =
             lm_inode_number(opened->node->version.presentation->file_hash(opened->tree, file));
         if (opened->detail == LM_LIST_ATTRIBUTES || (opened->detail == LM_LIST_PROBE && index > 0))
-            listed->child.node = file_new(request->fs, opened->node, opened->tree, file);
+            listed->child = file_child(request->fs, opened->node, opened->tree, file);
         return true;
     }
     index -= directory->file_count;

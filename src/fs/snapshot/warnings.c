@@ -173,11 +173,14 @@ static struct verdict *strict_verdict(struct lm_fs *fs, const struct lm_shown_ve
     return question.schema ? get_verdict(fs, &question) : NULL;
 }
 
-bool lm_file_has_other_columns(struct lm_fs *fs, const struct lm_shown_version *version,
-                               const struct lm_tree *tree, const struct lm_file *file)
+enum lm_columns_verdict lm_judge_columns(struct lm_fs *fs, const struct lm_shown_version *version,
+                                         const struct lm_tree *tree, const struct lm_file *file)
 {
     if (tree->is_fileset)
-        return false;
+        return LM_SAME_COLUMNS;
     LM_SCOPED struct verdict *verdict = strict_verdict(fs, version, tree);
-    return !verdict || g_hash_table_contains(verdict->with_other_columns, key_of(tree, file));
+    if (!verdict)
+        return LM_COLUMNS_UNKNOWN;
+    return g_hash_table_contains(verdict->with_other_columns, key_of(tree, file)) ? LM_OTHER_COLUMNS
+                                                                                  : LM_SAME_COLUMNS;
 }

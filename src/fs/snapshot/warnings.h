@@ -16,7 +16,14 @@ void lm_warn_of_withheld_files(const struct lm_dataset *dataset, const struct lm
 /* Warns the first time that it is called for a version. */
 void lm_warn_of_misreading(struct lm_fs *fs, struct lm_dataset *dataset,
                            const struct lm_tree *tree);
+
+enum lm_columns_verdict {
+    LM_SAME_COLUMNS,
+    LM_OTHER_COLUMNS,
+    LM_COLUMNS_UNKNOWN, /* the table's state is not in memory, and can't be loaded now */
+};
+
 /* For schema=strict: whether the file's columns may not be those of the version. The first call for
  * a version warns if any file's are not. */
-bool lm_file_has_other_columns(struct lm_fs *fs, const struct lm_shown_version *version,
-                               const struct lm_tree *tree, const struct lm_file *file);
+enum lm_columns_verdict lm_judge_columns(struct lm_fs *fs, const struct lm_shown_version *version,
+                                         const struct lm_tree *tree, const struct lm_file *file);

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -120,3 +121,63 @@ def test_the_states_of_many_tables_give_way(lake, mount):
     assert {m.current(f"t{number}") for number in range(8)} == {1201}
     wait_until(lambda: metric(m, "table_state_bytes") <= 12 * MIB, "idle states to be dropped")
     assert os.listdir(m / "t0/current") == ["only"]
+
+
+def test_rows_and_files_of_one_snapshot_do_not_wait_for_each_other(lake, mount):
+    many_snapshots(lake, 4)
+    m = mount(lake, memory="16M")
+    for number in range(1, 4):
+        assert (m / f"t/snapshots/{number}/d0").is_dir()
+    delayed = metric(m, "trees_delayed_total")
+    began = time.monotonic()
+    with ThreadPoolExecutor(1) as pool:
+        rows = pool.submit(os.listdir, m / "t/rows/parquet/snapshots/4")
+        wait_until(lambda: rows.done() or metric(m, "trees_delayed_total") > delayed, "the wait")
+        assert sorted(os.listdir(m / "t/snapshots/4")) == sorted(rows.result())
+    assert time.monotonic() - began < 9
+
+
+def large_tables(lake):
+    """Gives a function that keeps them in use, under memory=16M, until another table gives way."""
+    for number in range(6):
+        table = SyntheticTable(lake.put, f"{lake.warehouse}/large{number}")
+        table.snapshot([table.manifest([File("only", 1)])])
+        table.repeat(1200)
+        table.commit()
+
+    def crowd_out(m):
+        def held():
+            for number in range(6):
+                m.current(f"large{number}")
+            return metric(m, "table_state_bytes")
+
+        before = held()
+        wait_until(lambda: held() < before, "the idle state to be dropped")
+
+    return crowd_out
+
+
+def test_strict_withholds_a_file_only_while_its_table_cannot_be_loaded(lake, mount):
+    table = SyntheticTable(lake.put, f"{lake.warehouse}/t")
+    table.snapshot([table.store({"a": b"a", "b": b"b"})])
+    table.commit()
+    crowd_out = large_tables(lake)
+    m = mount(lake, memory="16M", schema="strict", refresh=0)
+    with ExitStack() as held:
+        directory = os.open(m / "t/snapshots/1", os.O_PATH)
+        held.callback(os.close, directory)
+
+        def read(name):
+            with open(os.open(name, os.O_RDONLY, dir_fd=directory), "rb") as file:
+                return file.read()
+
+        assert read("a") == b"a"
+        crowd_out(m)
+        location = f"{table.location}/metadata/v1.metadata.json"
+        metadata = lake.get(location)
+        lake.put(location, b"{")
+        with pytest.raises(OSError, match="Input/output"):
+            read("b")
+        assert "table can't be loaded" in m.log
+        lake.put(location, metadata)
+        assert read("b") == b"b"
