@@ -77,6 +77,19 @@ static bool is_control_verb(const char *word)
                            word);
 }
 
+/* The command that does what other tools call word, or NULL. */
+static const char *command_known_as(const char *word)
+{
+    static const char *const synonyms[][2] = {
+        {"history", "log"}, {"list", "ls"},   {"head", "cat"},         {"rm", "drop"},
+        {"delete", "drop"}, {"mv", "rename"}, {"optimize", "compact"}, {"vacuum", "expire"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++) {
+        if (g_str_equal(word, synonyms[i][0]))
+            return synonyms[i][1];
+    }
+    return NULL;
+}
+
 static int refuse_command(const char *word)
 {
     if (is_control_verb(word)) {
@@ -88,7 +101,7 @@ static int refuse_command(const char *word)
     const char *names[G_N_ELEMENTS(commands) + 1] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         names[i] = commands[i].name;
-    const char *meant = g_str_equal(word, "history") ? "log" : lm_text_suggest(word, names);
+    const char *meant = command_known_as(word) ?: lm_text_suggest(word, names);
     if (meant)
         lm_complain("\"%s\" is not a command; did you mean \"%s\"?", word, meant);
     else

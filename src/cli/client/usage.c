@@ -62,6 +62,9 @@ static enum lm_code refuse_option(const struct lm_usage *usage, const char *word
     g_ptr_array_add(names, NULL);
     g_autofree char *name = g_strndup(word, strcspn(word, "="));
     g_autofree char *long_name = g_strconcat("--", name + strspn(name, "-"), NULL);
+    if (g_str_equal(long_name, "--dry-run") &&
+        g_strv_contains((const char *const *)names->pdata, "--check"))
+        return lm_fail(err, LM_INVALID, "there is no option %s; did you mean --check?", name);
     const char *meant = lm_text_suggest(long_name, (const char *const *)names->pdata);
     guint index = 0;
     if (meant && g_ptr_array_find(names, meant, &index) && index < settings->len)

@@ -6,6 +6,7 @@
 #include "cli/client/mounts.h"
 #include "cli/client/outcome.h"
 #include "cli/client/output.h"
+#include "cli/client/tree_path.h"
 #include "cli/client/usage.h"
 #include "lakemount/base/text.h"
 
@@ -24,6 +25,14 @@ static enum lm_code add_path(const char *path, struct lm_place *version, GString
                        "%s is not in a version; name the old file, as in snapshots/ID/FILE or "
                        "at/DATE/FILE",
                        path);
+    if (place.format && place.within) {
+        if (!g_str_equal(place.format, "parquet") && !g_file_test(path, G_FILE_TEST_IS_DIR))
+            return lm_fail(
+                err, LM_INVALID,
+                "%s is not a stored file; name its directory, or a file of snapshots/%s/", path,
+                place.snapshot);
+        LM_TRY(lm_tree_path_to_stored(&place, err));
+    }
     lm_line_add(keys, "path", place.within ?: ".");
     if (!version->snapshot) {
         *version = place;
@@ -65,7 +74,7 @@ static void report(const char *dataset, const char *outcome, bool json)
     if (lm_json_get(facts, "unchanged"))
         lm_complain("restore: those files are already as they were; nothing was committed");
     else if (removed > 0)
-        lm_complain("restore: %s restored, in place of %s",
+        lm_complain("restore: brought back %s, and took out %s",
                     lm_count_files(lm_json_int(facts, "files", 0)).text,
                     lm_count_files(removed).text);
     lm_say("%s", lm_json_string(facts, "snapshot"));

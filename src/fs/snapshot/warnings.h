@@ -7,7 +7,7 @@
 char *lm_rows_remedy(const struct lm_dataset *dataset, struct lm_version_name version);
 
 #define LM_DELETES_REMEDY                                                                          \
-    "or rewrite the files with an engine (OPTIMIZE, rewrite_data_files), or mount with -o "        \
+    "or rewrite the files with \"lakemount compact\" or an engine, or mount with -o "              \
     "deletes=raw to read them as stored"
 
 /* The kernel refuses a file of mode 0000 to anyone but root without asking us, so this says why

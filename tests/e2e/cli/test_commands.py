@@ -53,6 +53,7 @@ def test_the_first_word():
     assert re.fullmatch(r"lakemount \d+\.\d+\.\d+\n", run("--version", check=True).stdout)
     assert "did you mean --version?" in run("--verison").stderr
     assert "neither a command nor a source" in run("frobnicate").stderr
+    assert 'did you mean "compact"?' in run("optimize").stderr
     assert run().returncode == 2
     assert "usage: lakemount diff" in run("diff", "one").stderr
     assert "--limit needs a value" in run("log", "--limit").stderr
@@ -386,6 +387,19 @@ def test_another_users_stages_and_the_keys_stay_private(make_lake, mount, public
     assert "merger (open)" in Commands(m)("status", m).stdout
 
 
+def test_restore_takes_the_paths_of_rows(lake, mount):
+    m = mount(lake)
+    cli = Commands(m)
+    old = m.publish("a.b", {"a.csv": "n,k\n1,x\n2,y\n"}, "convert=yes partition=k")
+    m.publish("a.b", {"a.csv": "n,k\n3,x\n4,y\n"}, "convert=yes mode=replace")
+    rows = m / "a.b/rows"
+    refused = cli("restore", rows / f"csv/snapshots/{old}/k=x/data.csv", status=2)
+    assert "name its directory" in refused.stderr
+    restored = cli("restore", rows / f"parquet/snapshots/{old}/k-x")
+    assert "brought back 1 file, and took out 1 file" in restored.stderr
+    assert (rows / "csv/current.csv").read_text() == "n,k\n1,x\n4,y\n"
+
+
 def test_first_mistakes_name_their_remedy(lake, mount, tmp_path):
     m = mount(lake)
     cli = Commands(m)
@@ -399,6 +413,7 @@ def test_first_mistakes_name_their_remedy(lake, mount, tmp_path):
         ("compact", "--dry-run", "write dry-run=yes"),
         ("rename", "--dryrun", "write dry-run=yes"),
         ("drop", "--purge", "write purge=yes"),
+        ("publish", "--dry-run", "did you mean --check"),
         ("gc", "--jsno", "did you mean --json"),
         ("gc", "--everything", "gc --help"),
     ]:
