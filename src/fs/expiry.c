@@ -21,7 +21,8 @@ void lm_fs_forget_expired(struct lm_fs *fs, struct lm_dataset *dataset,
     struct lm_error ignored;
     LM_SCOPED struct lm_table *after = lm_dataset_peek(dataset, &ignored);
     struct lm_expired expired = {dataset, before, after};
-    if (!before || before == after || !has_lost_snapshots(&expired))
+    /* With no earlier state in memory, anything may have been lost. */
+    if (before && (before == after || !has_lost_snapshots(&expired)))
         return;
     lm_views_drop_converted(fs->views);
     /* The kernel waits for requests under way, so no lock may be held while it is told. */

@@ -68,8 +68,8 @@ struct lm_handle_ops {
 /* Two states of a dataset, between which it lost snapshots. */
 struct lm_expired {
     const struct lm_dataset *dataset;
-    const struct lm_table *before;
-    const struct lm_table *after; /* NULL if the dataset has gone */
+    const struct lm_table *before; /* NULL if it was not in memory */
+    const struct lm_table *after;  /* NULL if the dataset has gone */
 };
 
 static inline bool lm_expired_has(const struct lm_expired *expired,

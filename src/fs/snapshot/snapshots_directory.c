@@ -87,6 +87,9 @@ static int snapshots_open(struct lm_fs_request *request, struct lm_node *node,
 static void snapshots_forget_expired(struct lm_fs *fs, struct lm_node *node,
                                      const struct lm_expired *expired)
 {
+    /* The kernel keeps these names for less time than a state stays in memory. */
+    if (!expired->before)
+        return;
     const struct lm_metadata *before = expired->before->metadata;
     for (size_t i = 0; i < before->snapshot_count; i++) {
         struct lm_version_name version = {before->snapshots[i].id, LM_OWN_SCHEMA};

@@ -181,3 +181,26 @@ def test_strict_withholds_a_file_only_while_its_table_cannot_be_loaded(lake, mou
         assert "table can't be loaded" in m.log
         lake.put(location, metadata)
         assert read("b") == b"b"
+
+
+def test_expire_erases_the_rows_of_a_table_whose_state_gave_way(lake, mount):
+    crowd_out = large_tables(lake)
+    m = mount(lake, memory="16M")
+    old = m.publish("a.b", {"a.csv": "n\n123456789\n"}, "convert=yes")
+    m.publish("a.b", {"a.csv": "n\n1\n"}, "convert=yes")
+    (path,) = (m / f"a.b/rows/csv/snapshots/{old}").iterdir()
+    assert path.read_text() == "n\n123456789\n"
+    with open(path, "rb", buffering=0) as file:
+        crowd_out(m)
+        (m / "a.b/control").write_text("expire keep=1\n")
+        with pytest.raises(OSError):
+            os.pread(file.fileno(), 100, 0)
+
+
+@pytest.mark.lakes("sqlite")
+def test_the_name_of_a_table_that_was_dropped_unloaded_is_free_at_once(lake, mount):
+    m = mount(lake)
+    m.publish("a.old", {"x": "1"})
+    (m / "a.old/control").write_text("rename a.new\n")
+    (m / "a.new/control").write_text("drop purge=yes\n")
+    m.publish("a.new", {"x": "2"})
