@@ -21,8 +21,8 @@ endif
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
-PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libdeflate libzstd snappy expat \
-	libxxhash libmurmurhash sqlite3 libpq liblz4 zlib libbrotlidec liblzma
+PACKAGES := fuse3 libcurl libcjson avro-c glib-2.0 libcrypto libssl libdeflate libzstd snappy \
+	expat libxxhash libmurmurhash sqlite3 libpq liblz4 zlib libbrotlidec liblzma
 LEAST_VERSIONS := fuse3 >= 3.12, libcurl >= 7.68, libcjson >= 1.7.13, glib-2.0 >= 2.74, \
 	libcrypto >= 3.0, libxxhash >= 0.8
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \

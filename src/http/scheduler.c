@@ -123,6 +123,7 @@ static enum lm_code launch(struct lm_scheduler *scheduler, struct lm_call *call)
         spares->len ? g_ptr_array_steal_index(spares, spares->len - 1) : curl_easy_init();
     if (!transfer->easy)
         return lm_fail(err, LM_IO, "cannot make a curl handle");
+    transfer->poller = &scheduler->poller;
     call->origin = lm_origin_of(scheduler->origins, transfer->request.url);
     transfer->signed_at_ms = lm_time_now_ms() + call->origin->clock_ahead_ms;
     transfer->active_ms = lm_monotonic_ms();

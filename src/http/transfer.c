@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "http/tls_reads.h"
 #include "lakemount/base/clock.h"
 #include "lakemount/base/metrics.h"
 #include "lakemount/base/text.h"
@@ -87,11 +88,28 @@ static bool take_body(struct lm_transfer *transfer, const char *bytes, size_t le
     return intake == LM_INTAKE_BUFFER ? buffer_body(transfer, bytes, length) : !transfer->stopped;
 }
 
+/* Only within a body of known length does every record reach us, so that none can be left behind.
+ */
+static void read_records_ahead(struct lm_transfer *transfer, size_t length)
+{
+    if (transfer->body_received == 0)
+        transfer->body_length = lm_http_header(&transfer->response, "transfer-encoding")
+                                    ? -1
+                                    : lm_http_content_length(&transfer->response);
+    transfer->body_received += (int64_t)length;
+    bool has_more = transfer->body_received < transfer->body_length;
+    if (lm_tls_read_ahead(transfer->easy, has_more) && has_more)
+        lm_poller_read_again(transfer->poller, transfer->easy);
+}
+
 static size_t on_body(char *bytes, size_t size, size_t count, void *context)
 {
+    struct lm_transfer *transfer = context;
     size_t length = size * count;
     lm_metric_add(&bytes_received, (int64_t)length);
-    return length && take_body(context, bytes, length) ? length : 0;
+    if (transfer->reads_ahead)
+        read_records_ahead(transfer, length);
+    return length && take_body(transfer, bytes, length) ? length : 0;
 }
 
 static size_t on_upload(char *into, size_t size, size_t count, void *context)
@@ -185,6 +203,7 @@ static void set_tls(struct lm_transfer *transfer, const struct lm_http_settings 
     /* While a directory is set too, curl parses the whole bundle again for each connection. */
     if (bundle || curl_version_info(CURLVERSION_NOW)->cainfo)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    transfer->reads_ahead = lm_tls_reads_prepare(easy);
     curl_easy_setopt(easy, CURLOPT_SSLCERT, settings->client_certificate);
     curl_easy_setopt(easy, CURLOPT_SSLKEY, settings->client_key);
 }
@@ -224,8 +243,8 @@ enum lm_code lm_transfer_configure(struct lm_transfer *transfer,
         return lm_fail(err, LM_INVALID, "a server's address must start with http:// or https://");
     transfer->response = (struct lm_http_response){0, lm_properties_new(), g_string_new(NULL)};
     transfer->header_bytes = transfer->body_sent = 0;
-    transfer->server_ms = 0;
-    transfer->stopped = false;
+    transfer->server_ms = transfer->body_received = 0;
+    transfer->stopped = transfer->reads_ahead = false;
     transfer->refusal.code = LM_OK;
     transfer->detail[0] = '\0';
 

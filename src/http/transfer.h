@@ -1,8 +1,7 @@
 /* One attempt at a request, on a curl easy handle. */
 #pragma once
 
-#include <curl/curl.h>
-
+#include "http/poller.h"
 #include "lakemount/http/call.h"
 
 /* How to reach servers. Any field may be NULL. */
@@ -21,6 +20,7 @@ void lm_http_settings_clear(struct lm_http_settings *settings);
 struct lm_transfer {
     /* Set by the loop. */
     CURL *easy;
+    struct lm_poller *poller;
     const struct lm_http_steps *steps;
     void *context;
     struct lm_http_request request;
@@ -33,6 +33,9 @@ struct lm_transfer {
     struct curl_slist *headers;
     size_t header_bytes;
     size_t body_sent;
+    bool reads_ahead;    /* in TLS records; the next two are kept only then */
+    int64_t body_length; /* -1 if it is unknown */
+    int64_t body_received;
     int64_t moving_ms;       /* time spent moving bytes, which the loop has not yet credited */
     bool advanced;           /* a step kept bytes, which the loop has not yet credited */
     bool stopped;            /* by a step, or at the end of what is worth keeping of an error */

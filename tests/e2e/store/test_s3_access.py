@@ -378,6 +378,17 @@ def test_tls_is_verified(enter, refusal, minio, sample, stack, tmp_path):
     sample.check(enter(aws, env=keys, aws_config=f"[default]\nca_bundle = {certificate}\n"))
 
 
+def test_no_tls_record_is_left_in_a_buffer(mount, minio, stack, tmp_path, unique):
+    """OpenSSL takes several from the socket at once. One left behind would stall until a retry."""
+    certificate = make_certificate(tmp_path)
+    aws = stack.enter_context(Aws(minio, certificate))
+    sample = Sample.create(minio, unique, count=40, size=50_000)
+    env = aws.issue("variables").variables | {"AWS_CA_BUNDLE": certificate}
+    m = mount(sample.lake.source, env=env, endpoint=aws.url)
+    sample.check(m)
+    assert m.metrics()["lakemount_http_retries_total"] == 0
+
+
 @pytest.mark.parametrize("setting", ["http_proxy", "HTTP_PROXY", "s3.proxy-uri", "HTTPS_PROXY"])
 def test_a_proxy(enter, refusal, minio, sample, stack, tmp_path, setting):
     certificate = make_certificate(tmp_path) if setting == "HTTPS_PROXY" else None
