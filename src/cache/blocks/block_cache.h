@@ -20,6 +20,7 @@ void lm_block_cache_erase(struct lm_block_cache *cache, const char *const *locat
 
 /* Streams share the memory for fetching ahead equally. change is 1 or -1. */
 void lm_block_cache_count_stream(struct lm_block_cache *cache, int change);
+size_t lm_block_cache_streams(struct lm_block_cache *cache);
 /* The bytes that one stream may hold ahead. */
 uint64_t lm_block_cache_allowance(struct lm_block_cache *cache);
 

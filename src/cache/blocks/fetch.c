@@ -317,6 +317,12 @@ void lm_block_cache_count_stream(struct lm_block_cache *cache, int change)
     cache->streams += change;
 }
 
+size_t lm_block_cache_streams(struct lm_block_cache *cache)
+{
+    LM_LOCKED(&cache->lock);
+    return cache->streams;
+}
+
 uint64_t lm_block_cache_allowance(struct lm_block_cache *cache)
 {
     LM_LOCKED(&cache->lock);

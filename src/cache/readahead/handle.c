@@ -2,6 +2,10 @@
 
 #include "cache/readahead/columns.h"
 
+enum {
+    CROWD_STREAMS = 64
+};
+
 struct lm_readahead {
     struct lm_file_scans *scans;
     struct lm_cache_ref ref;
@@ -67,7 +71,10 @@ static void fetch_ahead(struct lm_readahead *handle, struct lm_sequential_run *r
         lm_block_cache_count_stream(ref.cache, 1);
     handle->streaming = true;
     uint64_t allowance = lm_block_cache_allowance(ref.cache);
-    struct lm_ahead ahead = lm_sequential_run_ahead(run, MIN(window, allowance), ref.size);
+    window = MIN(window, allowance);
+    struct lm_ahead ahead = lm_block_cache_streams(ref.cache) < CROWD_STREAMS
+                                ? lm_sequential_run_ahead(run, window, ref.size)
+                                : lm_sequential_run_ahead_in_crowd(run, window, ref.size);
     if (ahead.span.start < ahead.span.end)
         run->fetched_to = lm_cache_ref_prefetch(ref, ahead.span, ahead.request_size);
 }

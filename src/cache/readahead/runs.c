@@ -69,13 +69,25 @@ uint64_t lm_request_size(uint64_t window)
     return size;
 }
 
-struct lm_ahead lm_sequential_run_ahead(const struct lm_sequential_run *run, uint64_t window,
-                                        uint64_t size)
+static struct lm_ahead ahead_in(const struct lm_sequential_run *run, uint64_t window,
+                                uint64_t request_size, uint64_t size)
 {
-    uint64_t request_size = lm_request_size(window);
     uint64_t start = MAX(run->seen.end, run->fetched_to);
     /* Whole requests only, or each small read would add a small request. */
     uint64_t end = run->seen.end + window;
     end = end >= size ? size : end / request_size * request_size;
     return (struct lm_ahead){{start, MAX(start, end)}, request_size};
+}
+
+struct lm_ahead lm_sequential_run_ahead(const struct lm_sequential_run *run, uint64_t window,
+                                        uint64_t size)
+{
+    return ahead_in(run, window, lm_request_size(window), size);
+}
+
+struct lm_ahead lm_sequential_run_ahead_in_crowd(const struct lm_sequential_run *run,
+                                                 uint64_t window, uint64_t size)
+{
+    uint64_t request_size = LM_BLOCK_SIZE << (g_bit_storage(window / LM_BLOCK_SIZE) - 1);
+    return ahead_in(run, window, MIN(request_size, LM_SEGMENT_SIZE), size);
 }

@@ -43,5 +43,8 @@ uint64_t lm_sequential_run_window(const struct lm_sequential_run *run, bool whol
 /* What to fetch so that about window bytes lie ahead of the run, in an object of size bytes. */
 struct lm_ahead lm_sequential_run_ahead(const struct lm_sequential_run *run, uint64_t window,
                                         uint64_t size);
+/* The same where other streams keep the connections busy, so one request may take the window. */
+struct lm_ahead lm_sequential_run_ahead_in_crowd(const struct lm_sequential_run *run,
+                                                 uint64_t window, uint64_t size);
 /* The size of request that keeps enough connections busy with window bytes. */
 uint64_t lm_request_size(uint64_t window);

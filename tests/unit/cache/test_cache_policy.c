@@ -101,6 +101,20 @@ static void even_a_small_window_fetches_something(void **state)
     }
 }
 
+static void in_a_crowd_one_request_takes_the_window(void **state)
+{
+    (void)state;
+    struct lm_sequential_run run = {.seen = {0, READ}, .bytes = READ};
+    size_t requests = 0;
+    for (; run.seen.end < 8 * LM_MIB; run.seen.end += READ) {
+        struct lm_ahead ahead = lm_sequential_run_ahead_in_crowd(&run, LM_MIB + READ, 8 * LM_MIB);
+        requests += ahead.span.end > ahead.span.start;
+        run.fetched_to = ahead.span.end;
+        assert_in_range(run.fetched_to - run.seen.end, READ, LM_MIB + READ);
+    }
+    assert_int_equal(requests, 8);
+}
+
 static const char *const *names;
 
 static char *named_path(const struct lm_sequence *sequence, size_t index)
@@ -176,6 +190,7 @@ int main(void)
         cmocka_unit_test(reordered_reads_are_one_run),
         cmocka_unit_test(threads_on_one_handle_have_a_run_each),
         cmocka_unit_test(even_a_small_window_fetches_something),
+        cmocka_unit_test(in_a_crowd_one_request_takes_the_window),
         cmocka_unit_test(each_order_sorts_as_its_programs_do),
         cmocka_unit_test(an_order_of_a_large_snapshot_covers_its_centre),
         cmocka_unit_test(an_object_keeps_its_first_version),
