@@ -47,9 +47,13 @@ static enum lm_code parse_option(const char *word, struct lm_command *command, u
     if (!equals || equals == word)
         return lm_fail(err, LM_INVALID,
                        "\"%s\" is not KEY=VALUE; put no space round =, and straight quotes round a "
-                       "value that has spaces; write: %s%s",
+                       "value that has spaces; a switch is written as in force=yes; write: %s%s",
                        word, verb->name, verb->usage);
     g_autofree char *name = g_strndup(word, (size_t)(equals - word));
+    if (g_str_equal(verb->name, "publish") && g_str_equal(name, "dry-run"))
+        return lm_fail(
+            err, LM_INVALID,
+            "publish has no dry-run=; use check in its place, or lakemount publish --check");
     int index = 0;
     LM_TRY(choose_row("key", name, verb->keys, sizeof *verb->keys, &index, err));
     const struct lm_key *key = &verb->keys[index];

@@ -15,7 +15,8 @@ static enum lm_code scan_stage(struct lm_job *job, const struct lm_table *table,
         return lm_fail(
             err, LM_INVALID,
             "convert=yes makes a table, but a file set keeps its files as they are; leave "
-            "it out, or publish to a new dataset without kind=files");
+            "it out, or publish to a new dataset%s",
+            options->kind == LM_KIND_FILES ? " without kind=files" : "");
     if (options->convert)
         kind = LM_KIND_TABLE;
     /* A second scan follows another writer's first publish, which may have chosen otherwise. */

@@ -106,7 +106,8 @@ enum lm_code lm_sqlite_open(const char *path, const struct lm_database_options *
     if (!options->create && !g_file_test(absolute, G_FILE_TEST_EXISTS))
         return lm_fail(err, LM_NOT_FOUND,
                        "the SQLite catalog %s does not exist; check the path (an absolute one has "
-                       "four slashes: sqlite:////dir/catalog.db)",
+                       "four slashes: sqlite:////dir/catalog.db), or put init_catalog_tables=true "
+                       "in config= to create it",
                        absolute);
     struct sqlite_file *file = g_new(struct sqlite_file, 1);
     *file = (struct sqlite_file){
