@@ -22,10 +22,11 @@ SUMS = "SELECT count(*), sum(id), sum(price::DECIMAL(12, 2)), sum(hash(email, no
 
 
 def _csv(bench: Bench) -> Path:
-    path = bench.data / "rows/mixed.csv"
+    path = bench.disk_data / "rows/mixed.csv"
     if not path.exists():
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         duckdb.from_arrow(row_tables.mixed_rows(0, FILE_ROWS)).write_csv(str(path))
+    shell(f"cat {path.name} > /dev/null", path.parent)
     return path
 
 

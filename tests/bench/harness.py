@@ -104,7 +104,7 @@ class Bench:
     shape: Shape
     scratch: Path  # on disk: the peers' caches, and stages
     memory_scratch: Path
-    data: Path  # kept between runs
+    disk_data: Path  # kept between runs
     fronts: Mapping[str, nginx.Front]
     front: nginx.Front | None = None  # in place of shape, for the workload under way
     medians: dict[str, dict[str, Sample]] = field(default_factory=dict)

@@ -34,7 +34,7 @@ def scan_to_csv(metadata_location: str, properties: dict, output: str) -> None:
     batches = (
         StaticTable.from_metadata(metadata_location, properties).scan().to_arrow_batch_reader()
     )
-    with pyarrow.csv.CSVWriter(output, batches.schema) as writer:
+    with open(output, "wb") as pipe, pyarrow.csv.CSVWriter(pipe, batches.schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
 

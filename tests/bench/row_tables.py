@@ -93,9 +93,11 @@ def _files(table: RowTable, rows: int, each: int, first: int = 0) -> list[dict]:
 def whole(table: RowTable, rows: int) -> None:
     """Snapshot 1 has the rows, and 2 deletes one in 100 by position."""
     files = _files(table, rows, FILE_ROWS)
-    table.add(*files)
     positions = range(0, FILE_ROWS, DELETED_ONE_IN)
-    table.add(*(table.position_deletes((file, row) for row in positions) for file in files))
+    deletes = [table.position_deletes((file, row) for row in positions) for file in files]
+    # PyIceberg 0.11 takes an inherited snapshot id for the entry's status.
+    for number, entries in enumerate((files, deletes), 1):
+        table.add(*(entry | {"snapshot_id": number} for entry in entries))
 
 
 def keyed(table: RowTable, rows: int) -> None:

@@ -1,9 +1,12 @@
-"""Workloads that read a table's rows as text, or compare them. Text goes to a file in memory."""
+"""Workloads that read a table's rows as text, or compare them. Text goes through a pipe to wc."""
 
 import json
+import os
 import subprocess
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -20,14 +23,17 @@ MEMORY_MIB = 128  # for the workloads that are about memory
 
 
 def _local(bench: Bench, fill: Callable, rows: int) -> Path:
-    return row_tables.ensure(bench.data, fill, rows)
+    """The table is on disk, so it is read once first."""
+    table = row_tables.ensure(bench.disk_data, fill, rows)
+    shell("find . -type f -exec cat {} + > /dev/null", table)
+    return table
 
 
 def _on_s3(bench: Bench, rows: int) -> str:
     root = f"{datasets.WAREHOUSE}/rows"
     location = f"{root}/whole{rows // MILLION}"
     if not bench.s3.uris(f"{location}/uploaded"):
-        directory = row_tables.ensure(bench.data, row_tables.whole, rows, root)
+        directory = row_tables.ensure(bench.disk_data, row_tables.whole, rows, root)
         bench.s3.upload_tree(directory, location)
         bench.s3.put(f"{location}/uploaded", b"")
     return location
@@ -48,18 +54,22 @@ def run_peer(bench: Bench, job: str, *arguments: object) -> tuple[Sample, object
     return sample, result
 
 
-def _output(bench: Bench) -> Path:
-    return bench.memory_scratch / "rows.csv"
-
-
-def _check_lines(bench: Bench, lines: int) -> None:
-    check(int(shell("wc -l < rows.csv && rm rows.csv", bench.memory_scratch)), lines, "lines")
+@contextmanager
+def _pipe_to_wc(bench: Bench, lines: int) -> Iterator[str]:
+    pipe = bench.scratch / f"{uuid.uuid4()}.csv"
+    os.mkfifo(pipe)
+    with subprocess.Popen(["wc", "-l", pipe], stdout=subprocess.PIPE) as counter:
+        try:
+            yield str(pipe)
+            check(int(counter.communicate(timeout=60)[0].split()[0]), lines, "lines")
+        finally:
+            counter.kill()
 
 
 def _ours(bench: Bench, table: object, command: str, lines: int, options: str = "") -> Sample:
     with bench.mount("lakemount", str(table), options) as daemon, bench.timed(daemon) as sample:
-        shell(f"{command} > {_output(bench)}", daemon.path / Path(table).name, (0, 1))
-    _check_lines(bench, lines)
+        counted = shell(f"{command} | wc -l", daemon.path / Path(table).name)
+    check(int(counted), lines, "lines")
     return sample
 
 
@@ -67,9 +77,8 @@ def _to_csv(command: str, rows: int, bench: Bench, contender: str) -> Sample:
     table = _local(bench, row_tables.whole, rows)
     if contender == "lakemount":
         return _ours(bench, table, command, rows + 1)
-    sample, _ = run_peer(bench, "copy_to_csv", _data_files(table, 1), str(_output(bench)))
-    _check_lines(bench, rows + 1)
-    return sample
+    with _pipe_to_wc(bench, rows + 1) as pipe:
+        return run_peer(bench, "copy_to_csv", _data_files(table, 1), pipe)[0]
 
 
 def _from_s3(rows: int, bench: Bench, contender: str) -> Sample:
@@ -78,11 +87,8 @@ def _from_s3(rows: int, bench: Bench, contender: str) -> Sample:
     if contender == "lakemount":
         return _ours(bench, location, "cat rows/csv/current.csv", lines)
     metadata = f"{location}/metadata/v1.metadata.json"
-    sample, _ = run_peer(
-        bench, "scan_to_csv", metadata, bench.shape.s3.properties, str(_output(bench))
-    )
-    _check_lines(bench, lines)
-    return sample
+    with _pipe_to_wc(bench, lines) as pipe:
+        return run_peer(bench, "scan_to_csv", metadata, bench.shape.s3.properties, pipe)[0]
 
 
 def _first_rows(bench: Bench, _: str) -> Sample:

@@ -60,6 +60,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=int, default=5, help="runs of each (default 5)")
     add("--patience", type=float, default=12, help="stop repeating one after these seconds (12)")
     add("--data", type=Path, default=Path("/dev/shm/lakemount-bench"), help="kept between runs")
+    add(
+        "--disk-data", type=Path, default=Path("/var/tmp/lakemount-bench"), help="the same, on disk"
+    )
     add("--clean", action="store_true", help="remove the kept data, and exit")
     add(
         "--write-docs",
@@ -122,8 +125,10 @@ def versions() -> str:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.clean:
-        for kept in ("minio", "objects", "rows", "rows-for-s3"):
+        for kept in ("minio", "objects"):
             shutil.rmtree(arguments.data / kept, ignore_errors=True)
+        for kept in ("rows", "rows-for-s3"):
+            shutil.rmtree(arguments.disk_data / kept, ignore_errors=True)
         return 0
     isolate_environment()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that mounts are cleaned up
@@ -135,7 +140,7 @@ def main() -> int:
         Shape(s3, Path(scratch)) as shape,
         nginx.fronts(shape, arguments.data / "objects", Path(scratch) / "nginx") as fronts,
     ):
-        bench = Bench(s3, shape, Path(scratch), Path(memory_scratch), arguments.data, fronts)
+        bench = Bench(s3, shape, Path(scratch), Path(memory_scratch), arguments.disk_data, fronts)
         results = [measure(bench, workload, arguments) for workload in chosen]
     text = report.markdown(results, versions())
     print(text)
