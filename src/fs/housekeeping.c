@@ -1,5 +1,6 @@
 #include "fs/housekeeping.h"
 
+#include "fs/rows/drop_behind.h"
 #include "fs/snapshot/snapshot_lru.h"
 #include "fs/staging/known_stages.h"
 #include "lakemount/base/clock.h"
@@ -35,6 +36,7 @@ static void *run(void *argument)
         if (!evicted)
             wait_for_tick(housekeeping);
         lm_known_stages_sweep(fs->known_stages);
+        lm_drop_behind_sweep(fs);
         if (lm_monotonic_ms() - expired_ms > EXPIRY_INTERVAL_MS) {
             lm_trees_expire(fs->options.context.lake);
             expired_ms = lm_monotonic_ms();

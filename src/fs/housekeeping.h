@@ -1,4 +1,4 @@
-/* The thread that gives back what a mount has stopped using: inodes, trees and stages. */
+/* The thread that gives back what a mount has stopped using: inodes, trees, stages and pages. */
 #pragma once
 
 #include "fs/node/session.h"

@@ -121,6 +121,7 @@ enum lm_code lm_fs_mount(const struct lm_fs_options *options, struct lm_fs **mou
     fs->root = lm_root_new(fs);
     fs->snapshot_lru = lm_snapshot_lru_new(fs);
     fs->known_stages = lm_known_stages_new(fs);
+    fs->passed_ranges = g_async_queue_new_full(g_free);
     if (lm_views_new(fs->lake_options, options->rows_max, &fs->views, err) != LM_OK ||
         attach(fs, err) != LM_OK || lm_fuse_init(fs->session, err) != LM_OK ||
         lm_housekeeping_start(fs, &fs->housekeeping, err) != LM_OK) {
@@ -211,6 +212,7 @@ void lm_fs_free(struct lm_fs *fs)
     lm_housekeeping_stop(fs->housekeeping);
     lm_snapshot_lru_free(fs->snapshot_lru);
     lm_known_stages_free(fs->known_stages);
+    g_async_queue_unref(fs->passed_ranges);
     if (fs->session) {
         detach(fs);
         fuse_session_destroy(fs->session);

@@ -25,6 +25,7 @@ struct lm_fs {
     struct lm_views *views;
     struct lm_known_stages *known_stages;
     struct lm_readdirplus_policy readdirplus;
+    GAsyncQueue *passed_ranges; /* see fs/rows/drop_behind.h */
 
     /* Read-locked while a staged node's path is in use; write-locked to change names. */
     pthread_rwlock_t staged_names;

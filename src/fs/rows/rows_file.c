@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "fs/node/parked.h"
+#include "fs/rows/drop_behind.h"
 #include "fs/rows/nodes.h"
 #include "fs/snapshot/nodes.h"
 #include "lakemount/base/log.h"
@@ -19,6 +20,7 @@ struct rows_file {
 struct rows_handle {
     struct lm_handle handle;
     struct lm_view_reader *reader;
+    struct rows_file *rows; /* the kernel holds it while it is open */
 };
 
 static bool file_is_pending(const struct lm_node *node)
@@ -69,6 +71,9 @@ static int file_getattr(struct lm_fs_request *request, struct lm_node *node, str
 static void file_read(struct lm_fs_request *request, struct lm_handle *handle, size_t size,
                       off_t offset)
 {
+    struct rows_file *rows = ((struct rows_handle *)handle)->rows;
+    lm_drop_behind_note(request->fs, &rows->node, (uint64_t)lm_view_file_size(rows->file),
+                        (uint64_t)offset, size);
     lm_view_reader_read(((struct rows_handle *)handle)->reader, (uint64_t)offset, size,
                         lm_parked_reply_read, lm_parked_is_abandoned, lm_park(request));
 }
@@ -93,7 +98,8 @@ static int file_open(struct lm_fs_request *request, struct lm_node *node,
         LM_SCOPED_DETACHED struct lm_detached_file detached = lm_tree_detach(tree, stored);
         return lm_object_open(request, &detached, tree, handle);
     }
-    struct rows_handle opened = {{.ops = &ops}, lm_view_reader_open(file)};
+    struct rows_handle opened = {
+        {.ops = &ops}, lm_view_reader_open(file), (struct rows_file *)node};
     *handle = g_memdup2(&opened, sizeof opened);
     return 0;
 }

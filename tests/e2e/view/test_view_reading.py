@@ -1,5 +1,6 @@
 """Exact bytes from a cold mount, however they are asked for, and errors in place of short files."""
 
+import ctypes
 import errno
 import mmap
 import os
@@ -91,6 +92,30 @@ def test_more_text_than_memory_can_keep(large, mount, tmp_path, read, has_scratc
         assert metrics["lakemount_rows_reconverted_bytes_total"] < len(expected) / 2
     else:
         assert metrics["lakemount_rows_reconverted_bytes_total"] > len(expected) / 2
+
+
+def is_cached(file, offset):
+    resident = ctypes.c_ubyte()
+    with mmap.mmap(file.fileno(), mmap.PAGESIZE, access=mmap.ACCESS_COPY, offset=offset) as page:
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+        assert ctypes.CDLL(None).mincore(address, mmap.PAGESIZE, ctypes.byref(resident)) == 0
+    return resident.value & 1
+
+
+@pytest.mark.slow
+def test_a_huge_view_leaves_the_page_cache_behind_its_reader(tmp_path, mount):
+    line = b"7,," + b"x" * 4092 + b"\n"
+    table = RowTable(tmp_path / "w/t", *COLUMNS)
+    rows = arrow((ID, [7] * 3000), (NOTE, ["x" * 4092] * 3000))
+    table.add(*(table.data(rows) for _ in range(90)))
+    table.finish()
+    m = mount(tmp_path / "w", env={"TMPDIR": tmp_path / "missing"})
+    with open(m / "t/rows/csv/current.csv", "rb") as file:
+        header = file.readline()
+        assert all(file.read(256 * len(line)) == 256 * line for _ in range(200))
+        wait_until(lambda: not is_cached(file, 0), "the first pages to be dropped")
+        assert is_cached(file, 199 << 20)
+        assert os.pread(file.fileno(), len(header + line), 0) == header + line
 
 
 def test_a_rewritten_parquet_file_that_was_not_kept_is_made_again(tmp_path, mount):
