@@ -51,7 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             .files = &file,
             .file_count = 1,
             .staged_contract = round > 0 ? contract : NULL,
-            .is_fileset = round == 1,
             .head = LM_NO_SNAPSHOT,
             .partition = round == 2 ? "day(t),truncate(10,n),truncate(1,s),bucket(4,d)" : NULL,
             .to_main = true,
@@ -59,7 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         };
         struct lm_inspection *inspection = NULL;
         struct lm_error err;
-        if (lm_inspect(&request, &inspection, &err) == LM_OK)
+        lm_inspector inspector = round == 1 ? lm_inspect_fileset : lm_inspect_table;
+        if (lm_inspect(&request, inspector, &inspection, &err) == LM_OK)
             lm_inspection_free(inspection);
     }
     return 0;
