@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
+import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -49,6 +50,16 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if "trino" in item.fixturenames:
             item.add_marker("trino")
+    if os.environ.get("LAKEMOUNT_ONE_CASE"):
+        items[:] = _one_case_of_each(items)
+
+
+def _one_case_of_each(items: list[pytest.Item]) -> list[pytest.Item]:
+    """Which case depends on the test's name alone, so it is the same in every run."""
+    cases: dict[str, list[pytest.Item]] = {}
+    for item in items:
+        cases.setdefault(item.nodeid.partition("[")[0], []).append(item)
+    return [of[zlib.crc32(name.encode()) % len(of)] for name, of in cases.items()]
 
 
 def _skip_reason(error: BaseException | None) -> str | None:

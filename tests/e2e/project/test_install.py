@@ -33,7 +33,7 @@ MOUNT_AND_PUBLISH = """
 
 def sh(*command, **options):
     # A make that is running the tests must not pass on its own variables.
-    inherited = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SANITIZE", "BUILD", "CC", "CFLAGS")
+    inherited = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "SANITIZE", "BUILD", "CC", "CFLAGS", "PREFIX")
     environment = {name: value for name, value in os.environ.items() if name not in inherited}
     result = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=900, **options

@@ -18,7 +18,8 @@ from rig.signing import sign
 from rig.tools import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, MissingToolError, tool
 
 WAREHOUSE = f"s3://{BUCKET}/wh"
-JAVA_FLAGS = ["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-Duser.timezone=UTC"]
+JAVA_FLAGS = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256M"]
+JAVA_FLAGS += ["-Dfile.encoding=UTF-8", "-Duser.timezone=UTC"]
 GRPC_OFFSET = 10000
 
 CATALOG_TABLES = """
