@@ -90,7 +90,9 @@ def _in_little_memory(keys: str, file_count: int, rows: int, bench: Bench, _: st
         stage.mkdir(parents=True)
         with bench.timed(daemon) as sample:
             rest = f"for _ in $(seq {copies - 1}); do tail -n +2 {source}; done"
-            shell(f"(cat {source}; {rest}) > rows.csv", stage)
+            # tail writes less at a time than cat, and each write is a request to the mount.
+            evenly = "dd of=rows.csv bs=128K iflag=fullblock status=none"
+            shell(f"(cat {source}; {rest}) | {evenly}", stage)
             shell(f"echo 'publish s convert=yes {keys}' > control", daemon.path / DATASET)
         files = _check_table(warehouse, sample, copies)
         check(len(files) >= file_count, True, f"at least {file_count} files")
