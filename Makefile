@@ -46,6 +46,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call below,tests/unit,test_*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_REPLAYS := $(FUZZ:%=$(BUILD)/tests/fuzz/replay_%)
 FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 900
 
@@ -65,7 +66,7 @@ PYTEST_FLAGS = -q $(if $(SANITIZE),-m 'not (trino or slow or unsanitized)') \
 MAKEFLAGS += --no-print-directory
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all help deps tools libraries demo test test-programs unit e2e stop-servers lint \
+.PHONY: all help deps tools libraries demo test test-programs unit seeds e2e stop-servers lint \
 	lint-format lint-layout lint-shell lint-python lint-man fuzz bench soak \
 	install uninstall dist deb clean
 .SECONDARY:
@@ -116,10 +117,10 @@ tools: ## Install what the tests lack, from Debian and conda-forge
 
 test: tools ## Run the unit tests, then the tests through a real mount
 	@$(MAKE) -s $(PARALLEL) test-programs
-	@$(MAKE) unit
+	@$(MAKE) unit seeds
 	@$(MAKE) e2e
 
-test-programs: $(PROGRAM) $(UNIT_TESTS) $(TEST_PROGRAMS)
+test-programs: $(PROGRAM) $(UNIT_TESTS) $(TEST_PROGRAMS) $(FUZZ_REPLAYS)
 
 $(TEST_PROGRAMS): %: %.o $(LIBRARY)
 	$(LINK)
@@ -146,6 +147,14 @@ fuzz: ## Run each fuzz target, or those in FUZZ=, for FUZZ_SECONDS
 $(BUILD)/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer
+
+seeds: $(FUZZ_REPLAYS) ## Run each fuzz target on its seeds alone
+	@$(foreach name,$(FUZZ),timeout 60 $(BUILD)/tests/fuzz/replay_$(name) \
+		$(wildcard tests/fuzz/seeds/$(name)/*) &&) echo 'seeds: $(words $^) fuzz targets passed'
+
+$(FUZZ_REPLAYS): $(BUILD)/tests/fuzz/replay_%: $(BUILD)/tests/fuzz/fuzz_%.o \
+		$(BUILD)/tests/fuzz/replay.o $(LIBRARY)
+	$(LINK)
 
 bench: deps ## Compare with rclone, s3fs and PyIceberg; BENCH= takes the benchmark's arguments
 	@tests/scripts/install-tools.sh --required env s3fs nginx

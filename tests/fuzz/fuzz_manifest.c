@@ -39,7 +39,7 @@ static void rewrite(const struct lm_manifest *manifest, GString *stored)
     struct lm_new_snapshot snapshot = {table(), table()->schema, 2, 1, 2};
     struct lm_manifest_file file = manifest->tally;
     file.path = (char *)"m";
-    struct lm_manifest_source source = {&file, 0, NULL, stored};
+    struct lm_manifest_source source = {.file = &file, .stored = stored};
     struct lm_new_manifest written = {0};
     LM_SCOPED struct lm_manifest *again = NULL;
     struct lm_error err;

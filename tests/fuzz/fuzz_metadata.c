@@ -12,8 +12,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     LM_SCOPED struct lm_metadata *metadata = NULL;
     if (lm_metadata_parse((const char *)data, size, &metadata, &err) != LM_OK)
         return 0;
+    LM_SCOPED struct lm_store *store = NULL;
+    if (lm_store_new(NULL, NULL, &store, &err) != LM_OK)
+        abort();
     LM_SCOPED struct lm_table *table =
-        lm_table_new(metadata, NULL, "/t/metadata/v1.metadata.json", "/t");
+        lm_table_new(metadata, store, "/t/metadata/v1.metadata.json", "/t");
     g_free(lm_table_resolve(table, metadata->location));
     g_autoptr(lm_mismatches) mismatches = lm_mismatches_new(table);
     for (size_t i = 0; i < metadata->snapshot_count; i++)

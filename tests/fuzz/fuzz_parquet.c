@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     LM_SCOPED_FD int stage_fd = open(directory, O_RDONLY | O_DIRECTORY);
     char path[] = "a.parquet";
-    struct lm_staged_file file = {path, write_file(stage_fd, data, size)};
+    struct lm_staged_file file = {.path = path, .size = write_file(stage_fd, data, size)};
     g_autoptr(GString) contract = g_string_new(contract_text);
     for (int round = 0; round < 3; round++) {
         struct lm_inspect_request request = {

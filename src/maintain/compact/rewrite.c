@@ -126,8 +126,9 @@ static enum lm_code upload_files(struct pass *pass, struct lm_error *err)
     LM_TRY(
         lm_as_io_error(lm_parallel(pass->files->len, UPLOAD_WIDTH, upload_file, pass, err), err));
     for (guint i = 0; i < pass->files->len; i++) {
-        g_autofree char *name = files[i].location;
-        files[i].location = location_of(rewrite, &files[i]);
+        char *location = location_of(rewrite, &files[i]);
+        g_free(files[i].location);
+        files[i].location = location;
         g_array_append_val(rewrite->added, files[i]);
         files[i] = (struct lm_new_file){0};
     }
