@@ -65,14 +65,19 @@ bool lm_dataset_is_committing(struct lm_dataset *dataset)
     return dataset->committing;
 }
 
-void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t as_of_ms)
+struct lm_moment lm_lake_now(struct lm_lake *lake)
 {
-    if (as_of_ms < dataset->presence_ms || (as_of_ms == dataset->presence_ms && !present))
+    return (struct lm_moment){lm_monotonic_ms(), ++lake->moments};
+}
+
+void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, struct lm_moment as_of)
+{
+    if (as_of.order < dataset->presence_noted.order)
         return;
     if (present != dataset->present)
         dataset->needs_reload = true;
     dataset->present = present;
-    dataset->presence_ms = as_of_ms;
+    dataset->presence_noted = as_of;
 }
 
 static int64_t table_bytes(const struct lm_table *table)
@@ -137,7 +142,7 @@ static bool is_as_new(const struct lm_table *table, const struct lm_table *known
     return a == b || g_string_equal(a->text, b->text);
 }
 
-static void accept_state(struct lm_dataset *dataset, struct lm_table *table, int64_t as_of_ms)
+static void accept_state(struct lm_dataset *dataset, struct lm_table *table, struct lm_moment as_of)
 {
     if (table && dataset->table &&
         !lm_text_equal(table->metadata->uuid, dataset->table->metadata->uuid))
@@ -145,8 +150,8 @@ static void accept_state(struct lm_dataset *dataset, struct lm_table *table, int
                dataset->name);
     lm_dataset_set_table(dataset, table);
     g_clear_pointer(&dataset->failure, g_free);
-    lm_dataset_note_presence(dataset, table != NULL, as_of_ms);
-    dataset->confirmed_ms = as_of_ms;
+    lm_dataset_note_presence(dataset, table != NULL, as_of);
+    dataset->confirmed_ms = as_of.ms;
     dataset->needs_reload = false;
 }
 
@@ -157,7 +162,7 @@ static void end_load(struct lm_dataset *dataset, enum lm_code code, struct lm_ta
         /* The load may have read the state from before our commit. */
         dataset->needs_reload = true;
     } else if (code == LM_OK || code == LM_NOT_FOUND) {
-        accept_state(dataset, table, dataset->load_began_ms);
+        accept_state(dataset, table, dataset->load_began);
     } else {
         lm_error_wrap(err, "%s", dataset->name);
         if (code != LM_CANCELLED)
@@ -193,7 +198,7 @@ static void *load(void *argument)
 static enum lm_code begin_load(struct lm_dataset *dataset, struct lm_error *err)
 {
     pthread_t thread;
-    dataset->load_began_ms = lm_monotonic_ms();
+    dataset->load_began = lm_lake_now(dataset->lake);
     LM_TRY(lm_thread_start(&thread, "lm-load", load, dataset, err));
     pthread_detach(thread);
     dataset->adopted_during_load = false;
@@ -256,7 +261,7 @@ enum lm_code lm_dataset_table(struct lm_dataset *dataset, enum lm_freshness fres
     while (!is_answered(dataset, &request)) {
         if (dataset->loads_ended == dataset->loads_begun)
             LM_TRY(begin_load(dataset, err));
-        int64_t waited_ms = lm_monotonic_ms() - MIN(dataset->load_began_ms, request.asked_ms);
+        int64_t waited_ms = lm_monotonic_ms() - MIN(dataset->load_began.ms, request.asked_ms);
         if (waited_ms >= patience_ms && may_use_last_state(dataset, &request))
             return give_last_state(dataset, table);
         if (lm_cancelled())
@@ -324,7 +329,7 @@ void lm_dataset_update_mtime(struct lm_dataset *dataset)
     if (dataset->loads_ended == dataset->loads_begun && begin_load(dataset, &ignored) == LM_OK)
         load_others_ahead(lake);
     uint64_t awaited = dataset->loads_begun;
-    int64_t deadline_ms = dataset->load_began_ms + STAT_PATIENCE_MS;
+    int64_t deadline_ms = dataset->load_began.ms + STAT_PATIENCE_MS;
     while (dataset->loads_ended < awaited && lm_monotonic_ms() < deadline_ms)
         lm_cond_wait_ms(&lake->changed, &lake->lock, deadline_ms - lm_monotonic_ms());
 }
@@ -342,7 +347,7 @@ void lm_dataset_adopt(struct lm_dataset *dataset, struct lm_table *table)
     dataset->used_ms = lm_monotonic_ms();
     /* Writers' clocks differ, so a state that looks older may not be: let the catalog say. */
     if (is_as_new(table, dataset->table))
-        accept_state(dataset, table, lm_monotonic_ms());
+        accept_state(dataset, table, lm_lake_now(dataset->lake));
     else
         dataset->needs_reload = true;
 }

@@ -6,12 +6,19 @@
 /* Times are monotonic milliseconds. A catalog's answer is dated when its request began. */
 #define LM_NEVER (INT64_MIN / 2)
 
+/* A local catalog answers several times in a millisecond, so the clock can't order its answers. */
+struct lm_moment {
+    int64_t ms;
+    uint64_t order;
+};
+
 struct lm_lake {
     struct lm_lake_options options;
     pthread_mutex_t lock; /* guards everything below, and every dataset; never held for a request */
     pthread_cond_t changed;
     GHashTable *datasets;
     GHashTable *reading_failures; /* by the root of a table */
+    uint64_t moments;
     size_t loads_running;
     int64_t last_stat_ms; /* of a dataset that was out of date */
     unsigned stats_in_a_row;
@@ -30,8 +37,8 @@ struct lm_dataset {
     struct lm_lake *lake;
     char *name;
     bool declared;
-    bool present; /* in the catalog, as of presence_ms */
-    int64_t presence_ms;
+    bool present; /* in the catalog, as of presence_noted */
+    struct lm_moment presence_noted;
 
     struct lm_table *table;
     struct lm_error *failure; /* of the last load, if it failed */
@@ -44,10 +51,11 @@ struct lm_dataset {
 
     uint64_t loads_begun;
     uint64_t loads_ended;
-    int64_t load_began_ms;
+    struct lm_moment load_began;
     bool adopted_during_load;
 };
 
-/* Both need the lake's lock. */
-void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, int64_t as_of_ms);
+/* These need the lake's lock. */
+struct lm_moment lm_lake_now(struct lm_lake *lake);
+void lm_dataset_note_presence(struct lm_dataset *dataset, bool present, struct lm_moment as_of);
 void lm_dataset_set_table(struct lm_dataset *dataset, struct lm_table *table);

@@ -67,7 +67,7 @@ static struct lm_dataset *intern(struct lm_lake *lake, const char *name)
     dataset = g_new(struct lm_dataset, 1);
     *dataset = (struct lm_dataset){.lake = lake,
                                    .name = g_strdup(name),
-                                   .presence_ms = LM_NEVER,
+                                   .presence_noted = {.ms = LM_NEVER},
                                    .confirmed_ms = LM_NEVER,
                                    .answered_ms = LM_NEVER};
     g_hash_table_insert(lake->datasets, dataset->name, dataset);
@@ -78,11 +78,11 @@ void lm_lake_note_table(struct lm_lake *lake, const char *name)
 {
     LM_LOCKED(&lake->lock);
     struct lm_dataset *dataset = intern(lake, name);
-    lm_dataset_note_presence(dataset, true, lm_monotonic_ms());
+    lm_dataset_note_presence(dataset, true, lm_lake_now(lake));
     dataset->needs_reload = true;
 }
 
-static void note_listing(struct lm_lake *lake, GPtrArray *names, int64_t began_ms)
+static void note_listing(struct lm_lake *lake, GPtrArray *names, struct lm_moment began)
 {
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < names->len; i++) {
@@ -92,8 +92,8 @@ static void note_listing(struct lm_lake *lake, GPtrArray *names, int64_t began_m
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, lake->datasets);
     for (void *dataset = NULL; g_hash_table_iter_next(&iterator, NULL, &dataset);)
-        lm_dataset_note_presence(dataset, g_hash_table_contains(listed, dataset), began_ms);
-    lake->listed_ms = began_ms;
+        lm_dataset_note_presence(dataset, g_hash_table_contains(listed, dataset), began);
+    lake->listed_ms = began.ms;
 }
 
 /* Needs the lock, and drops it for the request. */
@@ -113,7 +113,7 @@ static enum lm_code refresh_listing(struct lm_lake *lake, struct lm_error *err)
     }
 
     lake->listing = true;
-    int64_t began_ms = lm_monotonic_ms();
+    struct lm_moment began = lm_lake_now(lake);
     g_autoptr(GPtrArray) names = NULL;
     pthread_mutex_unlock(&lake->lock);
     enum lm_code code = lm_catalog_list(lake->options.catalog, &names, err);
@@ -122,7 +122,7 @@ static enum lm_code refresh_listing(struct lm_lake *lake, struct lm_error *err)
     pthread_cond_broadcast(&lake->changed);
 
     if (code == LM_OK) {
-        note_listing(lake, names, began_ms);
+        note_listing(lake, names, began);
     } else if (code != LM_CANCELLED) {
         lake->list_failure = *err;
         lake->list_failed_ms = lm_monotonic_ms();
@@ -165,8 +165,9 @@ enum lm_code lm_lake_list(struct lm_lake *lake, GPtrArray **datasets, struct lm_
 static enum lm_code refresh_presence(struct lm_lake *lake, const char *name, struct lm_error *err)
 {
     struct lm_dataset *known = g_hash_table_lookup(lake->datasets, name);
-    int64_t began_ms = lm_monotonic_ms();
-    if (known && (known->declared || began_ms - known->presence_ms < lake->options.refresh_ms))
+    struct lm_moment began = lm_lake_now(lake);
+    if (known &&
+        (known->declared || began.ms - known->presence_noted.ms < lake->options.refresh_ms))
         return LM_OK;
     bool was_present = known && known->present;
     /* A dataset in use is about to be reloaded anyway, and that answers both questions. */
@@ -179,7 +180,7 @@ static enum lm_code refresh_presence(struct lm_lake *lake, const char *name, str
     pthread_mutex_lock(&lake->lock);
 
     if (!reload && (code == LM_OK || (code == LM_NOT_FOUND && known)))
-        lm_dataset_note_presence(intern(lake, name), code == LM_OK, began_ms);
+        lm_dataset_note_presence(intern(lake, name), code == LM_OK, began);
     return code == LM_NOT_FOUND || (was_present && code != LM_CANCELLED) ? LM_OK : code;
 }
 

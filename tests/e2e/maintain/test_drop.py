@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from errno import EBUSY, EEXIST, EINVAL, EIO, ESTALE
 
 import pytest
@@ -36,6 +37,17 @@ def test_a_purge_leaves_nothing_but_the_neighbours(lake, mount):
     m.publish(lake.dataset(), {"b.parquet": ids(3)})
     assert read_ids(lake, lake.dataset()) == [3]
     assert list(read_tree(m / lake.dataset() / "current")) == ["b.parquet"]
+
+
+def test_a_drop_that_takes_under_a_millisecond_is_seen_at_once(mount):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as warehouse:
+        m = mount(warehouse, refresh=3600)
+        for number in range(100):
+            dataset = f"db.t{number}"
+            m.publish(dataset, {"a.parquet": ids(1)})
+            maintain(m, dataset, "drop purge=yes")
+            assert not (m / dataset).exists()
+        assert datasets(m) == []
 
 
 @pytest.mark.lakes(*CATALOGS)
