@@ -151,8 +151,12 @@ def large_tables(lake):
                 m.current(f"large{number}")
             return metric(m, "table_state_bytes")
 
-        before = held()
-        wait_until(lambda: held() < before, "the idle state to be dropped")
+        # On a slow machine large tables come and go too. They are all of one size.
+        small = metric(m, "table_state_bytes")
+        m.current("large0")
+        large = metric(m, "table_state_bytes") - small
+        assert 0 < small < large
+        wait_until(lambda: held() % large == 0, "the idle state to be dropped")
 
     return crowd_out
 
